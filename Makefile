@@ -1,0 +1,30 @@
+BIN := .venv/bin
+
+.PHONY: demo test lint bench pins setup setup-dev
+
+# ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
+demo: setup
+	@$(BIN)/guestyard demo $(ARGS)
+
+test: setup-dev
+	$(BIN)/pytest -q -n 3 $(ARGS)
+
+lint: setup-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup-dev
+	$(BIN)/python -m ops.bench $(ARGS)
+
+# Writes constraints.txt anew. ARGS=--upgrade moves to the newest versions.
+pins: setup-dev
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		--output-file constraints.txt pyproject.toml $(ARGS)
+
+setup:
+	@sh ops/setup.sh run
+
+setup-dev:
+	@sh ops/setup.sh dev

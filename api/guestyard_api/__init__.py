@@ -1,0 +1,1 @@
+"""The HTTP API: authenticates, validates and calls the store. Any replica serves any request."""

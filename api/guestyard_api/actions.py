@@ -1,0 +1,78 @@
+"""Submitting and answering: the checks that every route shares."""
+
+from typing import get_args
+
+from guestyard.errors import InvalidRequestError, StaleQuestionError
+from guestyard.jobs import Job, JobSpec, Limits
+from guestyard.requests import AnswerRequest, ConfirmMode, JobLimits, JobRequest
+from guestyard.rules import Rules
+from guestyard.store.jobs import Once
+from guestyard_api.auth import Caller
+from guestyard_api.services import Services
+
+DEFAULT_IMAGE = "ubuntu"
+DEFAULT_MODEL = "default"
+
+
+def _image(wanted: str | None, rules: Rules) -> str:
+    if wanted is None:
+        return DEFAULT_IMAGE if DEFAULT_IMAGE in rules.images else next(iter(rules.images))
+    if image := rules.find_image(wanted):
+        return image
+    raise InvalidRequestError("image", f"there is no such image; use one of: {', '.join(rules.images)}")
+
+
+def _model(wanted: str | None, rules: Rules) -> str:
+    if not rules.models:
+        raise InvalidRequestError("model", "a task needs a model, and none is set; add [models.default]")
+    name = wanted.strip().lower() if wanted else rules.models[0] if len(rules.models) == 1 else DEFAULT_MODEL
+    if name not in rules.models:
+        raise InvalidRequestError("model", f"there is no such model; use one of: {', '.join(rules.models)}")
+    return name
+
+
+def _limits(wanted: JobLimits, rules: Rules) -> Limits:
+    most = rules.limits
+    for name, asked, allowed in (
+        ("seconds", wanted.seconds, most.job_seconds),
+        ("steps", wanted.steps, most.job_steps),
+    ):
+        if asked and asked > allowed:
+            raise InvalidRequestError(f"limits.{name}", f"this deployment allows at most {allowed:g}")
+    return Limits(
+        seconds=wanted.seconds or most.job_seconds, steps=wanted.steps or most.job_steps, tokens=wanted.tokens
+    )
+
+
+async def submit(
+    services: Services, caller: Caller, request: JobRequest, once: Once | None = None, chat: str | None = None
+) -> Job:
+    rules = await services.store.rules()
+    spec = JobSpec(
+        kind="task" if request.task else "script" if request.script else "replay",
+        task=request.task,
+        script=request.script,
+        image=_image(request.image, rules),
+        project=request.project,
+        model=_model(request.model, rules) if request.task else None,
+        confirm=max(request.confirm, caller.key.confirm, key=get_args(ConfirmMode).index),
+        unattended=request.unattended,
+        limits=_limits(request.limits, rules),
+        labels=request.labels,
+    )
+    if request.calls and len(request.calls) > spec.limits.steps:
+        raise InvalidRequestError("calls", f"each is a step, and the limit is {spec.limits.steps}")
+    return await services.store.jobs.submit(caller.owner, spec, request.calls or (), once, chat)
+
+
+async def answer(services: Services, job: Job, request: AnswerRequest) -> Job:
+    if job.question is None or job.question.id != request.question_id:
+        raise StaleQuestionError
+    if job.question.kind == "confirm" and request.decision is None:
+        raise InvalidRequestError("decision", "a confirmation needs one: run, change or cancel")
+    text = request.text if request.text and request.text.strip() else None
+    if job.question.kind == "ask" and request.decision != "cancel" and text is None:
+        raise InvalidRequestError("text", "the agent's question needs an answer in words")
+    if request.decision == "change":
+        text = text or "The person asked for a change, and did not say which."
+    return await services.store.jobs.answer(job.id, request.question_id, request.decision, text)

@@ -1,0 +1,31 @@
+"""Assembles the application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from guestyard_api import job_routes, system_routes
+from guestyard_api.problems import MEDIA_TYPE, Problem, install_handlers
+from guestyard_api.services import Services
+from guestyard_api.tool import chat_routes, tool_routes
+
+
+def create_app(services: Services) -> FastAPI:
+    # No docs pages, which load from a CDN, and no HTTP middleware, which hides a caller's disconnect.
+    app = FastAPI(
+        title="Guestyard",
+        version=version("guestyard"),
+        docs_url=None,
+        redoc_url=None,
+        responses={
+            "default": {
+                "description": "A problem",
+                "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+            }
+        },
+    )
+    app.state.services = services
+    install_handlers(app)
+    for module in (job_routes, system_routes, tool_routes, chat_routes):
+        app.include_router(module.router)
+    return app

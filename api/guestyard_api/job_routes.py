@@ -1,0 +1,137 @@
+"""The routes under /v1/jobs."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from guestyard.errors import ConflictError, JobNotFoundError, StoreUnavailableError
+from guestyard.jobs import Job, JobPage, State
+from guestyard.requests import AnswerRequest, JobLimits, JobRequest, RecordedCall
+from guestyard.store.jobs import Once, digest
+from guestyard.transcript import Transcript
+from guestyard_api import actions
+from guestyard_api.auth import Owner, OwnJob
+from guestyard_api.bodies import JsonRoute
+from guestyard_api.services import Provided
+
+MAX_WAIT_SECONDS = 86_400
+
+router = APIRouter(prefix="/v1/jobs", route_class=JsonRoute)
+
+IdempotencyKey = Annotated[str | None, Header(max_length=512)]
+
+
+def _once(key: str | None, request: JobRequest) -> Once | None:
+    return Once(f"job:{key}", digest(request.model_dump())) if key else None
+
+
+def _created(job: Job, response: Response) -> Job:
+    response.headers["Location"] = f"{router.prefix}/{job.id}"
+    return job
+
+
+@router.post("", status_code=202)
+async def submit_job(
+    body: JobRequest,
+    services: Provided,
+    caller: Owner,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    return _created(await actions.submit(services, caller, body, _once(idempotency_key, body)), response)
+
+
+@router.get("")
+async def list_jobs(
+    services: Provided,
+    caller: Owner,
+    state: State | None = None,
+    cursor: Annotated[int | None, Query(ge=0, lt=10**14)] = None,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+) -> JobPage:
+    return await services.store.jobs.page(owner=caller.only_owner, state=state, before=cursor, limit=limit)
+
+
+@router.get("/{job_id}")
+async def get_job(
+    job: OwnJob, services: Provided, wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0
+) -> Job:
+    """With `wait`, returns early once the job is final or has an open question."""
+    return await services.hub.wait(job, lambda seen: seen.state.is_final or bool(seen.question), wait)
+
+
+@router.get("/{job_id}/events", response_class=EventSourceResponse)
+async def stream_events(
+    job: OwnJob,
+    services: Provided,
+    caller: Owner,
+    last_event_id: Annotated[int, Header(ge=0, lt=10**14)] = 0,
+) -> AsyncIterator[ServerSentEvent]:
+    """Ends after the final state. An owner who watches a job picks its confirmation up."""
+    jobs, after = services.store.jobs, last_event_id
+    unseen = job.state is State.CONFIRMING and job.owner == caller.owner
+    with services.hub.watch(job.id, every_event=True) as watch:
+        while True:
+            try:
+                if unseen:
+                    await jobs.pick_up(job.id)
+                    unseen = False
+                batch = await jobs.events(job.id, after)
+            except JobNotFoundError:
+                return
+            except StoreUnavailableError:
+                batch = None
+            for event in batch.events if batch else ():
+                after = event["id"]
+                yield ServerSentEvent(raw_data=json.dumps(event), id=str(after), event=event["type"])
+            if batch and batch.is_full:
+                continue
+            if services.hub.closing or (batch and batch.complete):
+                return
+            await watch.next_change()
+
+
+@router.post("/{job_id}/cancel")
+async def cancel_job(job: OwnJob, services: Provided) -> Job:
+    """Safe to repeat. The job is `stopping` until its guest is off."""
+    return await services.store.jobs.cancel(job.id)
+
+
+@router.post("/{job_id}/answer")
+async def answer_job(body: AnswerRequest, job: OwnJob, services: Provided) -> Job:
+    return await actions.answer(services, job, body)
+
+
+@router.get("/{job_id}/transcript")
+async def get_transcript(job: OwnJob, services: Provided) -> Transcript:
+    return await services.store.jobs.transcript(job.id)
+
+
+@router.post("/{job_id}/replay", status_code=202)
+async def replay_job(
+    job: OwnJob, services: Provided, caller: Owner, response: Response, idempotency_key: IdempotencyKey = None
+) -> Job:
+    """A new job that runs this one's recorded tool calls on a fresh guest, with no model."""
+    transcript = await services.store.jobs.transcript(job.id)
+    calls = [
+        RecordedCall.model_validate(
+            {"name": call.name, "arguments": call.arguments, "ok": result.status == "ok"}
+        )
+        for call, result in transcript.finished_calls()
+        if call.name != "ask_user" and result.status not in ("refused", "invalid_arguments")
+    ]
+    if not calls:
+        raise ConflictError("This job has finished no tool call, so there is nothing to replay.")
+    request = JobRequest(
+        script=job.script,
+        calls=None if job.script else calls,
+        image=job.image,
+        limits=JobLimits(seconds=min(job.limits.seconds, (await services.store.rules()).limits.job_seconds)),
+        labels={"replay_of": job.id},
+    )
+    return _created(
+        await actions.submit(services, caller, request, _once(idempotency_key, request)), response
+    )

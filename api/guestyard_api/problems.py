@@ -1,0 +1,72 @@
+"""Every error as an RFC 9457 problem document."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from guestyard import errors
+from guestyard.requests import explain
+
+MEDIA_TYPE = "application/problem+json"
+_MAX_FIELDS = 10
+_STATUSES: dict[type[Exception], int] = {
+    errors.JobNotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.InvalidRequestError: 422,
+    errors.QueueFullError: 429,
+    errors.StoreUnavailableError: 503,
+    errors.SetupError: 503,
+}
+_RETRY_AFTER = {429: "30", 503: "2"}
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    field: str | None = None
+
+
+def _respond(
+    status: int, detail: str, field: str | None = None, headers: Mapping[str, str] | None = None
+) -> JSONResponse:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, field=field)
+    retry = {"Retry-After": _RETRY_AFTER[status]} if status in _RETRY_AFTER else {}
+    return JSONResponse(
+        problem.model_dump(exclude_none=True), status, {**retry, **(headers or {})}, MEDIA_TYPE
+    )
+
+
+def _invalid(error: RequestValidationError) -> JSONResponse:
+    # The first part of a location only says body, query or header.
+    found = [
+        explain(detail | {"loc": detail["loc"][1:] or ["body"]}) for detail in error.errors()[:_MAX_FIELDS]
+    ]
+    return _respond(422, "; ".join(f"{field}: {message}" for field, message in found), found[0][0])
+
+
+async def _handle(_request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, RequestValidationError):
+        return _invalid(error)
+    if isinstance(error, HTTPException):
+        return _respond(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, errors.InvalidRequestError):
+        return _respond(422, f"{error.field}: {error}", error.field)
+    if isinstance(error, errors.StoreUnavailableError):
+        # Its own text names Redis's address, which is the operator's business.
+        return _respond(503, "Redis is not available. Try again shortly.")
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return _respond(status, str(error))
+    return _respond(500, "The API failed. Its log has the cause.")
+
+
+def install_handlers(app: FastAPI) -> None:
+    for kind in (RequestValidationError, HTTPException, *_STATUSES, Exception):
+        app.add_exception_handler(kind, _handle)

@@ -1,0 +1,25 @@
+"""What a route needs, handed to it by FastAPI."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from guestyard.settings import Settings
+from guestyard.store import Store
+from guestyard_api.hub import Hub
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    store: Store
+    hub: Hub
+
+
+async def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Provided = Annotated[Services, Depends(services_of)]

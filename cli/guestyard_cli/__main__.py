@@ -1,0 +1,3 @@
+from guestyard_cli.main import main
+
+main()

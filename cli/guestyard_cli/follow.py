@@ -1,0 +1,83 @@
+"""Follows a job to its end: progress, questions, Ctrl-C and the report."""
+
+import asyncio
+import signal
+from contextlib import ExitStack, aclosing
+from dataclasses import dataclass, field
+
+import typer
+
+from guestyard.client import AsyncClient
+from guestyard.jobs import Job, Question, State
+from guestyard.tasks import background, cancel_all
+from guestyard_cli import questions
+from guestyard_cli.progress import Progress
+from guestyard_cli.render import print_ending
+from guestyard_cli.signals import on_signals
+from guestyard_cli.terminal import notice, print_json
+
+
+@dataclass
+class Follower:
+    client: AsyncClient
+    job_id: str
+    # Ctrl-C then cancels the job, instead of leaving it to run.
+    owns_job: bool = False
+    # No other client can reach the service, so a question that gets no answer here never will.
+    only_client: bool = False
+    _progress: Progress = field(default_factory=Progress, init=False)
+    _asking: list[asyncio.Task[None]] = field(default_factory=list, init=False)
+
+    async def to_the_end(self) -> Job:
+        interrupted = asyncio.Event()
+        with self._progress.shown(), ExitStack() as stack:
+            if self.owns_job:
+                stack.enter_context(on_signals(interrupted, signal.SIGINT, signal.SIGTERM))
+            async with background(self._cancel_when(interrupted)):
+                try:
+                    await self._draw_events()
+                finally:
+                    await cancel_all(self._asking)
+        return await self.client.get(self.job_id)
+
+    async def _draw_events(self) -> None:
+        async with aclosing(self.client.events(self.job_id)) as events:
+            async for event in events:
+                if event.type == "state":
+                    # The question may have been answered elsewhere, or have run out of time.
+                    await cancel_all(self._asking)
+                self._progress.draw(event)
+                if event.type == "question":
+                    await self._consider(Question.model_validate(event.model_dump()["question"]))
+
+    async def _consider(self, question: Question) -> None:
+        still_open = (await self.client.get(self.job_id)).question
+        if still_open and still_open.id == question.id:
+            self._asking = [asyncio.create_task(self._ask(question))]
+
+    async def _ask(self, question: Question) -> None:
+        with self._progress.paused():
+            if await questions.ask(self.client, self.job_id, question):
+                return
+        if self.only_client:
+            notice("Input has ended, so nobody can answer. Cancelling the job.")
+            await self.client.cancel(self.job_id)
+        else:
+            notice(f"Input has ended. Answer with: guestyard answer {self.job_id} TEXT")
+
+    async def _cancel_when(self, interrupted: asyncio.Event) -> None:
+        await interrupted.wait()
+        notice("Cancelling the job. Press Ctrl-C again to leave without waiting.")
+        await self.client.cancel(self.job_id)
+
+
+def exit_for(job: Job) -> typer.Exit:
+    return typer.Exit(0 if job.state is State.DONE else 1)
+
+
+def report_and_exit(job: Job, as_json: bool) -> None:
+    if as_json:
+        print_json(job)
+    else:
+        print_ending(job)
+    raise exit_for(job)

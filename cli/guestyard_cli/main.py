@@ -1,0 +1,42 @@
+"""The command table, and how errors reach the terminal."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from guestyard.errors import GuestyardError
+from guestyard_cli import client_commands, run_commands, server_commands
+from guestyard_cli.terminal import errors, plain
+
+app = typer.Typer(
+    help="Hand an AI agent a disposable machine, and get one short report back.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A rich traceback would print local variables, and so secrets.
+    pretty_exceptions_enable=False,
+)
+
+_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Run a job": (run_commands.demo, run_commands.run, run_commands.replay),
+    "Serve": (server_commands.up, server_commands.api, server_commands.worker),
+    "Talk to a running service": (
+        client_commands.jobs,
+        client_commands.show,
+        client_commands.watch,
+        client_commands.answer,
+        client_commands.cancel,
+        client_commands.pool,
+    ),
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="guestyard")
+    except GuestyardError as error:
+        errors.print(plain("Error: ", "bold red") + plain(str(error)))
+        sys.exit(2)

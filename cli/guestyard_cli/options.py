@@ -1,0 +1,64 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from guestyard.client import AsyncClient
+from guestyard.config import Table, load_settings
+from guestyard.errors import SetupError
+from guestyard.settings import Settings
+
+Config = Annotated[Path | None, Option("--config", envvar="GUESTYARD_CONFIG", help="The settings file.")]
+Url = Annotated[str | None, Option("--url", envvar="GUESTYARD_URL", help="The API's address.")]
+Key = Annotated[str | None, Option("--key", envvar="GUESTYARD_KEY", help="An API key.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.")]
+ModelUrl = Annotated[
+    str | None,
+    Option(
+        "--model-url",
+        envvar="GUESTYARD_MODEL_URL",
+        help="An OpenAI-compatible base URL, often ending in /v1.",
+    ),
+]
+Model = Annotated[
+    str | None,
+    Option(
+        "--model", envvar="GUESTYARD_MODEL", help="The model at --model-url, or else one from the settings."
+    ),
+]
+NoIsolation = Annotated[bool, Option("--no-isolation", help="Run commands straight on this machine, as you.")]
+
+
+def client_for(config: Path | None, url: str | None, key: str | None) -> AsyncClient:
+    """With a settings file, its address and its first key stand in for --url and --key."""
+    if config and not url:
+        settings = load_settings(config)
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.api.host, settings.api.host)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{settings.api.port}"
+        key = key or next(
+            (k.secret.get_secret_value() for k in settings.keys.values() if not k.gateway), None
+        )
+    return AsyncClient(url, key)
+
+
+def settings_with_model(
+    config: Path | None, model_url: str | None, model: str | None, key: str | None
+) -> Settings:
+    """The settings, with the model from the command line as `models.default`."""
+    overrides: Table = {}
+    if model_url:
+        if not model:
+            raise SetupError("--model-url needs --model, the model's name on that server.")
+        # The key of a model in the settings must not go to another server.
+        overrides = {"models": {"default": {"base_url": model_url, "name": model, "api_key": key}}}
+    return load_settings(config, overrides=overrides)
+
+
+def without_isolation(settings: Settings) -> Settings:
+    instances = {
+        name: each.model_copy(update={"isolation": False}) for name, each in settings.instances.items()
+    }
+    return settings.model_copy(update={"instances": instances})

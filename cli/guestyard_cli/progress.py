@@ -1,0 +1,98 @@
+"""Draws a job's events as they come, on standard error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.status import Status
+
+from guestyard.jobs import Event, State, describe
+from guestyard.text import clip
+from guestyard_cli.terminal import errors, plain
+
+MAX_LINE = 2000
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._spinner = Status("", console=errors)
+        self._partial_line = ""
+        self._tool = ""
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        self._spinner.start()
+        try:
+            yield
+        finally:
+            self._flush()
+            self._spinner.stop()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._spinner.stop()
+        try:
+            yield
+        finally:
+            self._spinner.start()
+
+    def set_status(self, text: str) -> None:
+        self._spinner.update(plain(text, "dim"))
+        # A log has no spinner. Commands are left out, because they are printed anyway.
+        if not errors.is_terminal and not self._tool:
+            errors.print(plain(f"· {text}"))
+
+    def draw(self, event: Event) -> None:
+        fields = event.model_dump()
+        if fields.get("missed"):
+            self._line("[earlier output is no longer kept]", "dim")
+        match event.type:
+            case "state" if not State(fields["state"]).is_final:
+                self._tool = ""
+                self.set_status(describe(State(fields["state"])))
+            case "status":
+                self.set_status(fields["text"])
+            case "message":
+                self._line(fields["text"], "italic")
+            case "tool_call":
+                self._call(fields["name"], fields["arguments"])
+            case "output":
+                self._output(fields["text"], fields["skipped"])
+            case "tool_result":
+                self._result(fields)
+
+    def _call(self, name: str, arguments: dict[str, Any]) -> None:
+        self._tool = name
+        if name == "shell":
+            self._line(f"$ {clip(str(arguments.get('command', '')).strip(), 600)}", "bold cyan")
+        elif name != "ask_user":
+            self._line(f"{name} {arguments.get('path', '')}", "bold cyan")
+
+    def _output(self, text: str, skipped: int) -> None:
+        if skipped:
+            self._line(f"[... {skipped} bytes not shown ...]", "dim")
+        # Whole lines only, because the spinner redraws the last one.
+        lines, newline, self._partial_line = (self._partial_line + text).rpartition("\n")
+        if newline:
+            errors.print(plain(lines.removesuffix("\r")))
+        if len(self._partial_line) > MAX_LINE:
+            self._flush()
+
+    def _result(self, fields: dict[str, Any]) -> None:
+        self._flush()
+        if fields["exit_code"]:
+            self._line(f"[exit code {fields['exit_code']}]", "red")
+        elif fields["status"] in ("timeout", "interrupted"):
+            self._line(f"[{fields['status']}]", "red")
+        elif fields["status"] != "ok":
+            self._line(f"[{fields['output']}]", "red")
+        self._tool = ""
+
+    def _line(self, text: str, style: str) -> None:
+        self._flush()
+        errors.print(plain(text, style))
+
+    def _flush(self) -> None:
+        if self._partial_line:
+            errors.print(plain(self._partial_line))
+            self._partial_line = ""

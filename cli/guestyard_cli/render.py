@@ -1,0 +1,105 @@
+"""Jobs and the pool, drawn for a person."""
+
+from datetime import datetime
+
+from rich.table import Table
+
+from guestyard.guests import PoolStatus
+from guestyard.jobs import Job, JobPage, Question, State
+from guestyard.text import one_line
+from guestyard_cli.terminal import errors, output, plain
+
+_STYLES = {State.DONE: "green", State.FAILED: "red", State.CANCELLED: "yellow"}
+
+
+def _table(*columns: str) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column in columns:
+        table.add_column(column, no_wrap=True)
+    return table
+
+
+def _add(table: Table, *cells: object) -> None:
+    table.add_row(*(plain("-" if cell is None else str(cell)) for cell in cells))
+
+
+def _print(table: Table) -> None:
+    # At its natural width, so that a narrow terminal never cuts an id short.
+    table.width = output.measure(table, options=output.options.update_width(10_000)).maximum
+    output.print(table, crop=False)
+
+
+def _when(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _request(job: Job) -> str:
+    return job.task or job.script or "(recorded calls)"
+
+
+def question_text(question: Question) -> str:
+    if question.kind == "confirm":
+        return f"Run this?\n{question.text}"
+    return question.text + "".join(f"\n  {n}. {option}" for n, option in enumerate(question.options, 1))
+
+
+def print_ending(job: Job) -> None:
+    """The report goes to standard output alone, so that it can be piped."""
+    errors.print()
+    output.print(plain(job.report or ""))
+    steps = f"{job.steps} step{'s' * (job.steps != 1)}"
+    summary = f"\n{job.state} ({job.reason}): {steps}, {job.seconds:.1f} s"
+    if job.guest and job.guest.state != "stopped":
+        summary += ". The guest is not yet confirmed off"
+    errors.print(plain(summary, _STYLES.get(job.state, "")))
+
+
+def print_job(job: Job) -> None:
+    rows = {
+        "id": job.id,
+        "state": f"{job.state} ({job.reason or job.status})",
+        job.kind: one_line(_request(job), 200),
+        "owner": job.owner,
+        "image": job.image,
+        "project": job.project,
+        "guest": job.guest and f"{job.guest.id} at {job.guest.instance}, {job.guest.state}",
+        "position": job.queue_position,
+        "created": _when(job.created_at),
+        "work": f"{job.steps} steps, {job.seconds:.1f} s, {job.usage.total_tokens} tokens",
+        "attempts": job.attempts,
+        "exit code": job.exit_code,
+    }
+    for name, value in rows.items():
+        if value is not None:
+            output.print(plain(f"{name:<10}", "bold") + plain(str(value)))
+    if text := job.report or (job.question and question_text(job.question)):
+        output.print(plain(f"\n{text}"))
+
+
+def print_jobs(page: JobPage) -> None:
+    table = _table("ID", "STATE", "CREATED", "TASK")
+    for job in page.jobs:
+        _add(table, job.id, job.state, _when(job.created_at), one_line(_request(job), 50))
+    _print(table)
+    if page.next:
+        errors.print(f"There are more: --cursor {page.next}")
+
+
+def print_pool(pool: PoolStatus) -> None:
+    instances = _table("INSTANCE", "PROVIDER", "GUESTS", "FOREIGN", "IMAGES", "HEALTH")
+    for each in pool.instances:
+        images = ", ".join(image.name for image in each.images)
+        taken = f"{each.guests}/{each.max_guests}"
+        _add(instances, each.name, each.provider, taken, each.foreign_guests, images, each.problem or "ok")
+    guests = _table("GUEST", "INSTANCE", "IMAGE", "STATE", "JOB")
+    for guest in pool.guests:
+        _add(guests, guest.id, guest.instance, guest.image, guest.state, guest.job_id)
+    workers = _table("WORKER", "JOBS")
+    for worker in pool.workers:
+        _add(workers, worker.name, f"{worker.jobs}/{worker.max_jobs}")
+    for table in (instances, guests, workers):
+        if table.row_count:
+            _print(table)
+            output.print()
+    live = ", ".join(f"{count} {state}" for state, count in pool.jobs.items() if count)
+    output.print(plain(f"Jobs: {live or 'none live'}." + ("" if pool.workers else " No worker is running.")))

@@ -1,0 +1,24 @@
+"""Guestyard's Python client and the types that it returns."""
+
+from guestyard.client import AsyncClient
+from guestyard.errors import ApiError, GuestyardError, UnreachableError
+from guestyard.guests import PoolStatus
+from guestyard.jobs import Event, Job, JobPage, Question, Reason, State
+from guestyard.sync_client import Client
+from guestyard.transcript import Transcript
+
+__all__ = [
+    "ApiError",
+    "AsyncClient",
+    "Client",
+    "Event",
+    "GuestyardError",
+    "Job",
+    "JobPage",
+    "PoolStatus",
+    "Question",
+    "Reason",
+    "State",
+    "Transcript",
+    "UnreachableError",
+]

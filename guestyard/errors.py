@@ -1,0 +1,63 @@
+"""Errors that cross package boundaries. Each message names the cause and, where there is one, the fix."""
+
+
+class GuestyardError(Exception):
+    """The root of every error that Guestyard raises on purpose."""
+
+
+class SetupError(GuestyardError):
+    """A setting, a file or the machine keeps a command from starting."""
+
+
+class StoreUnavailableError(GuestyardError):
+    """Redis did not answer, or cannot take writes. The call may or may not have been applied."""
+
+
+class JobNotFoundError(GuestyardError):
+    """No such job, or none that the caller may know of."""
+
+    def __init__(self, message: str = "No job has this id. It may have expired.") -> None:
+        super().__init__(message)
+
+
+class InvalidRequestError(GuestyardError):
+    """One field of a request is wrong."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class ConflictError(GuestyardError):
+    """The request does not fit what has already happened."""
+
+
+class StaleQuestionError(ConflictError):
+    """The question has been answered, has run out of time, or never was."""
+
+    def __init__(
+        self, message: str = "That question is not open. Read the job to see what it waits for."
+    ) -> None:
+        super().__init__(message)
+
+
+class QueueFullError(GuestyardError):
+    """The owner's queue, or the deployment's, takes no more jobs."""
+
+
+class LeaseLostError(GuestyardError):
+    """The job or guest is no longer this process's to change."""
+
+
+class UnreachableError(GuestyardError):
+    """The client got no answer from the API."""
+
+
+class ApiError(GuestyardError):
+    """The API refused a client's request."""
+
+    def __init__(self, status: int, detail: str, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.detail = detail
+        self.field = field

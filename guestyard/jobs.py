@@ -1,0 +1,171 @@
+"""A job as clients see it."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from guestyard.requests import ConfirmMode
+
+
+class State(StrEnum):
+    CONFIRMING = "confirming"
+    QUEUED = "queued"
+    STARTING = "starting"
+    RUNNING = "running"
+    WAITING = "waiting"
+    STOPPING = "stopping"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (State.DONE, State.FAILED, State.CANCELLED)
+
+
+class Reason(StrEnum):
+    COMPLETED = "completed"
+    SCRIPT_FAILED = "script_failed"
+    REPLAY_DIVERGED = "replay_diverged"
+    TIME_LIMIT = "time_limit"
+    STEP_LIMIT = "step_limit"
+    TOKEN_LIMIT = "token_limit"
+    MODEL_ERROR = "model_error"
+    START_FAILED = "start_failed"
+    GUEST_LOST = "guest_lost"
+    CRASHED = "crashed"
+    USER = "user"
+    DECLINED = "declined"
+    CHANGE_REQUESTED = "change_requested"
+    UNCONFIRMED = "unconfirmed"
+    UNANSWERED = "unanswered"
+    ABANDONED = "abandoned"
+
+
+GuestState = Literal["starting", "warm", "running", "stopping", "stop_pending", "stopped"]
+Obstacle = Literal["project", "owner_cap", "deployment_cap", "instance_cap", "image_cap", "instance", "turn"]
+
+_OBSTACLES: dict[Obstacle | None, str] = {
+    "project": "an earlier job on the same project to end",
+    "owner_cap": "one of the owner's other jobs to end",
+    "deployment_cap": "a free guest in this deployment",
+    "instance_cap": "a free guest",
+    "image_cap": "a free guest of this image",
+    "instance": "a worker that can reach an instance with this image",
+}
+_STATUS = {
+    State.CONFIRMING: "Waiting for confirmation",
+    State.STARTING: "Starting the guest",
+    State.RUNNING: "Working",
+    State.WAITING: "Waiting for an answer",
+    State.STOPPING: "Stopping the guest",
+    State.DONE: "Done",
+    State.FAILED: "Failed",
+    State.CANCELLED: "Cancelled",
+}
+
+
+def describe(state: State, waiting_for: Obstacle | None = None) -> str:
+    """A state as one line for a person."""
+    return _STATUS.get(state) or f"Queued, waiting for {_OBSTACLES.get(waiting_for, 'its turn')}"
+
+
+class Question(BaseModel):
+    id: str
+    kind: Literal["confirm", "ask", "operator"]
+    text: str
+    options: list[str] = []
+    asked_at: float = 0
+    seen: bool = False
+
+
+class JobGuest(BaseModel):
+    id: str
+    instance: str
+    state: GuestState
+
+
+class Usage(BaseModel):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    total_tokens: int = 0
+
+
+class Limits(BaseModel):
+    seconds: float
+    steps: int
+    tokens: int | None = None
+
+
+class JobSpec(BaseModel):
+    """What was asked for, with every default filled in."""
+
+    kind: Literal["task", "script", "replay"]
+    task: str | None = None
+    script: str | None = None
+    image: str
+    project: str | None = None
+    model: str | None = None
+    confirm: ConfirmMode = "never"
+    unattended: bool = False
+    limits: Limits
+    labels: dict[str, str] = {}
+
+
+class Job(JobSpec):
+    """Times are seconds since 1970, by Redis's clock."""
+
+    id: str
+    owner: str
+    state: State
+    status: str
+    reason: Reason | None = None
+    report: str | None = None
+    acceptance: Literal["accepted", "unaccepted", "unchecked"] = "unchecked"
+    exit_code: int | None = None
+    question: Question | None = None
+    guest: JobGuest | None = None
+    attempts: int = 0
+    steps: int = 0
+    seconds: float = 0
+    usage: Usage = Usage()
+    queue_position: int | None = None
+    waiting_for: Obstacle | None = None
+    release_url: str | None = None
+    created_at: float
+    started_at: float | None = None
+    finished_at: float | None = None
+
+
+class JobPage(BaseModel):
+    jobs: list[Job]
+    next: str | None = None
+
+
+class Event(BaseModel):
+    """Each type adds its own fields, as attributes."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: int
+    job_id: str
+    type: str
+    at: float
+
+    @property
+    def is_final(self) -> bool:
+        return self.type == "state" and State(self.model_dump()["state"]).is_final
+
+
+class Outcome(BaseModel):
+    """How a job ends, once its guest is off."""
+
+    state: Literal[State.DONE, State.FAILED, State.CANCELLED]
+    reason: Reason
+    report: str
+    exit_code: int | None = None
+
+    @classmethod
+    def failed(cls, reason: Reason, report: str) -> "Outcome":
+        return cls(state=State.FAILED, reason=reason, report=report)

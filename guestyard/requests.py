@@ -1,0 +1,106 @@
+"""What clients send, and how it is checked."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+
+from guestyard.text import is_storable, one_line, storable
+
+MAX_TEXT = 20_000
+PROJECT_NAME = r"[a-z0-9][a-z0-9-]{0,29}[a-z0-9]"
+PROJECT_RULE = "a project name is 2 to 31 lower-case letters, digits and inner hyphens"
+
+ConfirmMode = Literal["never", "if_watched", "required"]
+Decision = Literal["run", "change", "cancel"]
+
+
+def matching(pattern: str, rule: str) -> AfterValidator:
+    """Like pydantic's `pattern`, but the error states the rule in words."""
+
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(rule)
+        return value
+
+    return AfterValidator(check)
+
+
+def explain(error: Mapping[str, Any], noun: str = "field") -> tuple[str, str]:
+    """One pydantic error as a dotted name and a message. The input, which may be a secret, is left out."""
+    field = ".".join(one_line(storable(str(part)), 60) for part in error["loc"] if part != "[key]")
+    messages = {
+        "extra_forbidden": f"there is no such {noun}; check the spelling or remove it",
+        "missing": f"this {noun} is required",
+    }
+    return field, messages.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+
+
+def _storable(text: str) -> str:
+    if not is_storable(text):
+        raise ValueError("must not hold NUL characters or lone surrogates; remove them")
+    return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_storable)]
+ShortText = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class JobLimits(Body):
+    seconds: Annotated[float, Field(gt=0)] | None = None
+    steps: Annotated[int, Field(gt=0)] | None = None
+    tokens: Annotated[int, Field(gt=0, le=10**12)] | None = None
+
+
+class RecordedCall(Body):
+    """A tool call to run again. `ok` says whether it succeeded when it was recorded."""
+
+    name: Literal["shell", "read_file", "write_file", "edit_file"]
+    arguments: dict[str, JsonValue]
+    ok: bool = True
+
+
+class JobRequest(Body):
+    task: Annotated[Text, AfterValidator(_not_blank)] | None = None
+    script: Annotated[str, AfterValidator(_storable), AfterValidator(_not_blank)] | None = None
+    calls: Annotated[list[RecordedCall], Field(min_length=1)] | None = None
+    image: ShortText | None = None
+    project: Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None = None
+    model: ShortText | None = None
+    confirm: ConfirmMode = "never"
+    unattended: bool = False
+    limits: JobLimits = JobLimits()
+    labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
+    checks: list[str] = Field([], exclude=True)
+    plan: bool = Field(False, exclude=True)
+    files: list[str] = Field([], exclude=True)
+
+    @field_validator("checks", "plan", "files")
+    @classmethod
+    def _unsupported(cls, value: object) -> object:
+        if value:
+            raise ValueError("this version does not support it; leave it out")
+        return value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.task, self.script, self.calls)) != 1:
+            raise ValueError("send exactly one of task (prose for the agent), script and calls")
+        return self
+
+
+class AnswerRequest(Body):
+    question_id: ShortText
+    decision: Decision | None = None
+    text: Text | None = None

@@ -1,0 +1,71 @@
+"""The settings that live in Redis, so that every replica obeys the same ones. No secret is among them."""
+
+from pydantic import BaseModel
+
+from guestyard.settings import (
+    ConfirmSettings,
+    LimitSettings,
+    OperatingSystem,
+    RetentionSettings,
+    Settings,
+)
+
+
+class ImageRule(BaseModel):
+    name: str
+    os: OperatingSystem
+    warm: int
+    max_guests: int | None = None
+
+
+class InstanceRule(BaseModel):
+    name: str
+    provider: str
+    max_guests: int
+    images: list[ImageRule]
+
+
+class Rules(BaseModel):
+    lease_seconds: float
+    abandon_seconds: float
+    limits: LimitSettings
+    confirm: ConfirmSettings
+    retention: RetentionSettings
+    instances: list[InstanceRule]
+    models: list[str]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Rules":
+        instances = [
+            InstanceRule(
+                name=name,
+                provider=instance.provider,
+                max_guests=instance.max_guests,
+                images=[
+                    ImageRule(name=image_name, os=image.os, warm=image.warm, max_guests=image.max_guests)
+                    for image_name, image in instance.images.items()
+                ],
+            )
+            for name, instance in settings.instances.items()
+        ]
+        return cls(
+            lease_seconds=settings.worker.lease_seconds,
+            abandon_seconds=settings.tool.abandon_seconds,
+            limits=settings.limits,
+            confirm=settings.confirm,
+            retention=settings.retention,
+            instances=instances,
+            models=list(settings.models),
+        )
+
+    @property
+    def images(self) -> dict[str, OperatingSystem]:
+        return {image.name: image.os for instance in self.instances for image in instance.images}
+
+    def find_image(self, wanted: str) -> str | None:
+        """The image of that name in any spelling, or the only one of that operating system."""
+        name = wanted.strip().lower()
+        if name in self.images:
+            return name
+        same_system = [image for image, system in self.images.items() if system == name]
+        return same_system[0] if len(same_system) == 1 else None

@@ -1,0 +1,38 @@
+"""All that Guestyard keeps in Redis. The scripts in lua/ make every change, and describe their keys."""
+
+from typing import NoReturn
+
+from redis.asyncio import Redis
+
+from guestyard.rules import Rules
+from guestyard.settings import Settings
+from guestyard.store.backend import Backend
+from guestyard.store.guests import GuestStore
+from guestyard.store.intake import Intake
+from guestyard.store.jobs import JobStore
+from guestyard.tasks import repeat
+
+SWEEP_SECONDS = 0.2
+
+
+class Store:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self.backend = Backend(redis, settings.namespace, Rules.of(settings))
+        self.jobs = JobStore(self.backend)
+        self.guests = GuestStore(self.backend)
+
+    def intake(self, worker: str) -> Intake:
+        return Intake(self.backend, worker)
+
+    async def configure(self, host: str | None = None, forget_host: bool = False) -> None:
+        """Make this process's rules the deployment's."""
+        await self.backend.configure(host, forget_host)
+
+    async def rules(self) -> Rules:
+        return Rules.model_validate_json((await self.backend.run("rules"))["rules"])
+
+    async def sweep(self) -> None:
+        await self.backend.run("sweep")
+
+    async def keep_sweeping(self) -> NoReturn:
+        await repeat("sweep", self.sweep, SWEEP_SECONDS)

@@ -1,0 +1,83 @@
+"""One worker's hold on a job. Every write checks the token, and waits for as long as Redis is away."""
+
+import asyncio
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from guestyard.guests import GuestRecord
+from guestyard.jobs import Outcome, Question
+from guestyard.store.backend import Backend, Reply
+from guestyard.store.views import job_from_view, question_argument
+from guestyard.text import storable
+from guestyard.transcript import Entry, Result
+from guestyard.transcript import Reply as Step
+
+NewEvent = tuple[str, Mapping[str, object]]
+
+
+@dataclass(frozen=True)
+class OutputMark:
+    """How much of a call's output has been published."""
+
+    call_id: str
+    offset: int
+
+
+class Attempt:
+    def __init__(self, backend: Backend, token: str, view: Reply) -> None:
+        record = view["record"]
+        self.token = token
+        self.job = job_from_view(view)
+        self.guest = GuestRecord(**view["guest"])
+        self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}
+        call_id, _, offset = record.get("output_at", ":0").partition(":")
+        self.output_mark = OutputMark(call_id, int(offset))
+        self._backend = backend
+        self._writes = 0
+        self._one_at_a_time = asyncio.Lock()
+
+    async def record(
+        self,
+        entries: Sequence[Entry] = (),
+        events: Sequence[NewEvent] = (),
+        status: str | None = None,
+        output_mark: OutputMark | None = None,
+    ) -> None:
+        """Append to the transcript and publish, in one step. The first write makes the job `running`."""
+        steps = [entry for entry in entries if isinstance(entry, Step)]
+        counts = {"steps": len(steps)} if steps else {}
+        for step in steps:
+            for name, tokens in step.usage:
+                counts[name] = counts.get(name, 0) + tokens
+        async with self._one_at_a_time:
+            self._writes += 1
+            await self._run(
+                "record",
+                write=self._writes,
+                entries=[entry.model_dump_json() for entry in entries],
+                events=[
+                    {"type": kind, "json": json.dumps(body, ensure_ascii=False)} for kind, body in events
+                ],
+                counts=counts,
+                progress=any(isinstance(entry, Step | Result) for entry in entries),
+                status=status,
+                output_at=output_mark and f"{output_mark.call_id}:{output_mark.offset}",
+            )
+
+    async def finish(self, outcome: Outcome) -> None:
+        safe = outcome.model_copy(update={"report": storable(outcome.report)})
+        await self._run("end_attempt", outcome=safe.model_dump(exclude_none=True))
+
+    async def ask(self, question: Question) -> None:
+        """Let go of the job until the question is answered. The guest stays."""
+        await self._run("end_attempt", question=question_argument(question))
+
+    async def guest_lost(self, why: str) -> None:
+        await self._run("end_attempt", guest_lost=storable(why))
+
+    async def crashed(self, why: str) -> None:
+        await self._run("end_attempt", crash=why)
+
+    async def _run(self, script: str, **arguments: object) -> None:
+        await self._backend.insist(script, id=self.job.id, token=self.token, **arguments)

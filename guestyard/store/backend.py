@@ -1,0 +1,169 @@
+"""Talks to Redis: runs the scripts, and turns refusals and outages into our errors."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from redis import exceptions
+from redis.asyncio import Redis
+from redis.commands.core import AsyncScript
+
+from guestyard.errors import (
+    ConflictError,
+    GuestyardError,
+    JobNotFoundError,
+    LeaseLostError,
+    QueueFullError,
+    SetupError,
+    StaleQuestionError,
+    StoreUnavailableError,
+)
+from guestyard.rules import Rules
+from guestyard.tasks import RETRY_SECONDS
+
+TIMEOUT_SECONDS = 5
+MAX_CONNECTIONS = 16
+
+_LIBRARIES = ("base", "jobs", "guests", "queue", "ending", "workers", "admit", "view")
+# Replies from a server that is up but cannot serve us for now.
+_PASSING_FAULTS = ("OOM", "MISCONF", "BUSY", "MASTERDOWN", "NOREPLICAS", "READONLY")
+_REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
+    "not_found": (JobNotFoundError, str(JobNotFoundError())),
+    "lease_lost": (LeaseLostError, "Another worker has this now, or it has ended."),
+    "different_body": (ConflictError, "This Idempotency-Key was used with another body. Use a new key."),
+    "stale_question": (StaleQuestionError, str(StaleQuestionError())),
+    "owner_queue_full": (QueueFullError, "You already have {} jobs waiting. Let some start, or cancel some."),
+    "queue_full": (QueueFullError, "The queue is full, at {} jobs. Try again later."),
+    "unconfigured": (StoreUnavailableError, "Redis lost its data while we were writing the settings."),
+    "format": (SetupError, "This namespace holds data in format {}. Upgrade Guestyard to read it."),
+    "second_host": (
+        SetupError,
+        "This deployment's sandboxes live on another host, or under another data_dir. Run every worker "
+        "there. If that place is gone for good, start one worker with --forget-host.",
+    ),
+}
+
+Reply = dict[str, Any]
+
+
+def connect(url: str) -> Redis:
+    # No socket time-out: redis-py builds it on asyncio.wait_for, which can swallow a cancellation.
+    redis: Redis = Redis.from_url(url, decode_responses=True, socket_connect_timeout=TIMEOUT_SECONDS)
+    return redis
+
+
+@cache
+def _source(name: str) -> str:
+    def read(path: str) -> str:
+        return (files(__package__) / "lua" / f"{path}.lua").read_text("utf-8")
+
+    libraries = "\n".join(read(f"lib/{library}") for library in _LIBRARIES)
+    return f"{libraries}\nlocal function body()\n{read(name)}\nend\n{read('lib/run')}"
+
+
+def _is_outage(error: Exception) -> bool:
+    if isinstance(error, exceptions.ReadOnlyError | exceptions.OutOfMemoryError):
+        return True
+    if isinstance(error, exceptions.ResponseError):
+        return str(error).partition(" ")[0] in _PASSING_FAULTS
+    return isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError)
+
+
+@asynccontextmanager
+async def translated(seconds: float | None = TIMEOUT_SECONDS) -> AsyncIterator[None]:
+    """Bound the time of Redis calls, and raise StoreUnavailableError for an outage."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except Exception as error:
+        if _is_outage(error):
+            raise StoreUnavailableError(f"Redis is not available: {str(error) or 'it timed out'}") from None
+        raise
+
+
+class Backend:
+    def __init__(self, redis: Redis, namespace: str, rules: Rules) -> None:
+        self.redis = redis
+        self.namespace = namespace
+        self._rules = rules
+        self._host: str | None = None
+        self._scripts: dict[str, AsyncScript] = {}
+        self._connections = asyncio.Semaphore(MAX_CONNECTIONS)
+
+    def key(self, *parts: str) -> str:
+        return ":".join((self.namespace, *parts))
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Redis]:
+        async with translated(), self._connections:
+            yield self.redis
+
+    async def configure(self, host: str | None, forget_host: bool) -> None:
+        self._host = host or self._host
+        await self._configure(host=host, forget_host=forget_host)
+
+    async def repair(self) -> None:
+        """Write the rules and the consumer group again if Redis has lost them."""
+        await self._configure(host=self._host, if_missing=True)
+
+    async def run(self, script: str, **arguments: object) -> Reply:
+        reply = await self._evaluate(script, arguments)
+        if reply.get("refused") == "unconfigured":
+            await self.repair()
+            reply = await self._evaluate(script, arguments)
+        return _unless_refused(reply)
+
+    async def insist(self, script: str, **arguments: object) -> Reply:
+        """Run a script that is safe to repeat, waiting for as long as Redis is away."""
+        while True:
+            try:
+                return await self.run(script, **arguments)
+            except StoreUnavailableError:
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def listen(
+        self, pattern: str, on_message: Callable[[str, str], None], on_connect: Callable[[], None]
+    ) -> None:
+        """Pass on the messages of matching channels, on a connection of its own, until that fails."""
+        async with translated(None), self.redis.pubsub() as pubsub:
+            await pubsub.psubscribe(self.key(pattern))
+            pinged = False
+            while True:
+                message = await pubsub.get_message(timeout=TIMEOUT_SECONDS)
+                if message is None and pinged:
+                    raise TimeoutError
+                pinged = message is None
+                if message is None:
+                    await pubsub.ping()
+                elif message["type"] == "pmessage":
+                    on_message(message["channel"], message["data"])
+                elif message["type"] == "psubscribe":
+                    on_connect()
+
+    async def _configure(self, **arguments: object) -> None:
+        rules = self._rules.model_dump_json(exclude_none=True)
+        fixed = {"rules": rules, "deployment": secrets.token_hex(4)}
+        _unless_refused(await self._evaluate("configure", fixed | arguments))
+
+    async def _evaluate(self, script: str, arguments: Reply) -> Reply:
+        if script not in self._scripts:
+            self._scripts[script] = self.redis.register_script(_source(script))
+        # Lua's JSON null is truthy, so what is absent is left out.
+        present = {name: value for name, value in arguments.items() if value is not None}
+        encoded = json.dumps(present | {"nonce": secrets.token_hex(5)}, ensure_ascii=False)
+        async with self.connection():
+            reply = await self._scripts[script](args=[self.namespace, encoded])
+        # Lua has one empty table, which may come back as a list or an object.
+        return json.loads(reply) or {}
+
+
+def _unless_refused(reply: Reply) -> Reply:
+    if "refused" in reply:
+        error, message = _REFUSALS[reply["refused"]]
+        raise error(message.format(reply.get("detail")))
+    return reply

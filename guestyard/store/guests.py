@@ -1,0 +1,89 @@
+"""The guest ledger, as the pool and the API use it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from guestyard.guests import GuestRecord, PoolGuest, PoolImage, PoolInstance, PoolStatus, PoolWorker
+from guestyard.rules import InstanceRule, Rules
+from guestyard.store.backend import Backend, Reply
+
+_UNSURVEYED = {"problem": "No worker has counted this instance's guests yet."}
+
+
+class GuestStore:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    async def take_chores(
+        self, token: str, count: int, holds: Iterable[tuple[str, str]]
+    ) -> list[GuestRecord]:
+        """Take guests to create or destroy under `token`, and renew the (guest, token) pairs in hand."""
+        renewed = [{"id": guest_id, "token": held} for guest_id, held in holds]
+        reply = await self._backend.run("take_chores", token=token, count=count, holds=renewed)
+        return [GuestRecord(**view) for view in reply["guests"]]
+
+    async def intend(self, guest_id: str, token: str, handle: str) -> None:
+        await self._backend.insist("keep_guest", id=guest_id, token=token, change="intent", handle=handle)
+
+    async def report(self, guest_id: str, token: str, change: Literal["made", "failed", "gone"]) -> None:
+        await self._backend.insist("keep_guest", id=guest_id, token=token, change=change)
+
+    async def records(self, instance: str) -> tuple[str, list[GuestRecord]]:
+        """The deployment's id, and its guests at one instance."""
+        reply = await self._backend.run("guests", instance=instance)
+        return reply["deployment"], [GuestRecord(**view) for view in reply["guests"]]
+
+    async def surveyed(
+        self,
+        deployment: str,
+        instance: str,
+        *,
+        strangers: int | None = None,
+        dead: Sequence[str] = (),
+        problem: str | None = None,
+    ) -> None:
+        await self._backend.run(
+            "survey",
+            deployment=deployment,
+            instance=instance,
+            strangers=strangers,
+            dead=dead,
+            problem=problem,
+        )
+
+    async def status(self, owner: str | None = None) -> PoolStatus:
+        """With an owner, only that owner's jobs are named."""
+        reply = await self._backend.run("pool")
+        rules = Rules.model_validate_json(reply["rules"])
+        records = sorted((GuestRecord(**view) for view in reply["guests"]), key=lambda guest: guest.id)
+        surveys, workers = dict(reply["surveys"]), dict(reply["workers"])
+        return PoolStatus(
+            deployment=reply["deployment"],
+            max_guests=rules.limits.guests,
+            max_guests_per_owner=rules.limits.guests_per_owner,
+            jobs=reply["jobs"],
+            instances=[
+                _instance(rule, surveys.get(rule.name, _UNSURVEYED), records) for rule in rules.instances
+            ],
+            guests=[
+                PoolGuest(**guest.model_dump(), job_id=guest.job if owner in (None, guest.owner) else None)
+                for guest in records
+            ],
+            workers=[PoolWorker(name=name, **json.loads(load)) for name, load in sorted(workers.items())],
+        )
+
+
+def _instance(rule: InstanceRule, survey: Reply, records: list[GuestRecord]) -> PoolInstance:
+    taken = Counter(guest.image for guest in records if guest.instance == rule.name)
+    return PoolInstance(
+        name=rule.name,
+        provider=rule.provider,
+        healthy="problem" not in survey,
+        problem=survey.get("problem"),
+        max_guests=rule.max_guests,
+        guests=taken.total(),
+        foreign_guests=survey.get("strangers", 0),
+        images=[PoolImage(**image.model_dump(), guests=taken[image.name]) for image in rule.images],
+    )

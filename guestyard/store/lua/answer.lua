@@ -1,0 +1,20 @@
+local job = load_job(args.id)
+if not job then return refuse('not_found') end
+if job.question_id ~= args.question_id then return refuse('stale_question') end
+
+local event = {question_id = args.question_id, decision = args.decision, text = args.text}
+emit(job, 'answer', cjson.encode(event))
+if job.state == 'waiting' and args.decision == 'cancel' then
+  stop(job, 'cancelled', 'user', 'The job was cancelled.')
+elseif job.state == 'waiting' then
+  write_job(job, {answered_id = args.question_id, answer = args.text})
+  start_running(job)
+  need_worker(job)
+elseif args.decision == 'run' then
+  enqueue(job)
+elseif args.decision == 'change' then
+  stop(job, 'cancelled', 'change_requested', args.text)
+else
+  stop(job, 'cancelled', 'declined', 'The job was declined. Nothing ran.')
+end
+return {show = job.id}

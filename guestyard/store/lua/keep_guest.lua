@@ -1,0 +1,34 @@
+-- What a guest's keeper reports. The keeper is the job's attempt, or the worker that took the chore.
+
+local REST_SECONDS = 5
+
+local guest = read_guest(args.id)
+if not guest or guest.keeper ~= args.token then return refuse('lease_lost') end
+
+if args.change == 'intent' then
+  write_guest(guest, {handle = args.handle})
+elseif args.change == 'made' then
+  write_guest(guest, {made = 1})
+  if not guest.job then
+    call('ZREM', key('chores'), guest.id)
+    call('ZADD', spares(guest), whole(now), guest.id)
+    admission_due = true
+  end
+elseif args.change == 'failed' and guest.wanted == 'on' then
+  -- Without a rest, a broken image would be made and discarded in a tight loop.
+  if call('EXISTS', key('instance', guest.instance)) == 1 then
+    call('HSET', key('instance', guest.instance), 'rest_until', after(REST_SECONDS))
+  end
+  discard(guest)
+elseif args.change == 'failed' then
+  write_guest(guest, {keeper = false})
+  call('ZADD', key('chores'), after(math.min(REST_SECONDS, rules.lease_seconds / 4)), guest.id)
+elseif args.change == 'gone' and guest.wanted == 'off' then
+  for _, ledger in ipairs(ledgers(guest)) do call('SREM', ledger, guest.id) end
+  call('SREM', key('yielding', guest.instance), guest.id)
+  call('ZREM', key('chores'), guest.id)
+  call('DEL', key('guest', guest.id))
+  local job = guest.job and read_job(guest.job)
+  if job and job.state == 'stopping' then conclude(job) end
+  admission_due = true
+end

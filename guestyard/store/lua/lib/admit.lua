@@ -1,0 +1,129 @@
+-- Admission: gives slots to queued jobs, then brings the warm guests to their wanted number.
+
+-- Bounds one call's work. The next sweep carries on.
+local BATCH = 32
+
+local function each_offer(visit)
+  for _, instance in ipairs(rules.instances) do
+    for _, image in ipairs(instance.images) do visit(instance, image) end
+  end
+end
+
+-- The usable instances that have an image, each with its room and its oldest warm guest.
+local function offers(name)
+  local found = {}
+  each_offer(function(instance, image)
+    local free = image.name == name and room(instance, image)
+    if not free then return end
+    local pool = key('spare', instance.name, name)
+    local warm = call('ZRANGEBYSCORE', pool, '-inf', '(' .. whole(NOT_READY), 'LIMIT', 0, 1)[1]
+    found[#found + 1] = {
+      instance = instance, image = image, free = free,
+      warm = free.least >= 0 and warm or nil, warming = call('ZCARD', pool) > 0,
+    }
+  end)
+  return found
+end
+
+local function best_offer(candidates)
+  local best, best_rank = nil, 0
+  for _, offer in ipairs(candidates) do
+    -- The instance's own room breaks ties when a shared cap is the tightest.
+    local rank = offer.free.least > 0 and math.min(offer.free.instance, offer.free.image) or 0
+    if offer.warm then rank = rank + TURNS end
+    if rank > best_rank then best, best_rank = offer, rank end
+  end
+  return best
+end
+
+-- Retires one warm guest of another image. Its slot is free only when it is gone.
+local function give_way(instances, wanted_image)
+  for _, instance in ipairs(instances) do
+    if call('EXISTS', key('yielding', instance.name)) == 1 then return true end
+    for _, image in ipairs(instance.images) do
+      local id = image.name ~= wanted_image and call('ZRANGE', key('spare', instance.name, image.name), -1, -1)[1]
+      if id then
+        call('SADD', key('yielding', instance.name), id)
+        discard(read_guest(id))
+        return true
+      end
+    end
+  end
+end
+
+local function make_room(candidates)
+  for _, offer in ipairs(candidates) do
+    local instances = offer.free.instance > 0 and rules.instances or {offer.instance}
+    if offer.free.image > 0 and not offer.warming and give_way(instances, offer.image.name) then return end
+  end
+end
+
+local function first_in_turn(image)
+  local cap = rules.limits.guests_per_owner
+  local below = cap and '(' .. whole(cap * TURNS) or '+inf'
+  local first = call('ZRANGEBYSCORE', key('turns', image), '-inf', below, 'WITHSCORES', 'LIMIT', 0, 1)
+  return first[1], first[2] and tonumber(first[2])
+end
+
+local function place(job, offer)
+  local guest = offer.warm and read_guest(offer.warm) or new_guest(offer.instance, offer.image)
+  call('ZREM', spares(guest), guest.id)
+  write_guest(guest, {job = job.id, owner = job.owner})
+  write_job(job, {guest = guest.id, instance = guest.instance})
+  leave_lane(job)
+  call('SADD', key('holding', job.owner), job.id)
+  go_to_the_back(job.owner)
+  move(job, 'starting')
+  need_worker(job)
+end
+
+-- Serves the owner whose turn it is, among the images in `open`. False when nobody can be served.
+local function admit_one(open)
+  local image, owner, lowest
+  for name in pairs(open) do
+    local first, score = first_in_turn(name)
+    if first and (not lowest or score < lowest) then image, owner, lowest = name, first, score end
+  end
+  if not image then return false end
+  local candidates = offers(image)
+  local offer = best_offer(candidates)
+  if not offer then
+    make_room(candidates)
+    open[image] = nil
+    return admit_one(open)
+  end
+  local entry = call('XRANGE', key('lane', image, owner), '-', '+', 'COUNT', 1)[1]
+  local job = load_job(entry[2][2])
+  if not job then
+    drop_lane_entry(image, owner, entry[1])
+  elseif job.state == 'queued' then
+    place(job, offer)
+  end
+  return true
+end
+
+local function tend_warm(instance, image)
+  local pool = key('spare', instance.name, image.name)
+  local spare = call('ZCARD', pool)
+  if spare == 0 and image.warm == 0 then return end
+  local free = room(instance, image)
+  if not free then return end
+  if spare > image.warm or (spare > 0 and free.least < 0) then
+    give_way({{name = instance.name, images = {image}}})
+  elseif not free.resting then
+    for _ = 1, math.min(image.warm - spare, free.least, BATCH - guests_made) do
+      local guest = new_guest(instance, image)
+      call('ZADD', pool, whole(NOT_READY), guest.id)
+      hand_to_upkeep(guest)
+    end
+  end
+end
+
+local function admit()
+  local open = {}
+  each_offer(function(_, image) open[image.name] = true end)
+  for _ = 1, BATCH do
+    -- Warm guests get only the room that no queued job can use.
+    if not admit_one(open) then return each_offer(tend_warm) end
+  end
+end

@@ -1,0 +1,80 @@
+-- Every script is these libraries, in the order that backend.py lists, around one script's body.
+-- ARGV[1] is the namespace and ARGV[2] the arguments as JSON. A body returns a table, sent back as JSON.
+--
+-- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, host, scan:STATE
+
+local FORMAT = '1'
+local ns, args = ARGV[1], cjson.decode(ARGV[2])
+local call = redis.call
+
+local clock = call('TIME')
+local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
+
+local function key(...)
+  return ns .. ':' .. table.concat({...}, ':')
+end
+
+-- Lua would print a large number with an exponent.
+local function whole(number)
+  return string.format('%.0f', number)
+end
+
+local function after(seconds)
+  return whole(now + seconds * 1000)
+end
+
+local function read_hash(name)
+  local flat, fields = call('HGETALL', name), {}
+  for i = 1, #flat, 2 do
+    fields[flat[i]] = flat[i + 1]
+  end
+  return #flat > 0 and fields or nil
+end
+
+-- Changes a hash and the table that mirrors it. `false` removes a field.
+local function write_hash(name, mirror, fields)
+  local flat = {}
+  for field, value in pairs(fields) do
+    if type(value) == 'number' then value = whole(value) end
+    if value then
+      flat[#flat + 1] = field
+      flat[#flat + 1] = value
+    elseif mirror[field] then
+      call('HDEL', name, field)
+    end
+    mirror[field] = value or nil
+  end
+  if #flat > 0 then call('HSET', name, unpack(flat)) end
+end
+
+local function refuse(code, detail)
+  return {refused = code, detail = detail}
+end
+
+local meta = read_hash(key('meta')) or {}
+local rules = meta.rules and cjson.decode(meta.rules)
+
+local function write_meta(fields)
+  write_hash(key('meta'), meta, fields)
+end
+
+local function next_number()
+  return call('HINCRBY', key('meta'), 'sequence', 1)
+end
+
+-- Every process sweeps several times a second, so a long gap means that Redis was away. Nobody could
+-- renew or answer meanwhile, so take-overs and deadlines then wait one lease.
+local function recovering()
+  if now - tonumber(meta.swept_at or now) > rules.lease_seconds * 500 then
+    write_meta({calm_until = after(rules.lease_seconds), swept_at = now})
+  end
+  return now < tonumber(meta.calm_until or 0)
+end
+
+-- Wakes the workers. They also look on a timer, so a lost message only costs time.
+local function nudge(message)
+  call('PUBLISH', key('nudges'), message)
+end
+
+-- Set by whatever may let a queued job in. Admission then runs once, as the script ends.
+local admission_due = false

@@ -1,0 +1,74 @@
+-- How a job ends. `stop` fixes the outcome and hands the guest to upkeep; `conclude` follows once it is off.
+--
+-- cancel:ID    set by anyone, to cancel the job
+-- callers:ID   sorted set of the tool calls that wait on the job, by the time when each is presumed dead
+
+local MAX_CRASHES = 5
+
+local function job_keys(id)
+  return {key('job', id), key('spec', id), key('events', id), key('transcript', id), key('cancel', id)}
+end
+
+local function conclude(job)
+  write_job(job, {finished_at = now})
+  move(job, job.outcome)
+  leave_project(job)
+  leave_slot(job)
+  call('ZREM', key('timers'), 'abandon:' .. job.id)
+  call('DEL', key('callers', job.id), key('output', job.id))
+  local expiry = after(rules.retention.job_seconds)
+  for _, name in ipairs(job_keys(job.id)) do call('PEXPIREAT', name, expiry) end
+  if job.once_key then call('PEXPIREAT', key('once', job.once_key), job.once_while_live and 0 or expiry) end
+  -- The record will be gone by then, so the timer carries what is needed to clear the indexes.
+  call('ZADD', key('timers'), expiry, table.concat({'expire', job.id, job.state, job.chat or '', job.owner}, ':'))
+end
+
+-- The first outcome stands.
+local function stop(job, state, reason, report, exit_code)
+  if job.outcome then return end
+  write_job(job, {outcome = state, reason = reason, report = report, exit_code = exit_code})
+  leave_lane(job)
+  need_no_worker(job)
+  local guest = read_guest(job.guest)
+  if not guest then return conclude(job) end
+  move(job, 'stopping')
+  set_deadline(job, rules.limits.stop_seconds)
+  discard(guest)
+end
+
+-- Reads a job and obeys its cancel key, so that nothing moves a job on after the key is set.
+local function load_job(id)
+  local job = read_job(id)
+  if job and not job.outcome and call('EXISTS', key('cancel', id)) == 1 then
+    stop(job, 'cancelled', 'user', 'The job was cancelled.')
+  end
+  return job
+end
+
+local function count_crash(job, reason, why)
+  write_job(job, {crashes = tonumber(job.crashes or 0) + 1})
+  if tonumber(job.crashes) >= MAX_CRASHES then
+    stop(job, 'failed', reason, MAX_CRASHES .. ' attempts in a row ended without a step. The last: ' .. why)
+  end
+end
+
+-- A job that has run nothing loses nothing with its guest, so it queues for another.
+local function lose_guest(job, why)
+  if job.state ~= 'starting' then
+    return stop(job, 'failed', 'guest_lost', 'The guest was lost: ' .. why)
+  end
+  count_crash(job, 'start_failed', why)
+  if job.outcome then return end
+  need_no_worker(job)
+  local guest = read_guest(job.guest)
+  write_guest(guest, {job = false, owner = false})
+  discard(guest)
+  write_job(job, {guest = false, instance = false})
+  leave_slot(job)
+  move(job, 'queued')
+  join_lane(job)
+end
+
+local function abandon(job)
+  stop(job, 'cancelled', 'abandoned', 'The caller left and did not come back, so the job was cancelled.')
+end

@@ -1,0 +1,85 @@
+-- The ledger of guests, which is also the count of taken slots.
+--
+-- guest:ID                 hash: name, instance, image, wanted (on or off), made, job, keeper, handle
+-- guests[:INSTANCE[:IMAGE]]  sets of every record: warm, starting and dying ones too
+-- spare:INSTANCE:IMAGE     sorted set of wanted guests with no job, by the time when each became ready
+-- yielding:INSTANCE        set of warm guests that are giving way to a job
+-- chores                   sorted set, by due time, of guests that upkeep must create or destroy
+-- instance:NAME            hash from the last survey: strangers, problem, rest_until
+
+local NOT_READY = 2 ^ 52
+local guests_made = 0
+
+local function read_guest(id)
+  return id and read_hash(key('guest', id))
+end
+
+local function write_guest(guest, fields)
+  write_hash(key('guest', guest.id), guest, fields)
+end
+
+local function ledgers(guest)
+  return {key('guests'), key('guests', guest.instance), key('guests', guest.instance, guest.image)}
+end
+
+local function spares(guest)
+  return key('spare', guest.instance, guest.image)
+end
+
+local function new_guest(instance, image)
+  guests_made = guests_made + 1
+  -- Random, not counted: a Redis that lost writes would count the same number twice.
+  local guest = {id = string.format('%s%02x', args.nonce, guests_made)}
+  write_guest(guest, {
+    id = guest.id, name = 'gy-' .. meta.deployment .. '-' .. guest.id, wanted = 'on',
+    instance = instance.name, provider = instance.provider, image = image.name,
+  })
+  for _, ledger in ipairs(ledgers(guest)) do call('SADD', ledger, guest.id) end
+  return guest
+end
+
+local function hand_to_upkeep(guest)
+  write_guest(guest, {keeper = false})
+  call('ZADD', key('chores'), whole(now), guest.id)
+  nudge('chores')
+end
+
+local function discard(guest)
+  if guest.wanted == 'off' then return end
+  write_guest(guest, {wanted = 'off'})
+  call('ZREM', spares(guest), guest.id)
+  hand_to_upkeep(guest)
+end
+
+local function guest_view(guest)
+  local state = 'warm'
+  if guest.wanted == 'off' then
+    state = guest.overdue and 'stop_pending' or 'stopping'
+  elseif not guest.made then
+    state = 'starting'
+  elseif guest.job then
+    state = 'running'
+  end
+  return {
+    id = guest.id, name = guest.name, instance = guest.instance, provider = guest.provider,
+    image = guest.image, job = guest.job, owner = guest.owner, handle = guest.handle, state = state,
+  }
+end
+
+local function deployment_room()
+  return (rules.limits.guests or math.huge) - call('SCARD', key('guests'))
+end
+
+-- Free slots under each cap, negative while a lowered cap drains. Nil if the instance cannot be used.
+local function room(instance, image)
+  local survey = read_hash(key('instance', instance.name))
+  if not survey or survey.problem then return nil end
+  local free = {
+    instance = instance.max_guests - tonumber(survey.strangers) - call('SCARD', key('guests', instance.name)),
+    image = (image.max_guests or math.huge) - call('SCARD', key('guests', instance.name, image.name)),
+    deployment = deployment_room(),
+    resting = now < tonumber(survey.rest_until or 0),
+  }
+  free.least = math.min(free.instance, free.image, free.deployment)
+  return free
+end

@@ -1,0 +1,88 @@
+-- A job's record, indexes, events and deadline.
+--
+-- job:ID              hash: the state and all that changes
+-- spec:ID             hash: `spec` and `calls`, as JSON that no script parses
+-- events:ID           stream, and the pub/sub channel of the same name
+-- output:ID           list of "EVENT BYTES", one for each retained output event
+-- index:STATE:SCOPE   sorted set of jobs by number. STATE may be `any`; SCOPE is all, owner:NAME or chat:HASH
+-- timers              sorted set by due time: state:ID, abandon:ID, expire:ID:STATE:CHAT:OWNER
+
+local FINAL = {done = true, failed = true, cancelled = true}
+local LIVE = {'confirming', 'queued', 'starting', 'running', 'waiting', 'stopping'}
+
+local function read_job(id)
+  return read_hash(key('job', id))
+end
+
+local function write_job(job, fields)
+  write_hash(key('job', job.id), job, fields)
+end
+
+local function scopes(job)
+  return {'all', 'owner:' .. job.owner, job.chat and 'chat:' .. job.chat or nil}
+end
+
+local function count_jobs(state, scope)
+  return call('ZCARD', key('index', state, scope))
+end
+
+-- `body` is a JSON object with at least one field. It is spliced in unparsed, so its values stay exact.
+local function emit(job, kind, body)
+  local id = whole(call('HINCRBY', key('job', job.id), 'events', 1))
+  local head = string.format('{"type":"%s","id":%s,"job_id":"%s","at":%.3f,', kind, id, job.id, now / 1000)
+  local event = head .. string.sub(body, 2)
+  call('XADD', key('events', job.id), id .. '-0', 'json', event)
+  call('PUBLISH', key('events', job.id), event)
+  if kind == 'output' then
+    call('RPUSH', key('output', job.id), id .. ' ' .. #event)
+    local kept = tonumber(job.output_bytes or 0) + #event
+    while kept > math.max(rules.retention.output_bytes, #event) do
+      local oldest, size = string.match(call('LPOP', key('output', job.id)), '(%d+) (%d+)')
+      call('XDEL', key('events', job.id), oldest .. '-0')
+      kept = kept - tonumber(size)
+    end
+    write_job(job, {output_bytes = kept})
+  end
+end
+
+-- A job has one deadline, which belongs to its state.
+local function set_deadline(job, seconds)
+  call('ZADD', key('timers'), after(seconds), 'state:' .. job.id)
+end
+
+local function seconds_run(job)
+  return (tonumber(job.ran_ms or 0) + now - tonumber(job.running_since or now)) / 1000
+end
+
+local function move(job, state)
+  for _, scope in ipairs(scopes(job)) do
+    if job.state then
+      call('ZREM', key('index', job.state, scope), job.id)
+    else
+      call('ZADD', key('index', 'any', scope), job.number, job.id)
+    end
+    call('ZADD', key('index', state, scope), job.number, job.id)
+  end
+  call('ZREM', key('timers'), 'state:' .. job.id)
+  write_job(job, {
+    state = state, ran_ms = seconds_run(job) * 1000, running_since = state == 'running' and now,
+    status = false, question = false, question_id = false, asked_at = false, seen = false,
+  })
+  local event = {state = state}
+  if FINAL[state] then event.reason, event.report = job.reason, job.report end
+  emit(job, 'state', cjson.encode(event))
+end
+
+local function start_running(job)
+  move(job, 'running')
+  write_job(job, {started_at = job.started_at or now})
+  -- The worker enforces the limit and writes the report. This deadline is for when it cannot.
+  set_deadline(job, tonumber(job.limit_ms) / 1000 - seconds_run(job) + rules.lease_seconds)
+end
+
+local function open_question(job, state, question, seconds)
+  move(job, state)
+  write_job(job, {question_id = question.id, question = question.json, asked_at = now})
+  emit(job, 'question', '{"question":' .. question.json .. '}')
+  set_deadline(job, seconds)
+end

@@ -1,0 +1,92 @@
+-- Where jobs wait: for their project, for a slot, and for a worker.
+--
+-- project:NAME:OWNER    list of the project's live jobs. Only the first may be in a lane or hold a guest
+-- lane:IMAGE:OWNER      stream of jobs that wait for a slot
+-- lanes:OWNER           set of the images for which the owner has a lane
+-- turns:IMAGE           sorted set of owners with a lane: fewest guests first, then longest wait
+-- holding:OWNER         set of the owner's jobs that hold a guest
+-- ready                 stream, with the group `workers`, of the jobs that need a worker
+
+local GROUP = 'workers'
+-- A turn's score is guests * TURNS + a rising number, so one range leaves out all owners at their cap.
+local TURNS = 2 ^ 36
+
+local function turn_score(owner)
+  return whole(call('SCARD', key('holding', owner)) * TURNS + next_number())
+end
+
+local function go_to_the_back(owner)
+  for _, image in ipairs(call('SMEMBERS', key('lanes', owner))) do
+    call('ZADD', key('turns', image), turn_score(owner), owner)
+  end
+end
+
+local function join_lane(job)
+  write_job(job, {lane_entry = call('XADD', key('lane', job.image, job.owner), '*', 'job', job.id)})
+  if call('SADD', key('lanes', job.owner), job.image) == 1 then
+    call('ZADD', key('turns', job.image), turn_score(job.owner), job.owner)
+  end
+  admission_due = true
+end
+
+local function drop_lane_entry(image, owner, entry)
+  local lane = key('lane', image, owner)
+  call('XDEL', lane, entry)
+  if call('XLEN', lane) == 0 then
+    call('DEL', lane)
+    call('SREM', key('lanes', owner), image)
+    call('ZREM', key('turns', image), owner)
+  end
+end
+
+local function leave_lane(job)
+  if not job.lane_entry then return end
+  drop_lane_entry(job.image, job.owner, job.lane_entry)
+  write_job(job, {lane_entry = false})
+end
+
+local function enqueue(job)
+  move(job, 'queued')
+  if not job.project or call('RPUSH', key('project', job.project, job.owner), job.id) == 1 then
+    join_lane(job)
+  end
+end
+
+local function leave_project(job)
+  if not job.project then return end
+  local line = key('project', job.project, job.owner)
+  local was_first = call('LINDEX', line, 0) == job.id
+  call('LREM', line, 1, job.id)
+  local following = was_first and call('LINDEX', line, 0)
+  if following then join_lane(read_job(following)) end
+end
+
+local function leave_slot(job)
+  if call('SREM', key('holding', job.owner), job.id) == 1 then
+    go_to_the_back(job.owner)
+    admission_due = true
+  end
+end
+
+local function need_worker(job)
+  write_job(job, {ready_entry = call('XADD', key('ready'), '*', 'job', job.id)})
+end
+
+local function revoke_token(job)
+  if not job.token then return end
+  nudge('revoked:' .. job.token)
+  write_job(job, {token = false})
+  write_guest(read_guest(job.guest), {keeper = false})
+end
+
+local function drop_ready_entry(entry)
+  call('XACK', key('ready'), GROUP, entry)
+  call('XDEL', key('ready'), entry)
+end
+
+local function need_no_worker(job)
+  revoke_token(job)
+  if not job.ready_entry then return end
+  drop_ready_entry(job.ready_entry)
+  write_job(job, {ready_entry = false})
+end

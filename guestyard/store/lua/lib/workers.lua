@@ -1,0 +1,29 @@
+-- Workers and their holds on jobs.
+--
+-- workers        sorted set of worker names, by their last renewal
+-- worker-load    hash of worker name to JSON: jobs, max_jobs
+-- transcript:ID  list of JSON entries
+
+local function forget_worker(name)
+  call('XGROUP', 'DELCONSUMER', key('ready'), GROUP, name)
+  call('ZREM', key('workers'), name)
+  call('HDEL', key('worker-load'), name)
+end
+
+-- The job, if the caller's token still holds it.
+local function held_job()
+  local job = load_job(args.id)
+  return job and job.token == args.token and job or nil
+end
+
+local function ready_job(entry)
+  local row = call('XRANGE', key('ready'), entry, entry)[1]
+  return row and load_job(row[2][2])
+end
+
+-- A new entry reaches a waiting worker at once, where a pending one would wait out the lease.
+local function hand_over(job)
+  if job.outcome then return end
+  need_no_worker(job)
+  need_worker(job)
+end

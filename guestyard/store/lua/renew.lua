@@ -1,0 +1,15 @@
+-- A worker's heartbeat: renews its attempts, and names the tokens that it has lost.
+
+call('ZADD', key('workers'), whole(now), args.worker)
+call('HSET', key('worker-load'), args.worker, args.load)
+
+local lost = {}
+for _, hold in ipairs(args.holds) do
+  local held = call('HMGET', key('job', hold.id), 'token', 'ready_entry')
+  if held[1] == hold.token then
+    call('XCLAIM', key('ready'), GROUP, args.worker, 0, held[2], 'JUSTID')
+  else
+    lost[#lost + 1] = hold.token
+  end
+end
+return {lost = lost}

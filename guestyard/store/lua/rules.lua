@@ -1,0 +1,1 @@
+return {rules = meta.rules, deployment = meta.deployment}

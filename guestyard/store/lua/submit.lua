@@ -1,0 +1,38 @@
+-- once:HASH   "JOB FINGERPRINT": the job that an idempotency key made, and the request that made it
+
+-- The same call again, after its reply was lost.
+if read_job(args.id) then return {show = args.id} end
+
+if args.once_key then
+  local id, fingerprint = string.match(call('GET', key('once', args.once_key)) or '', '(%x+) (%x+)')
+  if id and read_job(id) then
+    return fingerprint == args.fingerprint and {show = id} or refuse('different_body')
+  end
+end
+
+local function unstarted(scope)
+  return count_jobs('confirming', scope) + count_jobs('queued', scope)
+end
+local limits = rules.limits
+if unstarted('owner:' .. args.owner) >= limits.queued_per_owner then
+  return refuse('owner_queue_full', whole(limits.queued_per_owner))
+end
+if unstarted('all') >= limits.queued then return refuse('queue_full', whole(limits.queued)) end
+
+local job = {id = args.id}
+write_job(job, {
+  id = args.id, number = next_number(), created_at = now, owner = args.owner, chat = args.chat,
+  image = args.image, project = args.project, confirm = args.confirm, limit_ms = args.seconds * 1000,
+  once_key = args.once_key, once_while_live = args.once_while_live and 1,
+})
+call('HSET', key('spec', job.id), 'spec', args.spec, 'calls', args.calls)
+if args.once_key then call('SET', key('once', args.once_key), job.id .. ' ' .. args.fingerprint) end
+
+if args.confirm == 'never' then
+  enqueue(job)
+else
+  local waits = rules.confirm
+  local seconds = args.confirm == 'required' and waits.answer_seconds or waits.pickup_seconds
+  open_question(job, 'confirming', args.question, seconds)
+end
+return {show = job.id}

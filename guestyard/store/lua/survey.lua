@@ -1,0 +1,17 @@
+-- What a worker found at an instance: a problem, or the number of guests that are not in our ledger
+-- and those of ours that have died.
+
+-- A count made under another deployment id would take our old guests for our own.
+if args.deployment ~= meta.deployment then return end
+
+local name = key('instance', args.instance)
+local survey = read_hash(name) or {}
+write_hash(name, survey, {problem = args.problem or false, strangers = args.strangers or survey.strangers or 0})
+
+for _, id in ipairs(args.dead) do
+  local guest = read_guest(id)
+  if guest and guest.wanted == 'on' then
+    if guest.job then lose_guest(read_job(guest.job), 'it is no longer running.') else discard(guest) end
+  end
+end
+admission_due = true

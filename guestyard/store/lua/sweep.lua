@@ -1,0 +1,75 @@
+-- Fires due timers, notices cancel keys, forgets dead workers and admits. The work in one call is bounded.
+
+local TIMERS, SCAN, MIN_GAP_MS = 200, 200, 100
+
+local ON_DEADLINE = {
+  confirming = function(job)
+    if job.confirm == 'if_watched' then return enqueue(job) end
+    stop(job, 'cancelled', 'unconfirmed', 'Nobody confirmed the job in time. Nothing ran.')
+  end,
+  starting = function(job)
+    stop(job, 'failed', 'start_failed', 'The guest was not ready within limits.start_seconds.')
+  end,
+  running = function(job)
+    stop(job, 'failed', 'time_limit', 'The job reached its time limit.')
+  end,
+  waiting = function(job)
+    stop(job, 'failed', 'unanswered', "Nobody answered the agent's question in time.")
+  end,
+  stopping = function(job)
+    write_guest(read_guest(job.guest), {overdue = 1})
+    conclude(job)
+  end,
+}
+
+local function expire(id, rest)
+  local state, chat, owner = string.match(rest, ':(%a+):(%x*):(.*)')
+  for _, scope in ipairs(scopes({owner = owner, chat = chat ~= '' and chat or nil})) do
+    call('ZREM', key('index', 'any', scope), id)
+    call('ZREM', key('index', state, scope), id)
+  end
+  call('DEL', unpack(job_keys(id)))
+end
+
+local function fire(timer)
+  local kind, id, rest = string.match(timer, '(%a+):(%x+)(.*)')
+  local job = load_job(id)
+  -- Obeying a cancel key, or an earlier timer, may just have replaced this one.
+  if tonumber(call('ZSCORE', key('timers'), timer) or now + 1) > now then return end
+  call('ZREM', key('timers'), timer)
+  if kind == 'expire' then return expire(id, rest) end
+  if job then (kind == 'abandon' and abandon or ON_DEADLINE[job.state])(job) end
+end
+
+-- Each state has its own cursor, so a long queue does not delay the jobs that hold a guest.
+local function notice_cancel_keys(state)
+  local cursor = 'scan:' .. state
+  local from = '(' .. (meta[cursor] or '0')
+  local index = key('index', state, 'all')
+  local ids = call('ZRANGEBYSCORE', index, from, '+inf', 'LIMIT', 0, SCAN)
+  write_meta({[cursor] = #ids == SCAN and tonumber(call('ZSCORE', index, ids[SCAN]))})
+  local names = {}
+  for i, id in ipairs(ids) do names[i] = key('cancel', id) end
+  if #ids > 0 and call('EXISTS', unpack(names)) > 0 then
+    for _, id in ipairs(ids) do load_job(id) end
+  end
+end
+
+local function forget_dead_workers()
+  local long_ago = after(-2 * rules.lease_seconds)
+  for _, name in ipairs(call('ZRANGEBYSCORE', key('workers'), '-inf', long_ago, 'LIMIT', 0, 10)) do
+    if #call('XPENDING', key('ready'), GROUP, '-', '+', 1, name) == 0 then forget_worker(name) end
+  end
+end
+
+if math.abs(now - tonumber(meta.swept_at or 0)) < MIN_GAP_MS then return end
+if not recovering() then
+  local due = call('ZRANGEBYSCORE', key('timers'), '-inf', whole(now), 'LIMIT', 0, TIMERS)
+  for _, timer in ipairs(due) do fire(timer) end
+  forget_dead_workers()
+end
+for _, state in ipairs(LIVE) do
+  if state ~= 'stopping' then notice_cancel_keys(state) end
+end
+write_meta({swept_at = now})
+admission_due = true

@@ -1,0 +1,81 @@
+"""The synchronous client: the asynchronous one, driven on a thread of its own."""
+
+import functools
+import weakref
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from anyio.from_thread import start_blocking_portal
+
+from guestyard.client import AsyncClient
+from guestyard.jobs import Event
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Awaitable[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @functools.wraps(method)
+    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._run(lambda: method(self._client, *args, **kwargs))
+
+    return call
+
+
+class Client:
+    """Has the arguments and methods of `AsyncClient`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        user: str | None = None,
+        retry_seconds: float = 120,
+    ) -> None:
+        self._client = AsyncClient(url, key, user=user, retry_seconds=retry_seconds)
+        stack = ExitStack()
+        self._portal = stack.enter_context(start_blocking_portal())
+        stack.callback(self._portal.call, self._client.close)
+        self._close = weakref.finalize(self, stack.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._close()
+
+    submit = _blocking(AsyncClient.submit)
+    replay = _blocking(AsyncClient.replay)
+    get = _blocking(AsyncClient.get)
+    wait = _blocking(AsyncClient.wait)
+    jobs = _blocking(AsyncClient.jobs)
+    cancel = _blocking(AsyncClient.cancel)
+    answer = _blocking(AsyncClient.answer)
+    transcript = _blocking(AsyncClient.transcript)
+    pool = _blocking(AsyncClient.pool)
+
+    def events(self, job_id: str, after: int = 0) -> Iterator[Event]:
+        """Every retained event once, in order, up to the final state. Reconnects as needed."""
+        stream = self._client.events(job_id, after)
+        while event := self._run(lambda: anext(stream, None)):
+            try:
+                yield event
+            except GeneratorExit:
+                if self._close.alive:
+                    self._run(stream.aclose)
+                raise
+
+    def _run(self, work: Callable[[], Awaitable[T]]) -> T:
+        future = self._portal.start_task_soon(work)
+        try:
+            return future.result()
+        finally:
+            # After Ctrl-C the call would run on, and closing would wait for it.
+            future.cancel()

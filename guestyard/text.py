@@ -1,0 +1,64 @@
+"""Making foreign text safe to store and show."""
+
+import codecs
+import re
+from pathlib import Path
+
+from guestyard.errors import SetupError
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+# UTF-32 first: its little-endian mark starts with UTF-16's.
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def is_storable(text: str) -> bool:
+    return _UNSTORABLE.search(text) is None
+
+
+def storable(text: str) -> str:
+    """Replace NULs and lone surrogates, for text that cannot be refused."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep the start and the end of a long text, and say how much is missing."""
+    if len(text) <= limit:
+        return text
+    head = limit // 3
+    return f"{text[:head]}\n[... {len(text) - limit} characters left out ...]\n{text[head - limit :]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def without_login(url: str) -> str:
+    """A URL that is safe to log: no user, password or query."""
+    return _URL_LOGIN.sub("", url).partition("?")[0]
+
+
+def decode_saved(data: bytes, name: str) -> str:
+    """Decode text as editors save it: with or without a byte-order mark, with any line ends."""
+    encoding = next((codec for bom, codec in _BOMS if data.startswith(bom)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    if "\x00" in text:
+        raise SetupError(f"{name} holds NUL bytes, so it is not UTF-8 text. Save the file as UTF-8.")
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+
+
+def read_saved(path: Path) -> str:
+    try:
+        return decode_saved(path.read_bytes(), str(path))
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None

@@ -1,0 +1,88 @@
+"""The record of a job, from which any worker can continue it."""
+
+import secrets
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from guestyard.jobs import Usage
+
+CallStatus = Literal["ok", "failed", "timeout", "interrupted", "invalid_arguments", "refused"]
+
+
+def new_call_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Prompt(BaseModel):
+    """Something said to the model."""
+
+    type: Literal["prompt"] = "prompt"
+    role: Literal["system", "user"]
+    text: str
+
+
+class ToolCall(BaseModel):
+    # Ours, because a model's ids repeat.
+    id: str = Field(default_factory=new_call_id)
+    model_call_id: str | None = None
+    name: str
+    arguments: dict[str, Any]
+    # Why the call cannot run, when the model sent it broken.
+    problem: str | None = None
+
+
+class Reply(BaseModel):
+    """One step: what the model said, and the calls that it asked for."""
+
+    type: Literal["reply"] = "reply"
+    text: str = ""
+    calls: list[ToolCall] = []
+    usage: Usage = Usage()
+
+
+class Call(BaseModel):
+    """Written before a call runs. The generation names the runner that may run it."""
+
+    type: Literal["call"] = "call"
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    generation: str
+
+
+class Result(BaseModel):
+    type: Literal["result"] = "result"
+    call_id: str
+    status: CallStatus
+    output: str
+    exit_code: int | None = None
+    seconds: float = 0
+
+
+Entry = Annotated[Prompt | Reply | Call | Result, Field(discriminator="type")]
+ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+
+
+class Transcript(BaseModel):
+    entries: list[Entry] = []
+
+    def replies(self) -> list[Reply]:
+        return [entry for entry in self.entries if isinstance(entry, Reply)]
+
+    def finished_calls(self) -> list[tuple[Call, Result]]:
+        calls = {entry.call_id: entry for entry in self.entries if isinstance(entry, Call)}
+        return [(calls[entry.call_id], entry) for entry in self.entries if isinstance(entry, Result)]
+
+    def open_calls(self) -> list[tuple[ToolCall, Call | None]]:
+        """The last step's calls that have no result, each with its record if it has been started."""
+        started: dict[str, Call] = {}
+        finished: set[str] = set()
+        for entry in reversed(self.entries):
+            if isinstance(entry, Reply):
+                return [(call, started.get(call.id)) for call in entry.calls if call.id not in finished]
+            if isinstance(entry, Call):
+                started[entry.call_id] = entry
+            elif isinstance(entry, Result):
+                finished.add(entry.call_id)
+        return []

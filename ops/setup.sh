@@ -1,0 +1,67 @@
+#!/bin/sh
+# Prepares a checkout: system packages, uv, and a virtual environment in .venv. Safe to run again.
+#
+#   ops/setup.sh run    what `make demo` needs
+#   ops/setup.sh dev    that, and the test and lint tools
+set -eu
+cd "$(dirname "$0")/.."
+mode=${1:-run}
+
+say() { echo "setup: $*" >&2; }
+have() { command -v "$1" >/dev/null 2>&1; }
+
+find_python() {
+  for candidate in python3 python3.14 python3.13 python3.12 python3.11; do
+    if "$candidate" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$candidate"
+      return
+    fi
+  done
+}
+
+missing=""
+have redis-server || missing="$missing redis-server"
+have bwrap || missing="$missing bubblewrap"
+# Sandboxes run the Python in /usr, whichever one runs Guestyard.
+[ -x /usr/bin/python3 ] || [ -x /usr/local/bin/python3 ] || missing="$missing python3"
+[ -n "$(find_python)" ] || missing="$missing python3-venv"
+[ "$mode" = run ] || have git || missing="$missing git"
+[ "$mode" = run ] || have ps || missing="$missing procps"
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+install_packages() {
+  have apt-get && { [ "$(id -u)" = 0 ] || have sudo; } || return 1
+  say "installing with apt-get:$missing"
+  as_root apt-get update -qq || say "apt-get update failed; trying the lists that are here"
+  # shellcheck disable=SC2086
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+    ca-certificates $missing >/dev/null || return 1
+  case "$missing" in *redis-server*)
+    if [ -d /run/systemd/system ]; then
+      say "turning off the redis-server service that the package started; Guestyard starts its own"
+      as_root systemctl disable --now redis-server || true
+    fi
+  esac
+}
+
+if [ -n "$missing" ] && ! install_packages; then
+  say "missing, and cannot be installed from here:$missing"
+  say "going on without; install them with your package manager for the real thing"
+fi
+
+if [ ! -x .venv/bin/uv ]; then
+  python=$(find_python)
+  [ -n "$python" ] || { say "Python 3.11 or later is missing, with its venv module"; exit 1; }
+  say "creating .venv with $python, and installing uv in it"
+  "$python" -m venv .venv
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+fi
+
+wanted=$(cat pyproject.toml constraints.txt | cksum)
+if [ "$(cat ".venv/installed-$mode" 2>/dev/null)" != "$wanted" ]; then
+  say "installing guestyard in .venv, with the versions in constraints.txt"
+  if [ "$mode" = dev ]; then target='.[dev]'; else target=.; fi
+  .venv/bin/uv pip install --quiet --python .venv/bin/python --constraint constraints.txt --editable "$target"
+  echo "$wanted" >".venv/installed-$mode"
+fi

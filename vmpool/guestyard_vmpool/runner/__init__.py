@@ -1,0 +1,9 @@
+"""The resident runner, which is zipped and copied into each guest. Standard library only, Python 3.8 up.
+
+It keeps its state in one folder, which the host reads and writes through the provider's channel:
+
+    hello          the runner's generation
+    inbox/ANY      a request. Each delivery is a new file, so a half-written one spoils nothing
+    claims/ID      made before a request runs, so that it runs once however often it is delivered
+    results/ID     replaced whole as the request proceeds
+"""

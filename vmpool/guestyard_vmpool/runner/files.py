@@ -1,0 +1,77 @@
+"""Reads, writes and edits text files. Raises ValueError or OSError with a message for the agent."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+MAX_BYTES = 16 * 2**20
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+def _target(request: dict[str, Any]) -> Path:
+    path = Path(os.path.realpath(os.path.expanduser(request["path"])))
+    # Opening a pipe or a device could block for ever.
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{request['path']} is {'a folder' if path.is_dir() else 'not a regular file'}.")
+    return path
+
+
+def _load(path: Path) -> tuple[str, bytes, str]:
+    """The text, its byte-order mark and its encoding."""
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise ValueError(f"{path.name} is over {MAX_BYTES >> 20} MiB. Use head, grep or sed in the shell.")
+    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    encoding = _MARKS.get(mark, "utf-8")
+    # Bytes of another encoding pass through an edit unchanged.
+    text = data[len(mark) :].decode(encoding, "surrogateescape")
+    if "\x00" in text:
+        raise ValueError(f"{path.name} is a binary file of {len(data)} bytes. Inspect it in the shell.")
+    return text, mark, encoding
+
+
+def _save(path: Path, data: bytes) -> None:
+    # By rename, so that a full disk leaves the old file whole.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".guestyard-{os.urandom(6).hex()}")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
+        os.replace(draft, path)
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def read_file(request: dict[str, Any]) -> str:
+    return _load(_target(request))[0]
+
+
+def write_file(request: dict[str, Any]) -> str:
+    data = request["content"].encode()
+    _save(_target(request), data)
+    return f"Wrote {len(data)} bytes to {request['path']}."
+
+
+def edit_file(request: dict[str, Any]) -> str:
+    path = _target(request)
+    text, mark, encoding = _load(path)
+    old, new = request["old"], request["new"]
+    # Models write bare newlines whatever the file has.
+    if "\r\n" in text and (text.count("\r\n") == text.count("\n") or old not in text):
+        old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+    found = text.count(old)
+    if found != 1:
+        fix = "Add nearby lines to make it unique." if found else "Read the file and copy the text exactly."
+        raise ValueError(f"The old text occurs {found} times in {request['path']}. {fix}")
+    _save(path, mark + text.replace(old, new).encode(encoding, "surrogateescape"))
+    return f"Edited {request['path']}."
+
+
+OPERATIONS = {"read_file": read_file, "write_file": write_file, "edit_file": edit_file}

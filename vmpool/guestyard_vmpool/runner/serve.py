@@ -1,0 +1,99 @@
+"""The runner's main loop: takes requests from the inbox, and runs each id once."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import os
+import re
+import select
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Callable
+
+from .capture import Capture
+from .commands import run_command
+from .files import OPERATIONS
+from .state import State, read_sealed
+
+FRAGMENT_SECONDS = 30
+_IN_CLOSE_WRITE, _IN_DELETE_SELF = 0x8, 0x400
+
+
+def _waiter(folder: Path) -> Callable[[], None]:
+    """A function that returns soon after a file is written in the folder."""
+    libc = ctypes.CDLL(None)
+    watch = libc.inotify_init1(os.O_CLOEXEC) if hasattr(libc, "inotify_init1") else -1
+    if watch < 0 or libc.inotify_add_watch(watch, bytes(folder), _IN_CLOSE_WRITE | _IN_DELETE_SELF) < 0:
+        return lambda: time.sleep(0.02)
+
+    def wait() -> None:
+        if select.select([watch], [], [], 5)[0]:
+            os.read(watch, 65536)
+
+    return wait
+
+
+def _not_started(error: Exception, capture: Capture) -> dict[str, Any]:
+    capture.add(str(error).encode("utf-8", "replace"))
+    return dict(capture.final(), state="not_started")
+
+
+def _perform(request: dict[str, Any], state: State, project: str) -> None:
+    started, capture = time.monotonic(), Capture()
+    try:
+        # The agent may have deleted the folder, or made a new one in its place.
+        os.makedirs(project, exist_ok=True)
+        os.chdir(project)
+        if request["operation"] == "shell":
+            result = run_command(request, state, capture)
+        else:
+            capture.add(OPERATIONS[request["operation"]](request).encode("utf-8", "surrogateescape"))
+            result = {"state": "exited"}
+        result.update(capture.final())
+    except Exception as error:
+        result = _not_started(error, capture)
+    state.finish(request["id"], dict(result, seconds=time.monotonic() - started))
+
+
+def _accept(request: dict[str, Any], state: State, project: str) -> None:
+    call_id = request["id"]
+    first = state.claim(call_id)
+    if first and request["generation"] == state.generation:
+        state.publish(call_id, {"state": "running"})
+        try:
+            threading.Thread(target=_perform, args=(request, state, project), daemon=True).start()
+        except RuntimeError as error:
+            state.finish(call_id, _not_started(error, Capture()))
+    elif not state.has_result(call_id):
+        # It may have run under a runner whose records are gone, so it must not run now.
+        state.finish(call_id, {"state": "interrupted"})
+
+
+def _empty_inbox(state: State, project: str) -> None:
+    for path in sorted(state.inbox.iterdir()):
+        request = read_sealed(path)
+        with suppress(OSError):
+            if request and re.fullmatch(r"[0-9a-z]{1,64}", str(request.get("id"))):
+                _accept(request, state, project)
+            elif abs(time.time() - path.stat().st_mtime) < FRAGMENT_SECONDS:
+                continue
+            path.unlink()
+
+
+def main() -> None:
+    folder, project = Path(sys.argv[1]), sys.argv[2]
+    with open(folder / "lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        state = State(folder)
+        wait = _waiter(state.inbox)
+        # With its claims wiped, this runner could no longer tell a repeat from a new request.
+        while state.is_intact():
+            _empty_inbox(state, project)
+            wait()

@@ -1,0 +1,9 @@
+"""The `sandbox` provider: guests made with bubblewrap, on the worker's own kernel.
+
+Each guest has a folder on the host, which the guest cannot see:
+
+    lock      held by the guest's warden for as long as anything of the guest runs
+    stop      a FIFO that wakes the warden
+    socket    the file server inside the guest
+    log       why the guest did not start
+"""

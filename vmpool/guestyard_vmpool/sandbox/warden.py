@@ -1,0 +1,149 @@
+"""The process outside a sandbox that starts it, limits its total memory, and kills it.
+
+It belongs to no worker, so the guest outlives the one that made it. It reads its orders as JSON from
+standard input, and closes standard output once the guest is started.
+"""
+
+import fcntl
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from guestyard_vmpool.runner.processes import adopt_orphans, descendants, kill_descendants, send
+
+POLL_SECONDS = 0.25
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+def _resident(pid: int) -> int:
+    with suppress(OSError, IndexError), open(f"/proc/{pid}/statm") as file:
+        return int(file.read().split()[1]) * _PAGE
+    return 0
+
+
+def _proportional(pid: int) -> int:
+    with suppress(OSError, IndexError), open(f"/proc/{pid}/smaps_rollup") as file:
+        return int(file.read().partition("Pss:")[2].split()[0]) * 1024
+    return _resident(pid)
+
+
+def _limit_memory(limit: int) -> None:
+    """Resource limits hold for each process alone, so the sum is enforced here, largest process first."""
+    tree = descendants(os.getpid())
+    # Resident sizes count shared pages many times, but are far cheaper to read.
+    if sum(map(_resident, tree)) <= limit:
+        return
+    sizes = sorted((_proportional(pid), pid) for pid in tree)
+    while sum(size for size, _ in sizes) > limit:
+        send(sizes.pop()[1], signal.SIGKILL)
+
+
+def _readable(text: str) -> int:
+    reading, writing = os.pipe()
+    os.write(writing, text.encode())
+    os.close(writing)
+    return reading
+
+
+def _start(orders: dict[str, Any]) -> subprocess.Popen[bytes]:
+    with suppress(FileNotFoundError):
+        os.unlink("socket")
+    files = {name: _readable(text) for name, text in orders["files"].items()}
+    user = orders["user"]
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("socket")
+        listener.listen(64)
+        return subprocess.Popen(
+            [str(files.get(word, word)) for word in orders["command"]],
+            stdin=listener.fileno(),
+            stdout=subprocess.DEVNULL,
+            # A pipe, because the guest could reopen a file of the host's through /proc.
+            stderr=subprocess.PIPE,
+            pass_fds=list(files.values()),
+            cwd="/",
+            env=orders["environment"],
+            user=user,
+            group=user,
+            extra_groups=None if user is None else [],
+        )
+
+
+def _is_wanted(orders: dict[str, Any]) -> bool:
+    if orders["tether"]:
+        try:
+            os.kill(orders["tether"], 0)
+        except OSError:
+            return False
+    # To destroy a guest is first of all to rename its folder.
+    return os.path.isdir(orders["folder"])
+
+
+def _guard(orders: dict[str, Any]) -> None:
+    with suppress(FileExistsError):
+        os.mkfifo("stop", 0o600)
+    stop = os.open("stop", os.O_RDWR)
+    if not _is_wanted(orders):
+        return
+    guest = _start(orders)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    while _is_wanted(orders) and guest.poll() is None:
+        if select.select([stop], [], [], POLL_SECONDS)[0]:
+            break
+        _limit_memory(orders["memory_bytes"])
+    if guest.poll() is not None and guest.stderr and select.select([guest.stderr], [], [], 0)[0]:
+        os.write(2, os.read(guest.stderr.fileno(), 2000))
+
+
+def _kill_everything() -> None:
+    while True:
+        kill_descendants(os.getpid(), seconds=1)
+        try:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        except ChildProcessError:
+            return
+
+
+def _take(lock: int) -> bool:
+    """False if the guest has a warden already. Anyone who only looks holds the lock shared, and briefly."""
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        time.sleep(0.001)
+
+
+def main() -> None:
+    orders = json.load(sys.stdin)
+    # The worker waits for the first process, and so is left with no child.
+    if os.fork():
+        os._exit(0)
+    os.chdir(orders["folder"])
+    # Never closed: it is released as this process ends, after all of the guest's.
+    lock = os.open("lock", os.O_RDWR)
+    if not _take(lock):
+        return
+    adopt_orphans()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        _guard(orders)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _kill_everything()
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)

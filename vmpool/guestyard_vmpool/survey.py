@@ -1,0 +1,58 @@
+"""Compares one instance's guests with the ledger: counts strangers, reports the dead, reaps our strays."""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+
+from guestyard.guests import parse_guest_name
+from guestyard.store.guests import GuestStore
+from guestyard.tasks import repeat
+from guestyard_vmpool.provider import Provider, ProviderError
+
+log = structlog.get_logger()
+
+
+class Survey:
+    """A listing and the ledger are read at different moments, so a mismatch counts only when seen twice."""
+
+    def __init__(self, instance: str, provider: Provider, store: GuestStore) -> None:
+        self._instance = instance
+        self._provider = provider
+        self._store = store
+        self._stray: set[str] = set()
+        self._dead: set[str] = set()
+        self._strangers = 0
+
+    async def run(self, seconds: float) -> NoReturn:
+        await repeat(f"survey:{self._instance}", self.once, seconds)
+
+    async def once(self) -> None:
+        deployment, earlier = await self._store.records(self._instance)
+        try:
+            found = await self._provider.guests()
+        except ProviderError as error:
+            await self._store.surveyed(deployment, self._instance, problem=str(error))
+            raise
+        _, records = await self._store.records(self._instance)
+
+        running = {guest.name for guest in found if guest.running}
+        recorded = {guest.name for guest in (*earlier, *records)}
+        unrecorded = {guest.name for guest in found} - recorded
+        stray = {name for name in unrecorded if (ids := parse_guest_name(name)) and ids[0] == deployment}
+        dead = {
+            guest.id for guest in earlier if guest.state in ("warm", "running") and guest.name not in running
+        }
+        reap, lost = stray & self._stray, dead & self._dead
+        self._stray, self._dead = stray, dead
+
+        strangers = len(unrecorded & running)
+        if strangers > self._strangers:
+            log.warning("foreign_guests", instance=self._instance, count=strangers)
+        self._strangers = strangers
+        await self._store.surveyed(deployment, self._instance, strangers=strangers, dead=sorted(lost))
+        await asyncio.gather(*map(self._reap, reap))
+
+    async def _reap(self, name: str) -> None:
+        await self._provider.destroy(name)
+        log.warning("guest_reaped", instance=self._instance, name=name)

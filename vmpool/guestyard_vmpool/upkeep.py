@@ -1,0 +1,67 @@
+"""Creates warm guests and destroys unwanted ones. Runs in every worker, however full it is."""
+
+import asyncio
+import secrets
+from typing import NoReturn
+
+import structlog
+
+from guestyard.errors import GuestyardError, LeaseLostError
+from guestyard.guests import GuestRecord
+from guestyard.store.guests import GuestStore
+from guestyard.tasks import cancel_all, repeat
+from guestyard_vmpool.pool import Pool
+
+log = structlog.get_logger()
+
+MAX_CHORES = 64
+POLL_SECONDS = 0.25
+
+
+class Upkeep:
+    def __init__(self, pool: Pool, store: GuestStore) -> None:
+        self.wake = asyncio.Event()
+        self._pool = pool
+        self._store = store
+        self._chores: dict[asyncio.Task[None], tuple[str, str]] = {}
+
+    async def run(self) -> NoReturn:
+        try:
+            await repeat("upkeep", self._take_chores, POLL_SECONDS, self.wake)
+        finally:
+            # A dropped chore waits a lease for its next keeper, and most are nearly done.
+            if self._chores:
+                await asyncio.wait(self._chores, timeout=0.5)
+            await cancel_all(self._chores)
+
+    async def _take_chores(self) -> None:
+        token = secrets.token_hex(16)
+        for guest in await self._store.take_chores(
+            token, MAX_CHORES - len(self._chores), self._chores.values()
+        ):
+            task = asyncio.create_task(self._tend(guest, token))
+            self._chores[task] = (guest.id, token)
+            task.add_done_callback(self._chores.pop)
+
+    async def _tend(self, guest: GuestRecord, token: str) -> None:
+        structlog.contextvars.bind_contextvars(guest=guest.id, job=guest.job)
+        try:
+            await self._settle(guest, token)
+        except LeaseLostError:
+            log.info("chore_taken_over")
+
+    async def _settle(self, guest: GuestRecord, token: str) -> None:
+        try:
+            if guest.state == "starting":
+                await self._pool.attach(guest, token)
+                log.info("guest_warmed")
+            else:
+                await self._pool.provider(guest).destroy(guest.name)
+                await self._store.report(guest.id, token, "gone")
+                log.info("guest_destroyed")
+        except LeaseLostError:
+            raise
+        except Exception as error:
+            unexpected = not isinstance(error, GuestyardError)
+            log.error("chore_failed", state=guest.state, error=str(error), exc_info=unexpected)
+            await self._store.report(guest.id, token, "failed")

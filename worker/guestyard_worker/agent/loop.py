@@ -1,0 +1,46 @@
+"""The loop that runs every kind of job. Its whole state is the transcript."""
+
+import time
+from collections.abc import Mapping
+from typing import Protocol
+
+from guestyard.jobs import Outcome, Question, Reason
+from guestyard.transcript import Reply
+from guestyard_worker.agent.journal import Journal
+from guestyard_worker.agent.reports import stopped_early
+from guestyard_worker.agent.toolbox import Toolbox
+from guestyard_worker.agent.tools import Tool
+from guestyard_worker.model.client import ModelError
+
+
+class Driver(Protocol):
+    """Decides what happens next, from the transcript alone."""
+
+    @property
+    def tools(self) -> Mapping[str, Tool]: ...
+
+    def outcome(self) -> Outcome | None:
+        """How the job ends, if the transcript says that it is over."""
+
+    async def next_step(self, deadline: float) -> Reply:
+        """Raises TimeoutError at the deadline."""
+
+
+async def run_loop(journal: Journal, driver: Driver, toolbox: Toolbox, deadline: float) -> Outcome | Question:
+    transcript = journal.transcript
+    while True:
+        for call, started in transcript.open_calls():
+            if started is None and time.monotonic() >= deadline:
+                return stopped_early(Reason.TIME_LIMIT, journal)
+            if question := await toolbox.run(call, started):
+                return question
+        if outcome := driver.outcome():
+            return outcome
+        if time.monotonic() >= deadline:
+            return stopped_early(Reason.TIME_LIMIT, journal)
+        try:
+            await journal.add(await driver.next_step(deadline))
+        except TimeoutError:
+            return stopped_early(Reason.TIME_LIMIT, journal)
+        except ModelError as error:
+            return stopped_early(Reason.MODEL_ERROR, journal, str(error))

@@ -1,0 +1,111 @@
+"""A worker process: its loops, and its start and drain."""
+
+import asyncio
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import structlog
+
+from guestyard.errors import LeaseLostError, StoreUnavailableError
+from guestyard.settings import Settings
+from guestyard.store import Store
+from guestyard.store.attempt import Attempt
+from guestyard.store.intake import Delivery
+from guestyard.tasks import background, cancel_all, repeat
+from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.survey import Survey
+from guestyard_vmpool.upkeep import Upkeep
+from guestyard_worker.arq_worker import StreamWorker
+from guestyard_worker.attempt import AttemptRunner
+from guestyard_worker.health import serve_health
+from guestyard_worker.model.client import ModelClients
+
+log = structlog.get_logger()
+
+RENEWALS_PER_LEASE = 4
+BACKSTOP_MARGIN_SECONDS = 600
+
+
+class WorkerService:
+    def __init__(self, settings: Settings, store: Store, *, tethered: bool = False) -> None:
+        self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+        self._settings = settings
+        self._store = store
+        self._intake = store.intake(self.name)
+        self._pool = Pool(settings, store.guests, tethered=tethered)
+        self._upkeep = Upkeep(self._pool, store.guests)
+        self._models = ModelClients(settings.models)
+        self._runner = AttemptRunner(settings, store, self._pool, self._models)
+        self._attempts: dict[str, Attempt] = {}
+        limits = settings.limits
+        self._arq = StreamWorker(
+            store.backend,
+            self._intake,
+            self._run_attempt,
+            max_jobs=settings.worker.max_jobs,
+            backstop_seconds=limits.start_seconds + limits.job_seconds + BACKSTOP_MARGIN_SECONDS,
+        )
+
+    @asynccontextmanager
+    async def running(self, *, forget_host: bool = False) -> AsyncIterator[None]:
+        """Work for as long as the block lasts, then hand every job over."""
+        for provider in self._pool.providers.values():
+            await provider.check()
+        async with AsyncExitStack() as stack:
+            loops: list[asyncio.Task[object]] = []
+            worker = self._settings.worker
+            await stack.enter_async_context(serve_health(worker, lambda: not any(t.done() for t in loops)))
+            await self._store.configure(self._pool.host(), forget_host)
+            stack.push_async_callback(self._models.close)
+
+            beat = worker.lease_seconds / RENEWALS_PER_LEASE
+            surveys = [Survey(name, each, self._store.guests) for name, each in self._pool.providers.items()]
+            await self._renew()
+            loops += await stack.enter_async_context(
+                background(
+                    self._store.keep_sweeping(),
+                    self._upkeep.run(),
+                    repeat("nudges", lambda: self._intake.listen(self._arq.abort, self._upkeep.wake.set), 0),
+                    *(survey.run(beat) for survey in surveys),
+                )
+            )
+            taking = [
+                asyncio.create_task(self._arq.main()),
+                asyncio.create_task(repeat("renew", self._renew, beat)),
+            ]
+            loops += taking
+            log.info("worker_started", worker=self.name)
+            try:
+                yield
+            finally:
+                await cancel_all(taking)
+                await self._leave()
+
+    async def destroy_guests(self, *, spare_only: bool) -> None:
+        """For after the only worker of a private deployment has stopped."""
+        await self._pool.destroy_guests(spare_only=spare_only)
+
+    async def _run_attempt(self, delivery: Delivery) -> None:
+        try:
+            attempt = await self._intake.begin(delivery)
+        except LeaseLostError:
+            return
+        self._attempts[attempt.token] = attempt
+        try:
+            await self._runner.run(attempt)
+        finally:
+            del self._attempts[attempt.token]
+
+    async def _renew(self) -> None:
+        for token in await self._intake.renew(self._attempts.values(), self._settings.worker.max_jobs):
+            self._arq.abort(token)
+
+    async def _leave(self) -> None:
+        try:
+            await self._intake.leave()
+        except StoreUnavailableError as error:
+            log.warning("hand_over_left_to_the_lease", error=str(error))
+        log.info("worker_stopped", worker=self.name)
