@@ -1,13 +1,18 @@
 BIN := .venv/bin
 
-.PHONY: demo test lint bench pins setup setup-dev
+.PHONY: demo test test-all test-slow lint bench pins setup setup-dev setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
 	@$(BIN)/guestyard demo $(ARGS)
 
 test: setup-dev
-	$(BIN)/pytest -q -n 3 $(ARGS)
+	$(BIN)/pytest -q -n 3 -m "not slow" $(ARGS)
+
+test-all: test test-slow
+
+test-slow: setup-all
+	$(BIN)/pytest -q -m slow $(ARGS)
 
 lint: setup-dev
 	$(BIN)/ruff check .
@@ -28,3 +33,6 @@ setup:
 
 setup-dev:
 	@sh ops/setup.sh dev
+
+setup-all:
+	@sh ops/setup.sh all

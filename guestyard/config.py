@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from guestyard.errors import SetupError
 from guestyard.requests import explain
-from guestyard.settings import SECRETS, Settings
+from guestyard.settings import Settings
+from guestyard.settings.fields import SECRETS
 from guestyard.text import read_saved
 
 PREFIX = "GUESTYARD_"

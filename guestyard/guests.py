@@ -26,8 +26,11 @@ class GuestRecord(BaseModel):
     state: GuestState
     job: str | None = None
     owner: str | None = None
-    # The provider's own name for the guest, recorded before the guest is created.
+    # What the provider needs to find the guest, recorded before it is created, and how long ago.
     handle: str | None = None
+    handle_age_seconds: float = 0
+    # A pause may have reached it since it was last resumed.
+    maybe_paused: bool = False
 
 
 class PoolGuest(BaseModel):

@@ -43,7 +43,7 @@ class Reason(StrEnum):
     ABANDONED = "abandoned"
 
 
-GuestState = Literal["starting", "warm", "running", "stopping", "stop_pending", "stopped"]
+GuestState = Literal["starting", "warm", "running", "paused", "stopping", "stop_pending", "stopped"]
 Obstacle = Literal["project", "owner_cap", "deployment_cap", "instance_cap", "image_cap", "instance", "turn"]
 
 _OBSTACLES: dict[Obstacle | None, str] = {

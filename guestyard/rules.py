@@ -5,16 +5,18 @@ from pydantic import BaseModel
 from guestyard.settings import (
     ConfirmSettings,
     LimitSettings,
-    OperatingSystem,
     RetentionSettings,
     Settings,
 )
+from guestyard.settings.fields import OperatingSystem
 
 
 class ImageRule(BaseModel):
     name: str
     os: OperatingSystem
     warm: int
+    warm_seconds: float
+    desktop: bool
     max_guests: int | None = None
 
 
@@ -42,7 +44,7 @@ class Rules(BaseModel):
                 provider=instance.provider,
                 max_guests=instance.max_guests,
                 images=[
-                    ImageRule(name=image_name, os=image.os, warm=image.warm, max_guests=image.max_guests)
+                    ImageRule(name=image_name, **image.model_dump(include=set(ImageRule.model_fields)))
                     for image_name, image in instance.images.items()
                 ],
             )

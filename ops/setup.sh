@@ -3,6 +3,7 @@
 #
 #   ops/setup.sh run    what `make demo` needs
 #   ops/setup.sh dev    that, and the test and lint tools
+#   ops/setup.sh all    that, and what the slow tests need: QEMU, an image builder and PowerShell
 set -eu
 cd "$(dirname "$0")/.."
 mode=${1:-run}
@@ -27,6 +28,15 @@ have bwrap || missing="$missing bubblewrap"
 [ -n "$(find_python)" ] || missing="$missing python3-venv"
 [ "$mode" = run ] || have git || missing="$missing git"
 [ "$mode" = run ] || have ps || missing="$missing procps"
+[ "$mode" = run ] || have qemu-ga || [ -x /usr/sbin/qemu-ga ] || missing="$missing qemu-guest-agent"
+[ "$mode" = run ] || have shellcheck || missing="$missing shellcheck"
+if [ "$mode" = all ]; then
+  have qemu-system-x86_64 || missing="$missing qemu-system-x86"
+  have qemu-img || missing="$missing qemu-utils"
+  have mmdebstrap || missing="$missing mmdebstrap"
+  [ -x /sbin/depmod ] || missing="$missing kmod"
+  [ -x /sbin/mke2fs ] || missing="$missing e2fsprogs"
+fi
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
@@ -61,7 +71,7 @@ fi
 wanted=$(cat pyproject.toml constraints.txt | cksum)
 if [ "$(cat ".venv/installed-$mode" 2>/dev/null)" != "$wanted" ]; then
   say "installing guestyard in .venv, with the versions in constraints.txt"
-  if [ "$mode" = dev ]; then target='.[dev]'; else target=.; fi
+  if [ "$mode" = run ]; then target=.; else target='.[dev]'; fi
   .venv/bin/uv pip install --quiet --python .venv/bin/python --constraint constraints.txt --editable "$target"
   echo "$wanted" >".venv/installed-$mode"
 fi

@@ -56,9 +56,7 @@ async def embedded(settings: Settings) -> AsyncIterator[AsyncClient]:
         )
         settings = _for_one_job(settings, Path(folder).resolve(), key)
         store = await _open_store(settings, stack)
-        worker = WorkerService(settings, store, tethered=True)
-        stack.push_async_callback(worker.destroy_guests, spare_only=False)
-        await stack.enter_async_context(worker.running())
+        await stack.enter_async_context(WorkerService(settings, store, tethered=True).running(destroy="all"))
         url = await stack.enter_async_context(serve_api(settings, store))
         yield await stack.enter_async_context(AsyncClient(url, key))
 

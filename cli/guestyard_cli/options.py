@@ -59,6 +59,7 @@ def settings_with_model(
 
 def without_isolation(settings: Settings) -> Settings:
     instances = {
-        name: each.model_copy(update={"isolation": False}) for name, each in settings.instances.items()
+        name: each.model_copy(update={"isolation": False}) if each.provider == "sandbox" else each
+        for name, each in settings.instances.items()
     }
     return settings.model_copy(update={"instances": instances})

@@ -87,11 +87,9 @@ async def run_all(given: Settings) -> None:
                 private_redis(settings.data_dir / "redis", durable=True)
             )
         store = await stack.enter_async_context(open_store(settings, redis_url))
-        worker = WorkerService(settings, store)
-        if not settings.redis_url:
-            # Nobody else can use them. A job's guest stays, for the next start to continue in.
-            stack.push_async_callback(worker.destroy_guests, spare_only=True)
-        await stack.enter_async_context(worker.running())
+        # A job's guest stays, for the next start to continue in.
+        worker = WorkerService(settings, store).running(destroy=None if settings.redis_url else "spare")
+        await stack.enter_async_context(worker)
         url = await stack.enter_async_context(serve_api(settings, store))
         # The key stays out of the output, which often ends up in a log.
         key = "" if given.keys else f' GUESTYARD_KEY="$(cat {shlex.quote(str(key_file))})"'

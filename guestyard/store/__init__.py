@@ -7,6 +7,7 @@ from redis.asyncio import Redis
 from guestyard.rules import Rules
 from guestyard.settings import Settings
 from guestyard.store.backend import Backend
+from guestyard.store.coordination import Coordination
 from guestyard.store.guests import GuestStore
 from guestyard.store.intake import Intake
 from guestyard.store.jobs import JobStore
@@ -20,6 +21,7 @@ class Store:
         self.backend = Backend(redis, settings.namespace, Rules.of(settings))
         self.jobs = JobStore(self.backend)
         self.guests = GuestStore(self.backend)
+        self.coordination = Coordination(self.backend)
 
     def intake(self, worker: str) -> Intake:
         return Intake(self.backend, worker)

@@ -19,7 +19,7 @@ class GuestStore:
     async def take_chores(
         self, token: str, count: int, holds: Iterable[tuple[str, str]]
     ) -> list[GuestRecord]:
-        """Take guests to create or destroy under `token`, and renew the (guest, token) pairs in hand."""
+        """Take guests that need work under `token`, and renew the (guest, token) pairs in hand."""
         renewed = [{"id": guest_id, "token": held} for guest_id, held in holds]
         reply = await self._backend.run("take_chores", token=token, count=count, holds=renewed)
         return [GuestRecord(**view) for view in reply["guests"]]
@@ -27,7 +27,9 @@ class GuestStore:
     async def intend(self, guest_id: str, token: str, handle: str) -> None:
         await self._backend.insist("keep_guest", id=guest_id, token=token, change="intent", handle=handle)
 
-    async def report(self, guest_id: str, token: str, change: Literal["made", "failed", "gone"]) -> None:
+    async def report(
+        self, guest_id: str, token: str, change: Literal["made", "paused", "resumed", "failed", "gone"]
+    ) -> None:
         await self._backend.insist("keep_guest", id=guest_id, token=token, change=change)
 
     async def records(self, instance: str) -> tuple[str, list[GuestRecord]]:

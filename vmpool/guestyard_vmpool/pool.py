@@ -1,61 +1,111 @@
 """Joins guest records to the providers that hold their guests."""
 
 import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
 
+from guestyard.errors import LeaseLostError
 from guestyard.guests import GuestRecord
-from guestyard.settings import InstanceSettings, Settings
-from guestyard.store.guests import GuestStore
-from guestyard_vmpool.provider import GuestLostError, Provider
+from guestyard.settings import Settings
+from guestyard.settings.instances import ImageSettings, InstanceSettings
+from guestyard.settings.sandbox import SandboxSettings
+from guestyard.store import Store
+from guestyard_vmpool.host import host_identity
+from guestyard_vmpool.provider import GuestLostError, Provider, ProviderContext, ProviderError
+from guestyard_vmpool.providers import build_provider
 from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.sandbox.provider import SandboxProvider, host_identity
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A guest that is ready for requests."""
+
+    guest: GuestRecord
+    image: ImageSettings
+    provider: Provider
+    runner: RunnerClient
 
 
 class Pool:
     """With `tethered`, local guests die with this process instead of outliving it."""
 
-    def __init__(self, settings: Settings, store: GuestStore, *, tethered: bool = False) -> None:
+    def __init__(self, settings: Settings, store: Store, *, tethered: bool = False) -> None:
         self._settings = settings
         self._store = store
         self._tethered = tethered
         self.providers = {name: self._build(name, instance) for name, instance in settings.instances.items()}
 
-    def host(self) -> str:
-        """Names the one place from which the local guests can be reached."""
-        return host_identity(self._settings.data_dir)
+    def host(self) -> str | None:
+        """Names the one place from which the local guests can be reached, if there are any."""
+        is_local = any(provider.is_local for provider in self.providers.values())
+        return host_identity(self._settings.data_dir) if is_local else None
 
     def provider(self, guest: GuestRecord) -> Provider:
-        # An instance that has left the settings still drains: a sandbox needs none to be reached.
-        known = self.providers.get(guest.instance)
-        return known or self._build(guest.instance, InstanceSettings(provider="sandbox"))
+        if guest.instance in self.providers:
+            return self.providers[guest.instance]
+        # An instance that has left the settings still drains, if it takes none to reach its guests.
+        if guest.provider == "sandbox":
+            return self._build(guest.instance, SandboxSettings())
+        raise ProviderError(f"This worker's settings have no [instances.{guest.instance}].")
 
-    async def attach(self, guest: GuestRecord, token: str) -> RunnerClient:
-        """The guest's runner, ready for requests. Makes the guest first if nobody has yet."""
-        provider = self.provider(guest)
+    async def attach(self, guest: GuestRecord, token: str) -> Lease:
+        """Make the guest if nobody has yet, or resume it, and see that its runner is there."""
+        provider, image = self.provider(guest), self._image(guest)
         if guest.state == "starting":
+            if image is None:
+                raise GuestLostError(
+                    f"the worker's settings have no image {guest.image} at {guest.instance}."
+                )
             guest = await self._create(provider, guest, token)
-        runner = RunnerClient(provider.channel(guest))
+        elif guest.maybe_paused:
+            # If this fails, the runner's client tries again when it meets silence.
+            await _resume(provider, guest)
+            await self._store.guests.report(guest.id, token, "resumed")
+        runner = RunnerClient(provider.channel(guest), wake=lambda: _resume(provider, guest))
         await runner.generation()
         if guest.state == "starting":
-            await self._store.report(guest.id, token, "made")
-        return runner
+            await self._store.guests.report(guest.id, token, "made")
+        return Lease(guest, image or ImageSettings(), provider, runner)
+
+    async def pause(self, guest: GuestRecord, token: str) -> None:
+        await self.provider(guest).pause(guest)
+        try:
+            await self._store.guests.report(guest.id, token, "paused")
+        except LeaseLostError:
+            # The answer came meanwhile, and its resume may have come before our pause.
+            await _resume(self.provider(guest), guest)
+            raise
 
     async def destroy_guests(self, *, spare_only: bool) -> None:
         """Destroy our guests and leave their records, which the next survey clears."""
         for name, provider in self.providers.items():
-            _, records = await self._store.records(name)
+            _, records = await self._store.guests.records(name)
             doomed = [guest for guest in records if not spare_only or guest.job is None]
-            await asyncio.gather(*(provider.destroy(guest.name) for guest in doomed))
+            await asyncio.gather(*(provider.destroy(guest.name, guest) for guest in doomed))
+
+    async def close(self) -> None:
+        for provider in self.providers.values():
+            await provider.close()
 
     async def _create(self, provider: Provider, guest: GuestRecord, token: str) -> GuestRecord:
+        made = guest.model_copy()
+
+        async def remember(handle: str) -> None:
+            await self._store.guests.intend(guest.id, token, handle)
+            made.handle = handle
+
+        await provider.create(guest, remember)
+        return made
+
+    def _image(self, guest: GuestRecord) -> ImageSettings | None:
         instance = self._settings.instances.get(guest.instance)
-        if instance is None or guest.image not in instance.images:
-            raise GuestLostError(f"the worker's settings have no image {guest.image} at {guest.instance}.")
-        if guest.handle is None:
-            handle = await provider.reserve(guest)
-            await self._store.intend(guest.id, token, handle)
-            guest = guest.model_copy(update={"handle": handle})
-        await provider.create(guest)
-        return guest
+        return instance.images.get(guest.image) if instance else None
 
     def _build(self, name: str, instance: InstanceSettings) -> Provider:
-        return SandboxProvider(name, instance, self._settings.data_dir, tethered=self._tethered)
+        context = ProviderContext(name, self._settings.data_dir, self._store.coordination, self._tethered)
+        return build_provider(instance, context)
+
+
+async def _resume(provider: Provider, guest: GuestRecord) -> None:
+    with suppress(ProviderError):
+        await provider.resume(guest)

@@ -7,7 +7,7 @@ import time
 import zipfile
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Annotated, TypeVar
 
@@ -22,10 +22,9 @@ log = structlog.get_logger()
 
 MAX_FILE_BYTES = 2 * (HEAD_BYTES + TAIL_BYTES)
 SILENCE_SECONDS = 2 * BEAT_SECONDS
-# Counted, not timed, so that a worker which was itself frozen does not give its guest up.
-MAX_REVIVALS = 10
-MAX_POLL_SECONDS = 0.1
+MAX_SILENCE_SECONDS = 10
 
+T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -44,9 +43,21 @@ def _program() -> bytes:
     return buffer.getvalue()
 
 
+async def insist(call: Callable[[], Awaitable[T]]) -> T:
+    """Ride out a few faults of a channel call that is safe to repeat."""
+    for pause in (0.1, 0.2, 0.5, 1, 2, 4, 8):
+        with suppress(ChannelError):
+            return await call()
+        await asyncio.sleep(pause)
+    return await call()
+
+
 class RunnerClient:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    """`wake` is called when the guest falls silent, in case a late pause has landed on it."""
+
+    def __init__(self, channel: Channel, wake: Callable[[], Awaitable[None]] | None = None) -> None:
+        self.channel = channel
+        self._wake = wake
         self._folder = channel.paths.runner
         self._generation: str | None = None
 
@@ -71,8 +82,11 @@ class RunnerClient:
         sealed = seal({**request, "id": call_id, "generation": generation})
 
         async def send() -> None:
+            name, body = f"{call_id}-{secrets.token_hex(4)}", sealed
             with suppress(ChannelError):
-                await self._channel.write(f"{self._folder}/inbox/{call_id}-{secrets.token_hex(4)}", sealed)
+                if len(sealed) > self.channel.limits.write_bytes:
+                    body = seal({"in_parts": await self.write_parts(name, sealed)})
+                await self.channel.write(f"{self._folder}/inbox/{name}", body)
 
         async def revive() -> None:
             log.warning("runner_silent", call=call_id)
@@ -90,16 +104,27 @@ class RunnerClient:
             self._generation = None
         return result
 
+    async def write_parts(self, name: str, data: bytes) -> int:
+        """Put data where the runner can join it. Returns the number of parts."""
+        size = self.channel.limits.write_bytes
+        starts = range(0, len(data), size)
+        for number, start in enumerate(starts):
+            write = partial(
+                self.channel.write, f"{self._folder}/parts/{name}.{number}", data[start : start + size]
+            )
+            await insist(write)
+        return len(starts)
+
     async def _start(self) -> None:
         # Harmless beside a live runner, which holds a lock.
         program = f"{self._folder}/runner.pyz"
         with suppress(ChannelError):
-            await self._channel.write(program, _program())
-            await self._channel.start_python([program, self._folder, self._channel.paths.project])
+            await self.channel.write(program, _program())
+            await self.channel.start_python([program, self._folder, self.channel.paths.project])
 
     async def _read(self, name: str, shape: type[M]) -> M | None:
         with suppress(ChannelError, ValidationError):
-            data = await self._channel.read(f"{self._folder}/{name}", MAX_FILE_BYTES)
+            data = await self.channel.read(f"{self._folder}/{name}", MAX_FILE_BYTES)
             return shape.model_validate(unseal(data or b""))
         return None
 
@@ -113,19 +138,25 @@ class RunnerClient:
         """Poll a file until it is final. One that stops changing means that the runner is gone."""
         started = heard = time.monotonic()
         last: M | None = None
-        revivals = 0
+        limits = self.channel.limits
+        # Summed in bounded steps, so that a worker which was itself frozen does not give its guest up.
+        silence, allowed = 0.0, SILENCE_SECONDS
         while True:
-            await asyncio.sleep(min(0.001 + (time.monotonic() - started) / 8, MAX_POLL_SECONDS))
+            await asyncio.sleep(min(0.001 + (time.monotonic() - started) / 8, limits.poll_seconds))
             current = await self._read(name, shape)
             if current is not None and current != last:
                 if await is_over(current):
                     return current
-                last, heard, revivals = current, time.monotonic(), 0
-            elif time.monotonic() - heard > SILENCE_SECONDS:
-                if revivals == MAX_REVIVALS:
+                last, heard, silence, allowed = current, time.monotonic(), 0.0, SILENCE_SECONDS
+            elif time.monotonic() - heard > allowed:
+                if silence >= limits.patience_seconds:
                     raise GuestLostError("its runner does not answer, and could not be started again.")
+                if self._wake:
+                    await self._wake()
                 await revive()
-                heard, revivals = time.monotonic(), revivals + 1
+                silence += min(time.monotonic() - heard, 2 * MAX_SILENCE_SECONDS)
+                # Longer each time: a slow guest would never catch up with the runners that we start.
+                heard, allowed = time.monotonic(), min(allowed * 1.5, MAX_SILENCE_SECONDS)
 
 
 async def _anything(_: object) -> bool:

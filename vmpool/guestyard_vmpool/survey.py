@@ -23,6 +23,7 @@ class Survey:
         self._stray: set[str] = set()
         self._dead: set[str] = set()
         self._strangers = 0
+        self._failed = False
 
     async def run(self, seconds: float) -> NoReturn:
         await repeat(f"survey:{self._instance}", self.once, seconds)
@@ -32,8 +33,11 @@ class Survey:
         try:
             found = await self._provider.guests()
         except ProviderError as error:
-            await self._store.surveyed(deployment, self._instance, problem=str(error))
+            if self._failed:
+                await self._store.surveyed(deployment, self._instance, problem=str(error))
+            self._failed = True
             raise
+        self._failed = False
         _, records = await self._store.records(self._instance)
 
         running = {guest.name for guest in found if guest.running}
@@ -41,7 +45,9 @@ class Survey:
         unrecorded = {guest.name for guest in found} - recorded
         stray = {name for name in unrecorded if (ids := parse_guest_name(name)) and ids[0] == deployment}
         dead = {
-            guest.id for guest in earlier if guest.state in ("warm", "running") and guest.name not in running
+            guest.id
+            for guest in earlier
+            if guest.state in ("warm", "running", "paused") and guest.name not in running
         }
         reap, lost = stray & self._stray, dead & self._dead
         self._stray, self._dead = stray, dead

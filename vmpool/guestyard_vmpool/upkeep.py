@@ -1,4 +1,4 @@
-"""Creates warm guests and destroys unwanted ones. Runs in every worker, however full it is."""
+"""Creates warm guests, pauses waiting ones and destroys the unwanted. Runs in every worker, however full."""
 
 import asyncio
 import secrets
@@ -19,7 +19,8 @@ POLL_SECONDS = 0.25
 
 
 class Upkeep:
-    def __init__(self, pool: Pool, store: GuestStore) -> None:
+    def __init__(self, pool: Pool, store: GuestStore, start_seconds: float) -> None:
+        self._start_seconds = start_seconds
         self.wake = asyncio.Event()
         self._pool = pool
         self._store = store
@@ -53,10 +54,14 @@ class Upkeep:
     async def _settle(self, guest: GuestRecord, token: str) -> None:
         try:
             if guest.state == "starting":
-                await self._pool.attach(guest, token)
+                async with asyncio.timeout(self._start_seconds):
+                    await self._pool.attach(guest, token)
                 log.info("guest_warmed")
+            elif guest.state == "paused":
+                await self._pool.pause(guest, token)
+                log.info("guest_paused")
             else:
-                await self._pool.provider(guest).destroy(guest.name)
+                await self._pool.provider(guest).destroy(guest.name, guest)
                 await self._store.report(guest.id, token, "gone")
                 log.info("guest_destroyed")
         except LeaseLostError:

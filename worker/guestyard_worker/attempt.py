@@ -12,7 +12,7 @@ from guestyard.store import Store
 from guestyard.store.attempt import Attempt
 from guestyard.tasks import RETRY_SECONDS
 from guestyard_vmpool.pool import Pool
-from guestyard_vmpool.provider import GuestLostError, ProviderError
+from guestyard_vmpool.provider import GuestLostError, InstanceDownError, ProviderError
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.loop import Driver, run_loop
 from guestyard_worker.agent.model_driver import ModelDriver
@@ -47,7 +47,7 @@ class AttemptRunner:
             ending = await self._continue(attempt)
         except LeaseLostError:
             raise
-        except GuestLostError as error:
+        except (GuestLostError, InstanceDownError) as error:
             log.warning("guest_lost", error=str(error))
             await attempt.guest_lost(str(error))
         except Exception as error:
@@ -66,14 +66,16 @@ class AttemptRunner:
     async def _continue(self, attempt: Attempt) -> Outcome | Question:
         try:
             journal, driver = await self._load(attempt)
-            runner = await self._pool.attach(attempt.guest, attempt.token)
+            lease = await self._pool.attach(attempt.guest, attempt.token)
         except ModelError as error:
             return Outcome.failed(Reason.MODEL_ERROR, str(error))
+        except InstanceDownError:
+            raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
         job = attempt.job
         deadline = time.monotonic() + job.limits.seconds - job.seconds
-        toolbox = Toolbox(journal, runner, driver.tools, deadline, self._settings.agent.command_seconds)
+        toolbox = Toolbox(journal, lease.runner, driver.tools, deadline, self._settings.agent.command_seconds)
         return await run_loop(journal, driver, toolbox, deadline)
 
     async def _load(self, attempt: Attempt) -> tuple[Journal, Driver]:

@@ -6,6 +6,7 @@ import secrets
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Literal
 
 import structlog
 
@@ -35,8 +36,8 @@ class WorkerService:
         self._settings = settings
         self._store = store
         self._intake = store.intake(self.name)
-        self._pool = Pool(settings, store.guests, tethered=tethered)
-        self._upkeep = Upkeep(self._pool, store.guests)
+        self._pool = Pool(settings, store, tethered=tethered)
+        self._upkeep = Upkeep(self._pool, store.guests, settings.limits.start_seconds)
         self._models = ModelClients(settings.models)
         self._runner = AttemptRunner(settings, store, self._pool, self._models)
         self._attempts: dict[str, Attempt] = {}
@@ -50,8 +51,13 @@ class WorkerService:
         )
 
     @asynccontextmanager
-    async def running(self, *, forget_host: bool = False) -> AsyncIterator[None]:
-        """Work for as long as the block lasts, then hand every job over."""
+    async def running(
+        self, *, forget_host: bool = False, destroy: Literal["spare", "all"] | None = None
+    ) -> AsyncIterator[None]:
+        """Work for as long as the block lasts, then hand every job over.
+
+        The only worker of a private deployment can `destroy` guests as it stops, since nobody else will.
+        """
         for provider in self._pool.providers.values():
             await provider.check()
         async with AsyncExitStack() as stack:
@@ -60,6 +66,9 @@ class WorkerService:
             await stack.enter_async_context(serve_health(worker, lambda: not any(t.done() for t in loops)))
             await self._store.configure(self._pool.host(), forget_host)
             stack.push_async_callback(self._models.close)
+            stack.push_async_callback(self._pool.close)
+            if destroy:
+                stack.push_async_callback(self._pool.destroy_guests, spare_only=destroy == "spare")
 
             beat = worker.lease_seconds / RENEWALS_PER_LEASE
             surveys = [Survey(name, each, self._store.guests) for name, each in self._pool.providers.items()]
@@ -83,10 +92,6 @@ class WorkerService:
             finally:
                 await cancel_all(taking)
                 await self._leave()
-
-    async def destroy_guests(self, *, spare_only: bool) -> None:
-        """For after the only worker of a private deployment has stopped."""
-        await self._pool.destroy_guests(spare_only=spare_only)
 
     async def _run_attempt(self, delivery: Delivery) -> None:
         try:

@@ -2,7 +2,7 @@
 
 import re
 
-from guestyard.settings import OperatingSystem
+from guestyard.settings.fields import OperatingSystem
 
 # Only what leaves no doubt: "windows" alone may be a program's.
 _SIGNS: dict[OperatingSystem, re.Pattern[str]] = {

@@ -8,6 +8,8 @@ if job.state == 'waiting' and args.decision == 'cancel' then
   stop(job, 'cancelled', 'user', 'The job was cancelled.')
 elseif job.state == 'waiting' then
   write_job(job, {answered_id = args.question_id, answer = args.text})
+  write_guest(read_guest(job.guest), {wanted = 'on', keeper = false})
+  call('ZREM', key('chores'), job.guest)
   start_running(job)
   need_worker(job)
 elseif args.decision == 'run' then

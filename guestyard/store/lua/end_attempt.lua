@@ -13,6 +13,9 @@ if args.outcome then
 elseif args.question then
   need_no_worker(job)
   open_question(job, 'waiting', args.question, rules.limits.question_seconds)
+  local guest = read_guest(job.guest)
+  write_guest(guest, {wanted = 'paused', maybe_paused = 1})
+  hand_to_upkeep(guest)
 elseif args.guest_lost then
   lose_guest(job, args.guest_lost)
 else

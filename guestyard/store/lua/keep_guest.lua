@@ -6,7 +6,11 @@ local guest = read_guest(args.id)
 if not guest or guest.keeper ~= args.token then return refuse('lease_lost') end
 
 if args.change == 'intent' then
-  write_guest(guest, {handle = args.handle})
+  write_guest(guest, {handle = args.handle, handle_at = now})
+elseif args.change == 'paused' then
+  call('ZREM', key('chores'), guest.id)
+elseif args.change == 'resumed' then
+  write_guest(guest, {maybe_paused = false})
 elseif args.change == 'made' then
   write_guest(guest, {made = 1})
   if not guest.job then

@@ -10,8 +10,14 @@ write_hash(name, survey, {problem = args.problem or false, strangers = args.stra
 
 for _, id in ipairs(args.dead) do
   local guest = read_guest(id)
-  if guest and guest.wanted == 'on' then
+  if guest and guest.wanted ~= 'off' then
     if guest.job then lose_guest(read_job(guest.job), 'it is no longer running.') else discard(guest) end
   end
+end
+
+-- Jobs that have no guest yet do not wait for a failed instance.
+for _, id in ipairs(args.problem and call('SMEMBERS', key('guests', args.instance)) or {}) do
+  local guest = read_guest(id)
+  if guest.job and guest.wanted == 'on' and not guest.made then requeue(read_job(guest.job)) end
 end
 admission_due = true

@@ -1,4 +1,4 @@
--- Gives a worker the guests that must be created or destroyed, and renews the ones that it is working on.
+-- Gives a worker the guests that must be created, paused or destroyed, and renews the ones that it is working on.
 
 local until_then = after(rules.lease_seconds)
 for _, hold in ipairs(args.holds) do

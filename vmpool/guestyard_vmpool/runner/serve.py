@@ -17,7 +17,9 @@ from typing import Any, Callable
 from .capture import Capture
 from .commands import run_command
 from .files import OPERATIONS
+from .parts import PART_OPERATIONS, take_parts
 from .state import State, read_sealed
+from .wire import unseal
 
 FRAGMENT_SECONDS = 30
 _IN_CLOSE_WRITE, _IN_DELETE_SELF = 0x8, 0x400
@@ -50,6 +52,9 @@ def _perform(request: dict[str, Any], state: State, project: str) -> None:
         os.chdir(project)
         if request["operation"] == "shell":
             result = run_command(request, state, capture)
+        elif request["operation"] in PART_OPERATIONS:
+            capture.add(PART_OPERATIONS[request["operation"]](request, state.folder).encode())
+            result = {"state": "exited"}
         else:
             capture.add(OPERATIONS[request["operation"]](request).encode("utf-8", "surrogateescape"))
             result = {"state": "exited"}
@@ -77,6 +82,10 @@ def _empty_inbox(state: State, project: str) -> None:
     for path in sorted(state.inbox.iterdir()):
         request = read_sealed(path)
         with suppress(OSError):
+            if request and "in_parts" in request:
+                # If a part is missing the host hears nothing, and sends the request again.
+                path.unlink()
+                request = unseal(b"".join(take_parts(state.folder, path.name, request["in_parts"])))
             if request and re.fullmatch(r"[0-9a-z]{1,64}", str(request.get("id"))):
                 _accept(request, state, project)
             elif abs(time.time() - path.stat().st_mtime) < FRAGMENT_SECONDS:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from guestyard.text import one_line, storable
-from guestyard_vmpool.provider import ChannelError, GuestLostError, GuestPaths
+from guestyard_vmpool.provider import ChannelError, ChannelLimits, GuestLostError, GuestPaths
 
 CALL_SECONDS = 5
 _MAX_SOCKET_PATH = 100
@@ -30,6 +30,8 @@ def _address(folder: Path) -> Iterator[str]:
 
 
 class SandboxChannel:
+    limits = ChannelLimits(write_bytes=2**20, read_bytes=2**20, poll_seconds=0.1, patience_seconds=30)
+
     def __init__(self, folder: Path, paths: GuestPaths) -> None:
         self.paths = paths
         self._folder = folder

@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from guestyard.errors import SetupError
-from guestyard.settings import ImageSettings
+from guestyard.settings.sandbox import SandboxImage
 from guestyard_vmpool.provider import GuestPaths
 
 SANDBOX_PATHS = GuestPaths(runner="/run/guestyard", project="/project")
@@ -69,7 +69,7 @@ def _system(hidden: list[Path]) -> list[str]:
     return words
 
 
-def isolated(image: ImageSettings, hidden: list[Path]) -> Launch:
+def isolated(image: SandboxImage, hidden: list[Path]) -> Launch:
     """`hidden` are folders that the guest must not see, even where they lie under /usr."""
     bwrap = shutil.which("bwrap")
     if bwrap is None:

@@ -11,16 +11,27 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from pathlib import Path
 
 from guestyard.errors import SetupError
 from guestyard.guests import GuestRecord, parse_guest_name
-from guestyard.settings import ImageSettings, InstanceSettings
+from guestyard.settings.sandbox import SandboxImage, SandboxSettings
 from guestyard.text import one_line
-from guestyard_vmpool.provider import Channel, ChannelError, FoundGuest, GuestLostError, ProviderError
+from guestyard_vmpool.provider import (
+    Channel,
+    ChannelError,
+    Finding,
+    FoundGuest,
+    GuestLostError,
+    ProviderContext,
+    ProviderError,
+    Remember,
+    ScreenWire,
+)
 from guestyard_vmpool.sandbox import launch
 from guestyard_vmpool.sandbox.channel import SandboxChannel
+from guestyard_vmpool.sandbox.warden import PAUSE, RESUME, STOP
 
 START_SECONDS = 30
 STOP_SECONDS = 5
@@ -32,26 +43,17 @@ _NAMESPACE_HELP = (
 )
 
 
-def host_identity(data_dir: Path) -> str:
-    """A random id kept beside the sandboxes. Whoever reads the same one can reach them."""
-    path = data_dir / "host-id"
-    try:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with path.open("a+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            if not path.read_text():
-                file.write(secrets.token_hex(8))
-        return path.read_text()
-    except OSError as error:
-        raise SetupError(f"data_dir: cannot write to {data_dir}: {error.strerror}.") from None
-
-
 @contextmanager
 def _translated() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise ProviderError(f"The sandbox provider failed: {error}") from None
+
+
+def _order(folder: Path, order: bytes) -> None:
+    with suppress(OSError), open(os.open(folder / "orders", os.O_WRONLY | os.O_NONBLOCK), "wb") as orders:
+        orders.write(order)
 
 
 def _is_running(folder: Path) -> bool:
@@ -66,14 +68,14 @@ def _is_running(folder: Path) -> bool:
 
 
 class SandboxProvider:
-    def __init__(
-        self, name: str, settings: InstanceSettings, data_dir: Path, *, tethered: bool = False
-    ) -> None:
-        self._name = name
+    is_local = True
+
+    def __init__(self, settings: SandboxSettings, context: ProviderContext) -> None:
+        self._name = context.instance
         self._settings = settings
-        self._data_dir = data_dir
-        self._root = data_dir / "sandboxes" / name
-        self._tether = os.getpid() if tethered else None
+        self._data_dir = context.data_dir
+        self._root = context.data_dir / "sandboxes" / context.instance
+        self._tether = os.getpid() if context.tethered else None
 
     async def check(self) -> None:
         # Under a name that is not a guest's, so that no survey counts it.
@@ -89,22 +91,34 @@ class SandboxProvider:
             with suppress(ProviderError):
                 await self.destroy(name)
 
-    async def reserve(self, guest: GuestRecord) -> str:
-        self._make_folder(guest.name)
-        return guest.name
+    async def diagnose(self) -> list[Finding]:
+        try:
+            await self.check()
+        except SetupError as error:
+            return [Finding("sandbox", "A sandbox cannot be started.", fix=str(error))]
+        return [Finding("sandbox", "A sandbox starts and stops.")]
 
-    async def create(self, guest: GuestRecord) -> None:
+    async def create(self, guest: GuestRecord, remember: Remember) -> None:
+        # The folder comes before the record, so a caller that stalls finds it gone and starts nothing.
+        if guest.handle is None:
+            self._make_folder(guest.name)
+            await remember(guest.name)
         await self._start(self._root / guest.name, self._settings.images[guest.image], self._tether)
 
-    async def destroy(self, name: str) -> None:
+    async def pause(self, guest: GuestRecord) -> None:
+        _order(self._root / guest.name, PAUSE)
+
+    async def resume(self, guest: GuestRecord) -> None:
+        _order(self._root / guest.name, RESUME)
+
+    async def destroy(self, name: str, guest: GuestRecord | None = None) -> None:
         dying = self._root / f"{name}{_DYING}"
         deadline = time.monotonic() + STOP_SECONDS
         with _translated():
             # A warden that starts after this finds no folder, and one that started before holds the lock.
             with suppress(FileNotFoundError):
                 (self._root / name).rename(dying)
-            with suppress(OSError), open(os.open(dying / "stop", os.O_WRONLY | os.O_NONBLOCK), "wb") as stop:
-                stop.write(b"\n")
+            _order(dying, STOP)
             while _is_running(dying):
                 if time.monotonic() > deadline:
                     raise ProviderError(f"The sandbox {name} has not stopped after {STOP_SECONDS} s.")
@@ -120,6 +134,12 @@ class SandboxProvider:
     def channel(self, guest: GuestRecord) -> Channel:
         return self._channel(self._root / guest.name)
 
+    def screen(self, guest: GuestRecord) -> AbstractAsyncContextManager[ScreenWire]:
+        raise ProviderError("A sandbox has no screen.")
+
+    async def close(self) -> None:
+        """Nothing stays open between calls."""
+
     def _channel(self, folder: Path) -> Channel:
         # The folder decides, not the settings, which may have changed since the guest was made.
         is_open = (folder / "project").exists()
@@ -132,7 +152,7 @@ class SandboxProvider:
             if not self._settings.isolation:
                 (self._root / name / "project").mkdir(exist_ok=True)
 
-    async def _start(self, folder: Path, image: ImageSettings, tether: int | None) -> None:
+    async def _start(self, folder: Path, image: SandboxImage, tether: int | None) -> None:
         if self._settings.isolation:
             what = launch.isolated(image, hidden=[self._data_dir, Path.home()])
         else:
@@ -154,12 +174,12 @@ class SandboxProvider:
         raise ProviderError(f"The sandbox did not start: {why.rstrip('.')}.")
 
 
-def _start_warden(folder: Path, orders: dict[str, object]) -> None:
+def _start_warden(folder: Path, plan: dict[str, object]) -> None:
     passed_on = ("PATH", "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
     with (folder / "log").open("ab") as log:
         subprocess.run(
             [sys.executable, "-P", "-m", f"{__package__}.warden"],
-            input=json.dumps(orders).encode(),
+            input=json.dumps(plan).encode(),
             stdout=subprocess.PIPE,
             stderr=log,
             env={name: os.environ[name] for name in passed_on if name in os.environ},

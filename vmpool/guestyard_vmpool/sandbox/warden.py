@@ -1,6 +1,6 @@
 """The process outside a sandbox that starts it, limits its total memory, and kills it.
 
-It belongs to no worker, so the guest outlives the one that made it. It reads its orders as JSON from
+It belongs to no worker, so the guest outlives the one that made it. It reads its plan as JSON from
 standard input, and closes standard output once the guest is started.
 """
 
@@ -19,6 +19,7 @@ from typing import Any
 from guestyard_vmpool.runner.processes import adopt_orphans, descendants, kill_descendants, send
 
 POLL_SECONDS = 0.25
+PAUSE, RESUME, STOP = b"p", b"r", b"s"
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -45,6 +46,17 @@ def _limit_memory(limit: int) -> None:
         send(sizes.pop()[1], signal.SIGKILL)
 
 
+def _signal_all(number: int) -> None:
+    reached: set[int] = set()
+    while fresh := set(descendants(os.getpid())) - reached:
+        for pid in fresh:
+            send(pid, number)
+        reached |= fresh
+        # Once woken, they may make new processes for ever.
+        if number == signal.SIGCONT:
+            return
+
+
 def _readable(text: str) -> int:
     reading, writing = os.pipe()
     os.write(writing, text.encode())
@@ -52,51 +64,54 @@ def _readable(text: str) -> int:
     return reading
 
 
-def _start(orders: dict[str, Any]) -> subprocess.Popen[bytes]:
+def _start(plan: dict[str, Any]) -> subprocess.Popen[bytes]:
     with suppress(FileNotFoundError):
         os.unlink("socket")
-    files = {name: _readable(text) for name, text in orders["files"].items()}
-    user = orders["user"]
+    files = {name: _readable(text) for name, text in plan["files"].items()}
+    user = plan["user"]
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind("socket")
         listener.listen(64)
         return subprocess.Popen(
-            [str(files.get(word, word)) for word in orders["command"]],
+            [str(files.get(word, word)) for word in plan["command"]],
             stdin=listener.fileno(),
             stdout=subprocess.DEVNULL,
             # A pipe, because the guest could reopen a file of the host's through /proc.
             stderr=subprocess.PIPE,
             pass_fds=list(files.values()),
             cwd="/",
-            env=orders["environment"],
+            env=plan["environment"],
             user=user,
             group=user,
             extra_groups=None if user is None else [],
         )
 
 
-def _is_wanted(orders: dict[str, Any]) -> bool:
-    if orders["tether"]:
+def _is_wanted(plan: dict[str, Any]) -> bool:
+    if plan["tether"]:
         try:
-            os.kill(orders["tether"], 0)
+            os.kill(plan["tether"], 0)
         except OSError:
             return False
     # To destroy a guest is first of all to rename its folder.
-    return os.path.isdir(orders["folder"])
+    return os.path.isdir(plan["folder"])
 
 
-def _guard(orders: dict[str, Any]) -> None:
+def _guard(plan: dict[str, Any]) -> None:
     with suppress(FileExistsError):
-        os.mkfifo("stop", 0o600)
-    stop = os.open("stop", os.O_RDWR)
-    if not _is_wanted(orders):
+        os.mkfifo("orders", 0o600)
+    orders = os.open("orders", os.O_RDWR)
+    if not _is_wanted(plan):
         return
-    guest = _start(orders)
+    guest = _start(plan)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    while _is_wanted(orders) and guest.poll() is None:
-        if select.select([stop], [], [], POLL_SECONDS)[0]:
+    while _is_wanted(plan) and guest.poll() is None:
+        order = os.read(orders, 1) if select.select([orders], [], [], POLL_SECONDS)[0] else b""
+        if order == STOP:
             break
-        _limit_memory(orders["memory_bytes"])
+        if order:
+            _signal_all(signal.SIGSTOP if order == PAUSE else signal.SIGCONT)
+        _limit_memory(plan["memory_bytes"])
     if guest.poll() is not None and guest.stderr and select.select([guest.stderr], [], [], 0)[0]:
         os.write(2, os.read(guest.stderr.fileno(), 2000))
 
@@ -126,11 +141,11 @@ def _take(lock: int) -> bool:
 
 
 def main() -> None:
-    orders = json.load(sys.stdin)
+    plan = json.load(sys.stdin)
     # The worker waits for the first process, and so is left with no child.
     if os.fork():
         os._exit(0)
-    os.chdir(orders["folder"])
+    os.chdir(plan["folder"])
     # Never closed: it is released as this process ends, after all of the guest's.
     lock = os.open("lock", os.O_RDWR)
     if not _take(lock):
@@ -138,7 +153,7 @@ def main() -> None:
     adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        _guard(orders)
+        _guard(plan)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _kill_everything()

@@ -36,15 +36,24 @@ local function best_offer(candidates)
   return best
 end
 
--- Retires one warm guest of another image. Its slot is free only when it is gone.
+local function is_yielding(instance)
+  return call('EXISTS', key('yielding', instance.name)) == 1
+end
+
+-- One at a time, because a slot is free only when its guest is gone, and one may be enough.
+local function retire(instance, id)
+  if is_yielding(instance) then return end
+  call('SADD', key('yielding', instance.name), id)
+  discard(read_guest(id))
+end
+
 local function give_way(instances, wanted_image)
   for _, instance in ipairs(instances) do
-    if call('EXISTS', key('yielding', instance.name)) == 1 then return true end
+    if is_yielding(instance) then return true end
     for _, image in ipairs(instance.images) do
       local id = image.name ~= wanted_image and call('ZRANGE', key('spare', instance.name, image.name), -1, -1)[1]
       if id then
-        call('SADD', key('yielding', instance.name), id)
-        discard(read_guest(id))
+        retire(instance, id)
         return true
       end
     end
@@ -108,8 +117,9 @@ local function tend_warm(instance, image)
   if spare == 0 and image.warm == 0 then return end
   local free = room(instance, image)
   if not free then return end
-  if spare > image.warm or (spare > 0 and free.least < 0) then
-    give_way({{name = instance.name, images = {image}}})
+  local stale = call('ZRANGEBYSCORE', pool, '-inf', after(-image.warm_seconds), 'LIMIT', 0, 1)[1]
+  if stale or spare > image.warm or (spare > 0 and free.least < 0) then
+    retire(instance, stale or call('ZRANGE', pool, -1, -1)[1])
   elseif not free.resting then
     for _ = 1, math.min(image.warm - spare, free.least, BATCH - guests_made) do
       local guest = new_guest(instance, image)

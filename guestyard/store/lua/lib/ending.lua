@@ -52,13 +52,8 @@ local function count_crash(job, reason, why)
   end
 end
 
--- A job that has run nothing loses nothing with its guest, so it queues for another.
-local function lose_guest(job, why)
-  if job.state ~= 'starting' then
-    return stop(job, 'failed', 'guest_lost', 'The guest was lost: ' .. why)
-  end
-  count_crash(job, 'start_failed', why)
-  if job.outcome then return end
+-- A job that has run nothing loses nothing with its guest, so it can queue for another.
+local function requeue(job)
   need_no_worker(job)
   local guest = read_guest(job.guest)
   write_guest(guest, {job = false, owner = false})
@@ -67,6 +62,14 @@ local function lose_guest(job, why)
   leave_slot(job)
   move(job, 'queued')
   join_lane(job)
+end
+
+local function lose_guest(job, why)
+  if job.state ~= 'starting' then
+    return stop(job, 'failed', 'guest_lost', 'The guest was lost: ' .. why)
+  end
+  count_crash(job, 'start_failed', why)
+  if not job.outcome then requeue(job) end
 end
 
 local function abandon(job)

@@ -1,10 +1,10 @@
 -- The ledger of guests, which is also the count of taken slots.
 --
--- guest:ID                 hash: name, instance, image, wanted (on or off), made, job, keeper, handle
+-- guest:ID                 hash: name, instance, image, wanted (on, paused or off), made, job, keeper, handle
 -- guests[:INSTANCE[:IMAGE]]  sets of every record: warm, starting and dying ones too
 -- spare:INSTANCE:IMAGE     sorted set of wanted guests with no job, by the time when each became ready
--- yielding:INSTANCE        set of warm guests that are giving way to a job
--- chores                   sorted set, by due time, of guests that upkeep must create or destroy
+-- yielding:INSTANCE        set of warm guests that are being retired
+-- chores                   sorted set, by due time, of guests that upkeep must create, pause or destroy
 -- instance:NAME            hash from the last survey: strangers, problem, rest_until
 
 local NOT_READY = 2 ^ 52
@@ -55,6 +55,8 @@ local function guest_view(guest)
   local state = 'warm'
   if guest.wanted == 'off' then
     state = guest.overdue and 'stop_pending' or 'stopping'
+  elseif guest.wanted == 'paused' then
+    state = 'paused'
   elseif not guest.made then
     state = 'starting'
   elseif guest.job then
@@ -63,6 +65,7 @@ local function guest_view(guest)
   return {
     id = guest.id, name = guest.name, instance = guest.instance, provider = guest.provider,
     image = guest.image, job = guest.job, owner = guest.owner, handle = guest.handle, state = state,
+    handle_age_seconds = (now - tonumber(guest.handle_at or now)) / 1000, maybe_paused = guest.maybe_paused,
   }
 end
 

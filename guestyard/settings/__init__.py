@@ -1,0 +1,163 @@
+"""Every setting, with its default. `guestyard.config` loads them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
+
+from guestyard.errors import SetupError as SetupError
+from guestyard.requests import ConfirmMode, matching
+from guestyard.settings.blobs import BlobSettings
+from guestyard.settings.fields import (
+    Count,
+    LocalPath,
+    Name,
+    Port,
+    Positive,
+    Scope,
+    Seconds,
+    Section,
+    Token,
+    check_url,
+    comma_list,
+)
+from guestyard.settings.instances import InstanceSettings
+from guestyard.settings.proxmox import ProxmoxSettings
+from guestyard.settings.qemu import QemuSettings
+from guestyard.settings.sandbox import SandboxSettings
+
+_PROVIDERS: dict[str, type[InstanceSettings]] = {
+    "sandbox": SandboxSettings,
+    "qemu": QemuSettings,
+    "proxmox": ProxmoxSettings,
+}
+
+
+def _by_provider(value: object, info: ValidationInfo) -> object:
+    # Not a tagged union, whose errors would put the tag in the setting's name.
+    if not isinstance(value, Mapping):
+        return value
+    if (kind := _PROVIDERS.get(str(value.get("provider")))) is None:
+        raise ValueError(f"provider must be one of: {', '.join(_PROVIDERS)}")
+    return kind.model_validate(value, context=info.context)
+
+
+AnyInstance = Annotated[InstanceSettings, BeforeValidator(_by_provider)]
+
+
+class ApiSettings(Section):
+    host: str = "127.0.0.1"
+    port: Port = 8400
+
+
+class WorkerSettings(Section):
+    max_jobs: Positive = 50
+    metrics_host: str = "127.0.0.1"
+    metrics_port: Port = 9400
+    lease_seconds: Annotated[Seconds, Field(ge=1)] = 10
+
+
+class LimitSettings(Section):
+    job_seconds: Seconds = 14400
+    job_steps: Positive = 200
+    start_seconds: Seconds = 900
+    stop_seconds: Seconds = 60
+    question_seconds: Seconds = 3600
+    queued_per_owner: Positive = 1000
+    queued: Positive = 100_000
+    guests: Count | None = None
+    guests_per_owner: Positive | None = None
+
+
+class RetentionSettings(Section):
+    job_seconds: Seconds = 7 * 24 * 3600
+    output_bytes: Positive = 2 * 2**20
+
+
+class ConfirmSettings(Section):
+    pickup_seconds: Seconds = 20
+    answer_seconds: Seconds = 900
+
+
+class ToolSettings(Section):
+    wait_seconds: Seconds = 7000
+    abandon_seconds: Seconds = 60
+
+
+class AgentSettings(Section):
+    review: Literal["off", "auto"] = "auto"
+    command_seconds: Seconds = 600
+
+
+class ModelSettings(Section):
+    base_url: str
+    name: Annotated[str, Field(min_length=1)]
+    api_key: Token | None = None
+    context_tokens: Annotated[Positive, Field(ge=1024)] = 32768
+    vision: bool = False
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    silence_seconds: Seconds = 900
+    retry_seconds: Annotated[float, Field(ge=0)] = 600
+
+    @field_validator("base_url")
+    @classmethod
+    def _base_url(cls, url: str) -> str:
+        check_url(url.strip(), "http", "https")
+        return url.strip().rstrip("/").removesuffix("/chat/completions")
+
+
+class KeySettings(Section):
+    secret: Token
+    scopes: Annotated[list[Scope], BeforeValidator(comma_list)] = ["jobs:run"]
+    gateway: bool = False
+    confirm: ConfirmMode = "never"
+
+    @field_validator("secret")
+    @classmethod
+    def _long_enough(cls, secret: SecretStr) -> SecretStr:
+        if len(secret) < 16:
+            raise ValueError("must be at least 16 characters")
+        return secret
+
+
+class Settings(Section):
+    redis_url: SecretStr | None = None
+    namespace: Annotated[
+        str, matching(r"[A-Za-z0-9._:-]{1,64}", "must be up to 64 letters, digits, '.', '_', ':' or '-'")
+    ] = "guestyard"
+    data_dir: LocalPath = Field(Path("data"), validate_default=True)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    api: ApiSettings = ApiSettings()
+    worker: WorkerSettings = WorkerSettings()
+    limits: LimitSettings = LimitSettings()
+    retention: RetentionSettings = RetentionSettings()
+    confirm: ConfirmSettings = ConfirmSettings()
+    tool: ToolSettings = ToolSettings()
+    agent: AgentSettings = AgentSettings()
+    blobs: BlobSettings = BlobSettings()
+    models: dict[Name, ModelSettings] = {}
+    instances: Annotated[dict[Name, AnyInstance], Field(min_length=1)] = {"local": SandboxSettings()}
+    keys: dict[Name, KeySettings] = {}
+
+    @field_validator("redis_url")
+    @classmethod
+    def _redis_url(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None:
+            check_url(url.get_secret_value(), "redis", "rediss", "unix")
+        return url
+
+    @field_validator("keys")
+    @classmethod
+    def _secrets_differ(cls, keys: dict[str, KeySettings]) -> dict[str, KeySettings]:
+        seen: dict[SecretStr, str] = {}
+        for name, key in keys.items():
+            if seen.setdefault(key.secret, name) != name:
+                raise ValueError(f"{seen[key.secret]} and {name} have the same secret")
+        return keys

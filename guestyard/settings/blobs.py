@@ -1,0 +1,7 @@
+"""Settings of the blob store."""
+
+from guestyard.settings.fields import Section
+
+
+class BlobSettings(Section):
+    url: str | None = None

@@ -1,0 +1,100 @@
+"""The types and the base class that all settings are built from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
+
+from guestyard.errors import SetupError
+from guestyard.requests import matching
+from guestyard.text import read_saved
+
+SECRETS = ("redis_url", "secret", "api_key", "token_secret", "secret_access_key")
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+def comma_list(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def check_url(url: str, *schemes: str) -> None:
+    # The URL may hold a password, so no message repeats it.
+    problem = ValueError(f"must be a URL that starts with {' or '.join(f'{s}://' for s in schemes)}")
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:
+        raise problem from None
+    if parts.scheme not in schemes or not (parts.path if parts.scheme == "unix" else parts.hostname):
+        raise problem
+
+
+def _header_safe(secret: SecretStr) -> SecretStr:
+    value = secret.get_secret_value().strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("must be printable ASCII, because it travels in an HTTP header")
+    return SecretStr(value)
+
+
+Name = Annotated[
+    str,
+    matching(r"[a-z0-9][a-z0-9._-]{0,39}", "a name is up to 40 lower-case letters, digits, '.', '_' or '-'"),
+]
+Seconds = Annotated[float, Field(gt=0, le=10**9), BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_not_boolean)]
+Positive = Annotated[Count, Field(ge=1)]
+Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_not_boolean)]
+Token = Annotated[SecretStr, AfterValidator(_header_safe)]
+Scope = Annotated[
+    str,
+    matching(
+        r"jobs:run|agents:write|agents:run:\S+|admin",
+        "a scope is jobs:run, agents:run:NAME, agents:write or admin",
+    ),
+]
+OperatingSystem = Literal["linux", "windows"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_secret_files(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        data = dict(data)
+        for name in SECRETS:
+            if name not in cls.model_fields or f"{name}_file" not in data:
+                continue
+            if name in data:
+                raise ValueError(f"set {name} or {name}_file, not both")
+            try:
+                data[name] = read_saved(resolve_path(str(data.pop(f"{name}_file")), info)).strip()
+            except SetupError as error:
+                raise ValueError(f"{name}_file: {error}") from None
+        return data
+
+
+def resolve_path(path: str | Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return (folder / Path(path).expanduser()).resolve()
+
+
+LocalPath = Annotated[Path, AfterValidator(resolve_path)]

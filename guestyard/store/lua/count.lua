@@ -1,0 +1,1 @@
+return {count = call('HINCRBY', key('meta'), 'count:' .. args.name, 1)}

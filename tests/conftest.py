@@ -1,0 +1,47 @@
+import pytest
+
+from tests.rig.deployment import Deployment
+from tests.rig.model_server import ModelServer
+from tests.rig.redis_server import RedisServer
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    """Shared by the tests of one process, each under a namespace of its own."""
+    server = RedisServer(tmp_path_factory.mktemp("redis")).start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    """For a test that kills or flushes it."""
+    server = RedisServer(tmp_path / "redis").start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def model():
+    server = ModelServer()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+async def deploy(tmp_path, redis_server, model):
+    made = []
+
+    def make(redis_url=redis_server.url, **settings):
+        made.append(Deployment(tmp_path / f"d{len(made)}", redis_url, model.url, **settings))
+        return made[-1]
+
+    yield make
+    for deployment in reversed(made):
+        await deployment.close()
+
+
+@pytest.fixture
+async def yard(deploy):
+    """An API and a worker in this process, with default settings."""
+    return await deploy().serve()
