@@ -5,6 +5,7 @@ from typing import Protocol
 
 from guestyard.settings.fields import OperatingSystem
 from guestyard_vmpool.provider import GuestPaths
+from guestyard_vmpool.windows import Windows
 
 
 class GuestSystem(Protocol):
@@ -34,4 +35,4 @@ class Linux:
         return ["/bin/sh", "-c", script, "sh", *arguments]
 
 
-SYSTEMS: dict[OperatingSystem, GuestSystem] = {"linux": Linux()}
+SYSTEMS: dict[OperatingSystem, GuestSystem] = {"linux": Linux(), "windows": Windows()}

@@ -3,30 +3,20 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from .capture import Capture
-from .processes import adopt_orphans, kill_tree
 from .state import State
+from .system import system
 from .wire import BEAT_SECONDS
 
 LIVE_SECONDS = 0.25
 # How long output may trail the shell's exit. A background child can hold the pipe open for ever.
 DRAIN_SECONDS = 0.2
-# The outer shell only waits and adopts orphans, which the command's own programs would not expect.
-_KEEPER = ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
-
-
-def _command_line(script: Path, text: str) -> list[str]:
-    if text.startswith("#!"):
-        return [*text[2:].partition("\n")[0].strip().split(None, 1), str(script)]
-    return [shutil.which("bash") or "/bin/sh", str(script)]
 
 
 def _drain(pipe: int, capture: Capture) -> None:
@@ -37,34 +27,29 @@ def _drain(pipe: int, capture: Capture) -> None:
 
 
 def run_command(request: dict[str, Any], state: State, capture: Capture) -> dict[str, Any]:
-    # A file, not an argument: it has no length limit, and `pkill -f` does not match its text.
-    script = state.folder / "scripts" / request["id"]
-    script.write_bytes(request["command"].encode())
+    # Files, not an argument: they need no quoting, have no length limit, and `pkill -f` does not match them.
+    script = system.script(state.folder / "scripts" / request["id"], request["command"], request.get("shell"))
+    for path, content in script.files.items():
+        path.write_bytes(content)
     reading, writing = os.pipe()
     try:
         reader = threading.Thread(target=_drain, args=(reading, capture), daemon=True)
         reader.start()
-        process = subprocess.Popen(
-            _KEEPER + _command_line(script, request["command"]),
-            stdin=subprocess.DEVNULL,
-            stdout=writing,
-            stderr=writing,
-            start_new_session=True,
-            preexec_fn=adopt_orphans,
-        )
+        tree = system.Tree(script.command, writing)
     finally:
         os.close(writing)
-    state.note_process(request["id"], process.pid)
-    ended = _watch(process, reader, request, state, capture)
-    if not ended:
-        kill_tree(process.pid)
-    code = process.wait()
+    state.note_process(request["id"], tree.identity)
+    ended = _watch(tree.process, reader, request, state, capture)
+    if ended:
+        tree.release()
+    else:
+        tree.kill()
+    code = tree.process.wait()
     reader.join(DRAIN_SECONDS)
-    with suppress(OSError):
-        script.unlink()
-    return (
-        {"state": "exited", "exit_code": code if code >= 0 else 128 - code} if ended else {"state": "timeout"}
-    )
+    for path in script.files:
+        with suppress(OSError):
+            path.unlink()
+    return {"state": "exited", "exit_code": system.exit_code(code)} if ended else {"state": "timeout"}
 
 
 def _watch(

@@ -8,6 +8,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from .system import system
+
 MAX_BYTES = 16 * 2**20
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
@@ -43,7 +45,7 @@ def _save(path: Path, data: bytes) -> None:
         draft.write_bytes(data)
         if path.exists():
             shutil.copymode(path, draft)
-        os.replace(draft, path)
+        system.replace(draft, path)
     finally:
         if draft.exists():
             draft.unlink()

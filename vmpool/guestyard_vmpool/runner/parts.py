@@ -6,8 +6,11 @@ import hashlib
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Iterator
+
+from .system import system
 
 
 def _folder(runner: Path) -> Path:
@@ -19,7 +22,9 @@ def take_parts(runner: Path, name: str, count: int) -> Iterator[bytes]:
     for number in range(count):
         part = _folder(runner) / f"{name}.{number}"
         yield part.read_bytes()
-        part.unlink()
+        # On Windows a virus scanner may still have it open.
+        with suppress(PermissionError):
+            part.unlink()
 
 
 def append_parts(request: dict[str, Any], runner: Path) -> str:
@@ -40,7 +45,7 @@ def append_parts(request: dict[str, Any], runner: Path) -> str:
         raise ValueError(f"{target} arrived damaged.")
     if target.exists():
         shutil.copymode(target, draft)
-    os.replace(draft, target)
+    system.replace(draft, target)
     return ""
 
 

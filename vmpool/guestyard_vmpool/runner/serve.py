@@ -2,41 +2,24 @@
 
 from __future__ import annotations
 
-import ctypes
-import fcntl
 import os
 import re
-import select
 import sys
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 from .capture import Capture
 from .commands import run_command
 from .files import OPERATIONS
 from .parts import PART_OPERATIONS, take_parts
 from .state import State, read_sealed
+from .system import system
 from .wire import unseal
 
 FRAGMENT_SECONDS = 30
-_IN_CLOSE_WRITE, _IN_DELETE_SELF = 0x8, 0x400
-
-
-def _waiter(folder: Path) -> Callable[[], None]:
-    """A function that returns soon after a file is written in the folder."""
-    libc = ctypes.CDLL(None)
-    watch = libc.inotify_init1(os.O_CLOEXEC) if hasattr(libc, "inotify_init1") else -1
-    if watch < 0 or libc.inotify_add_watch(watch, bytes(folder), _IN_CLOSE_WRITE | _IN_DELETE_SELF) < 0:
-        return lambda: time.sleep(0.02)
-
-    def wait() -> None:
-        if select.select([watch], [], [], 5)[0]:
-            os.read(watch, 65536)
-
-    return wait
 
 
 def _not_started(error: Exception, capture: Capture) -> dict[str, Any]:
@@ -95,13 +78,11 @@ def _empty_inbox(state: State, project: str) -> None:
 
 def main() -> None:
     folder, project = Path(sys.argv[1]), sys.argv[2]
-    with open(folder / "lock", "w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    with open(folder / "lock", "a") as lock:
+        if not system.take_lock(lock.fileno()):
             return
         state = State(folder)
-        wait = _waiter(state.inbox)
+        wait = system.waiter(state.inbox)
         # With its claims wiped, this runner could no longer tell a repeat from a new request.
         while state.is_intact():
             _empty_inbox(state, project)

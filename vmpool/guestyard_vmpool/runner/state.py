@@ -8,17 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .processes import identity, kill_tree
+from .system import system
 from .wire import seal, unseal
 
 MAX_RESULTS = 64
-
-
-def _boot_id() -> str:
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text()
-    except OSError:
-        return os.urandom(16).hex()
 
 
 def read_sealed(path: Path) -> dict[str, Any] | None:
@@ -31,7 +24,7 @@ def read_sealed(path: Path) -> dict[str, Any] | None:
 def _replace(path: Path, message: dict[str, Any]) -> None:
     draft = path.with_name(f"{path.name}.{threading.get_ident()}")
     draft.write_bytes(seal(message))
-    os.replace(draft, path)
+    system.replace_polled(draft, path)
 
 
 class State:
@@ -40,7 +33,7 @@ class State:
         self.inbox = folder / "inbox"
         self._finished: list[Path] = []
         # A generation lasts for as long as its claims are complete. A reboot may have lost some.
-        boot, before = _boot_id(), read_sealed(folder / "hello") or {}
+        boot, before = system.boot_id(), read_sealed(folder / "hello") or {}
         same = before.get("boot") == boot and (folder / "claims").is_dir()
         self.generation: str = before["generation"] if same else os.urandom(8).hex()
         for name in ("inbox", "claims", "results", "scripts"):
@@ -60,9 +53,9 @@ class State:
             return False
         return True
 
-    def note_process(self, call_id: str, pid: int) -> None:
+    def note_process(self, call_id: str, identity: str) -> None:
         with suppress(OSError):
-            (self.folder / "claims" / call_id).write_text(identity(pid))
+            (self.folder / "claims" / call_id).write_text(identity)
 
     def has_result(self, call_id: str) -> bool:
         return (self.folder / "results" / call_id).exists()
@@ -82,9 +75,9 @@ class State:
 
     def _interrupt_leftovers(self, kill: bool) -> None:
         for claim in (self.folder / "claims").iterdir():
-            process = claim.read_text()
-            if kill and process and identity(int(process.split()[0])) == process:
-                kill_tree(int(process.split()[0]))
+            identity = claim.read_text() if kill else ""
+            if identity:
+                system.kill_leftover(identity)
             result = read_sealed(self.folder / "results" / claim.name)
             if result and result["state"] == "running":
                 self.finish(claim.name, dict(result, state="interrupted"))

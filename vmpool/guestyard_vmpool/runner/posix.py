@@ -1,0 +1,87 @@
+"""The runner on Linux and its kin."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import os
+import select
+import subprocess
+import time
+from pathlib import Path
+from typing import Callable
+
+from .processes import adopt_orphans, identity, kill_tree
+from .shells import Script, bash
+
+_IN_CLOSE_WRITE, _IN_DELETE_SELF = 0x8, 0x400
+# The outer shell only waits and adopts orphans, which the command's own programs would not expect.
+_KEEPER = ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
+
+replace = replace_polled = os.replace
+
+
+def take_lock(file: int) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def waiter(folder: Path) -> Callable[[], None]:
+    """A function that returns soon after a file is written in the folder."""
+    libc = ctypes.CDLL(None)
+    watch = libc.inotify_init1(os.O_CLOEXEC) if hasattr(libc, "inotify_init1") else -1
+    if watch < 0 or libc.inotify_add_watch(watch, bytes(folder), _IN_CLOSE_WRITE | _IN_DELETE_SELF) < 0:
+        return lambda: time.sleep(0.02)
+
+    def wait() -> None:
+        if select.select([watch], [], [], 5)[0]:
+            os.read(watch, 65536)
+
+    return wait
+
+
+def boot_id() -> str:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text()
+    except OSError:
+        return os.urandom(16).hex()
+
+
+def script(stem: Path, text: str, shell: str | None) -> Script:
+    if shell not in (None, "bash"):
+        raise ValueError(f"This machine has no shell named {shell}. Its commands run in bash.")
+    return bash(stem, text)
+
+
+def exit_code(status: int) -> int:
+    return status if status >= 0 else 128 - status
+
+
+class Tree:
+    """A process and all that it starts. `identity` lets a later runner kill it."""
+
+    def __init__(self, command: list[str], output: int) -> None:
+        self.process = subprocess.Popen(
+            _KEEPER + command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=adopt_orphans,
+        )
+        self.identity = identity(self.process.pid)
+
+    def kill(self) -> None:
+        kill_tree(self.process.pid)
+
+    def release(self) -> None:
+        """What it left in the background lives on."""
+
+
+def kill_leftover(tree: str) -> None:
+    pid = int(tree.split()[0])
+    if identity(pid) == tree:
+        kill_tree(pid)

@@ -1,0 +1,152 @@
+"""The runner on Windows."""
+
+from __future__ import annotations
+
+import msvcrt
+import os
+import subprocess
+import sys
+import time
+import winreg
+from contextlib import suppress
+from pathlib import Path
+from typing import Callable
+
+from . import win32
+from .shells import Script, batch, powershell
+
+assert sys.platform == "win32"
+
+POLL_SECONDS = 0.02
+HELD_SECONDS = 2
+# The guest agent needs well under a second to read a file.
+LEAKED_SECONDS = 10
+
+_SYSTEM = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")
+_SHELLS = {
+    "powershell": (powershell, _SYSTEM / "WindowsPowerShell" / "v1.0" / "powershell.exe"),
+    "cmd": (batch, _SYSTEM / "cmd.exe"),
+}
+_ENVIRONMENT = {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0"}
+_PATH_KEYS = (
+    (winreg.HKEY_LOCAL_MACHINE, r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"),
+    (winreg.HKEY_CURRENT_USER, "Environment"),
+)
+_BOOT_KEY = r"Software\GuestyardBoot"
+
+
+def replace(draft: Path, path: Path, seconds: float = HELD_SECONDS) -> None:
+    """Windows replaces no file that is open, so wait for its reader."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return os.replace(draft, path)
+        time.sleep(0.005)
+    return os.replace(draft, path)
+
+
+def replace_polled(draft: Path, path: Path) -> None:
+    """Replace a file that the host reads."""
+    try:
+        replace(draft, path, LEAKED_SECONDS)
+    except PermissionError:
+        # A read that was cut off leaves the file open in the guest agent for as long as that runs.
+        for verb in ("stop", "start"):
+            subprocess.run(
+                [str(_SYSTEM / "net.exe"), verb, "QEMU-GA"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                creationflags=subprocess.CREATE_NO_WINDOW,
+            )
+        replace(draft, path)
+
+
+def take_lock(file: int) -> bool:
+    try:
+        msvcrt.locking(file, msvcrt.LK_NBLCK, 1)
+    except PermissionError:
+        return False
+    return True
+
+
+def waiter(folder: Path) -> Callable[[], None]:
+    """A function that returns soon after a file is written in the folder."""
+
+    def wait() -> None:
+        with suppress(OSError):
+            for _ in range(50):
+                time.sleep(POLL_SECONDS)
+                if os.listdir(folder):
+                    return
+
+    return wait
+
+
+def boot_id() -> str:
+    # Not the time of the boot, which moves whenever the clock is set.
+    fresh = os.urandom(16).hex()
+    with suppress(OSError):
+        win32.make_volatile_key(winreg.HKEY_CURRENT_USER, _BOOT_KEY)
+        if known := winreg.QueryValue(winreg.HKEY_CURRENT_USER, _BOOT_KEY):
+            return known
+        with winreg.OpenKey(winreg.HKEY_CURRENT_USER, _BOOT_KEY, access=winreg.KEY_SET_VALUE) as key:
+            winreg.SetValueEx(key, "", 0, winreg.REG_SZ, fresh)
+    return fresh
+
+
+def script(stem: Path, text: str, shell: str | None) -> Script:
+    if shell is not None and shell not in _SHELLS:
+        raise ValueError(f"This machine has no shell named {shell}. It has {' and '.join(_SHELLS)}.")
+    write, program = _SHELLS[shell or "powershell"]
+    return write(stem, text, str(program))
+
+
+def exit_code(status: int) -> int:
+    """Signed, as %ERRORLEVEL% and $LASTEXITCODE show it."""
+    return status - 2**32 if status >= 2**31 else status
+
+
+def _path() -> str:
+    """As a new terminal would have it, so that a program can be used as soon as it is installed."""
+    folders: list[str] = []
+    for root, name in _PATH_KEYS:
+        with suppress(OSError), winreg.OpenKey(root, name) as key:
+            folders += winreg.ExpandEnvironmentStrings(winreg.QueryValueEx(key, "Path")[0]).split(";")
+    folders += os.environ.get("PATH", "").split(";")
+    return ";".join(dict.fromkeys(filter(None, folders)))
+
+
+class Tree:
+    """A process and all that it starts. It dies with the runner, so no later one needs its `identity`."""
+
+    identity = ""
+
+    def __init__(self, command: list[str], output: int) -> None:
+        self._job = win32.Job()
+        # Suspended, so that it starts nothing before it is in the job. Its console has no window, and
+        # its children share that console, while their own windows show as usual.
+        self.process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env={**os.environ, **_ENVIRONMENT, "PATH": _path()},
+            creationflags=win32.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
+        )
+        try:
+            self._job.adopt(self.process.pid)
+        except OSError:
+            self.process.kill()
+            self._job.kill()
+            raise
+
+    def kill(self) -> None:
+        self._job.kill()
+
+    def release(self) -> None:
+        """What it left in the background lives on."""
+        self._job.release()
+
+
+def kill_leftover(tree: str) -> None:
+    """Nothing is left: see `Tree`."""
