@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from guestyard.jobs import Usage
 
-CallStatus = Literal["ok", "failed", "timeout", "interrupted", "invalid_arguments", "refused"]
+CallStatus = Literal["ok", "failed", "timeout", "interrupted", "uncertain", "invalid_arguments", "refused"]
 
 
 def new_call_id() -> str:
@@ -60,7 +60,25 @@ class Result(BaseModel):
     seconds: float = 0
 
 
-Entry = Annotated[Prompt | Reply | Call | Result, Field(discriminator="type")]
+class Screenshot(BaseModel):
+    """Refers to a PNG in the blob store. One that no call took is for people, and the model never gets it."""
+
+    type: Literal["screenshot"] = "screenshot"
+    # A digest of the PNG, so a screen that has not changed is stored once.
+    screenshot_id: str
+    call_id: str | None = None
+    width: int
+    height: int
+    # The screen's own size, before scaling.
+    screen_width: int
+    screen_height: int
+
+
+def screenshot_blob(screenshot_id: str) -> str:
+    return f"screenshots/{screenshot_id}.png"
+
+
+Entry = Annotated[Prompt | Reply | Call | Result | Screenshot, Field(discriminator="type")]
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 
 
@@ -69,6 +87,19 @@ class Transcript(BaseModel):
 
     def replies(self) -> list[Reply]:
         return [entry for entry in self.entries if isinstance(entry, Reply)]
+
+    def screenshots(self) -> list[Screenshot]:
+        return [entry for entry in self.entries if isinstance(entry, Screenshot)]
+
+    def last_seen(self) -> Screenshot | None:
+        """The newest screenshot that the model had when it wrote its last reply."""
+        newest = seen = None
+        for entry in self.entries:
+            if isinstance(entry, Screenshot) and entry.call_id:
+                newest = entry
+            elif isinstance(entry, Reply):
+                seen = newest
+        return seen
 
     def finished_calls(self) -> list[tuple[Call, Result]]:
         calls = {entry.call_id: entry for entry in self.entries if isinstance(entry, Call)}

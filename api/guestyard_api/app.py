@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from guestyard_api import job_routes, system_routes
+from guestyard_api import job_routes, screenshot_routes, system_routes
 from guestyard_api.problems import MEDIA_TYPE, Problem, install_handlers
 from guestyard_api.services import Services
 from guestyard_api.tool import chat_routes, tool_routes
@@ -26,6 +26,6 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     install_handlers(app)
-    for module in (job_routes, system_routes, tool_routes, chat_routes):
+    for module in (job_routes, screenshot_routes, system_routes, tool_routes, chat_routes):
         app.include_router(module.router)
     return app

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import structlog
 import uvicorn
 
+from guestyard.blobs import Blobs
 from guestyard.errors import SetupError
 from guestyard.settings import ApiSettings, Settings
 from guestyard.store import Store
@@ -46,7 +47,7 @@ async def serve_api(settings: Settings, store: Store) -> AsyncIterator[str]:
     if not settings.keys:
         raise SetupError('The API has no key. Add [keys.NAME] with secret = "at least 16 characters".')
     hub = Hub(store.jobs)
-    app = create_app(Services(settings, store, hub))
+    app = create_app(Services(settings, store, hub, Blobs(settings)))
     server = _Server(
         uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=GRACE_SECONDS

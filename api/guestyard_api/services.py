@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from guestyard.blobs import Blobs
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard_api.hub import Hub
@@ -15,6 +16,7 @@ class Services:
     settings: Settings
     store: Store
     hub: Hub
+    blobs: Blobs
 
 
 async def services_of(request: Request) -> Services:

@@ -1,7 +1,44 @@
 """Settings of the blob store."""
 
-from guestyard.settings.fields import Section
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from guestyard.settings.fields import LocalPath, Section, Token, check_url
+
+_FOR_S3 = ("endpoint", "region", "access_key_id", "secret_access_key")
 
 
 class BlobSettings(Section):
+    folder: LocalPath | None = None
     url: str | None = None
+    endpoint: str | None = None
+    region: str | None = None
+    access_key_id: str | None = None
+    secret_access_key: Token | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _url(cls, url: str | None) -> str | None:
+        if url is not None:
+            check_url(url, "s3")
+            if "@" in url:
+                raise ValueError("must hold no login; set access_key_id and secret_access_key")
+        return url
+
+    @field_validator("endpoint")
+    @classmethod
+    def _endpoint(cls, url: str | None) -> str | None:
+        if url is not None:
+            check_url(url, "http", "https")
+        return url
+
+    @model_validator(mode="after")
+    def _one_store(self) -> Self:
+        if self.url and self.folder:
+            raise ValueError("set folder or url, not both")
+        if not self.url and (stray := [name for name in _FOR_S3 if getattr(self, name)]):
+            raise ValueError(f'{stray[0]} is for S3, so also set url = "s3://BUCKET"')
+        if bool(self.access_key_id) != bool(self.secret_access_key):
+            raise ValueError("set both access_key_id and secret_access_key, or neither")
+        return self

@@ -2,21 +2,28 @@
 
 import asyncio
 import time
+from contextlib import aclosing
 
 import structlog
 
+from guestyard.blobs import Blobs
 from guestyard.errors import GuestyardError, LeaseLostError, StoreUnavailableError
 from guestyard.jobs import Outcome, Question, Reason
+from guestyard.requests import RecordedCall
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
 from guestyard.tasks import RETRY_SECONDS
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.provider import GuestLostError, InstanceDownError, ProviderError
+from guestyard_worker.agent.briefing import Briefing
+from guestyard_worker.agent.desktop import Desktop
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.loop import Driver, run_loop
 from guestyard_worker.agent.model_driver import ModelDriver
 from guestyard_worker.agent.recorded_drivers import ReplayDriver, ScriptDriver
+from guestyard_worker.agent.reports import noting_blindness
+from guestyard_worker.agent.tool import Bench
 from guestyard_worker.agent.toolbox import Toolbox
 from guestyard_worker.model.client import ModelClients, ModelError
 
@@ -24,11 +31,14 @@ log = structlog.get_logger()
 
 
 class AttemptRunner:
-    def __init__(self, settings: Settings, store: Store, pool: Pool, models: ModelClients) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, pool: Pool, models: ModelClients, blobs: Blobs
+    ) -> None:
         self._settings = settings
         self._store = store
         self._pool = pool
         self._models = models
+        self._blobs = blobs
 
     async def run(self, attempt: Attempt) -> None:
         job = attempt.job
@@ -64,8 +74,10 @@ class AttemptRunner:
                 log.info("attempt_finished", state=ending.state, reason=ending.reason)
 
     async def _continue(self, attempt: Attempt) -> Outcome | Question:
+        job = attempt.job
         try:
-            journal, driver = await self._load(attempt)
+            model = self._models.get(job.model) if job.kind == "task" else None
+            journal, recorded = await self._load(attempt)
             lease = await self._pool.attach(attempt.guest, attempt.token)
         except ModelError as error:
             return Outcome.failed(Reason.MODEL_ERROR, str(error))
@@ -73,23 +85,24 @@ class AttemptRunner:
             raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
-        job = attempt.job
         deadline = time.monotonic() + job.limits.seconds - job.seconds
-        toolbox = Toolbox(journal, lease.runner, driver.tools, deadline, self._settings.agent.command_seconds)
-        return await run_loop(journal, driver, toolbox, deadline)
+        briefing = Briefing.of(job, lease.image, model.settings if model else None)
+        async with aclosing(Desktop(lease, self._blobs, journal)) as desktop:
+            bench = Bench(journal, lease.runner, desktop, deadline, self._settings.agent.command_seconds)
+            driver = ModelDriver(bench, model, briefing) if model else _recorded_driver(journal, recorded)
+            ending = await run_loop(journal, driver, Toolbox(bench, briefing.tools), deadline)
+        return noting_blindness(ending) if briefing.is_blind and isinstance(ending, Outcome) else ending
 
-    async def _load(self, attempt: Attempt) -> tuple[Journal, Driver]:
+    async def _load(self, attempt: Attempt) -> tuple[Journal, list[RecordedCall]]:
+        jobs, job = self._store.jobs, attempt.job
         while True:
             try:
-                journal = Journal(attempt, await self._store.jobs.transcript(attempt.job.id))
-                return journal, await self._driver(journal)
+                journal = Journal(attempt, await jobs.transcript(job.id))
+                return journal, await jobs.recorded_calls(job.id) if job.kind == "replay" else []
             except StoreUnavailableError:
                 await asyncio.sleep(RETRY_SECONDS)
 
-    async def _driver(self, journal: Journal) -> Driver:
-        job = journal.attempt.job
-        if job.script is not None:
-            return ScriptDriver(journal, job.script)
-        if job.kind == "replay":
-            return ReplayDriver(journal, await self._store.jobs.recorded_calls(job.id))
-        return ModelDriver(journal, self._models.get(job.model))
+
+def _recorded_driver(journal: Journal, calls: list[RecordedCall]) -> Driver:
+    script = journal.attempt.job.script
+    return ReplayDriver(journal, calls) if script is None else ScriptDriver(journal, script)

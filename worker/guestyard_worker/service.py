@@ -5,11 +5,12 @@ import os
 import secrets
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Literal
 
 import structlog
 
+from guestyard.blobs import Blobs, BlobStoreError
 from guestyard.errors import LeaseLostError, StoreUnavailableError
 from guestyard.settings import Settings
 from guestyard.store import Store
@@ -28,6 +29,7 @@ log = structlog.get_logger()
 
 RENEWALS_PER_LEASE = 4
 BACKSTOP_MARGIN_SECONDS = 600
+BLOB_SWEEP_SECONDS = 3600
 
 
 class WorkerService:
@@ -39,7 +41,8 @@ class WorkerService:
         self._pool = Pool(settings, store, tethered=tethered)
         self._upkeep = Upkeep(self._pool, store.guests, settings.limits.start_seconds)
         self._models = ModelClients(settings.models)
-        self._runner = AttemptRunner(settings, store, self._pool, self._models)
+        self._blobs = Blobs(settings)
+        self._runner = AttemptRunner(settings, store, self._pool, self._models, self._blobs)
         self._attempts: dict[str, Attempt] = {}
         limits = settings.limits
         self._arq = StreamWorker(
@@ -77,6 +80,7 @@ class WorkerService:
                 background(
                     self._store.keep_sweeping(),
                     self._upkeep.run(),
+                    repeat("blobs", self._sweep_blobs, self._blob_sweep_seconds()),
                     repeat("nudges", lambda: self._intake.listen(self._arq.abort, self._upkeep.wake.set), 0),
                     *(survey.run(beat) for survey in surveys),
                 )
@@ -107,6 +111,14 @@ class WorkerService:
     async def _renew(self) -> None:
         for token in await self._intake.renew(self._attempts.values(), self._settings.worker.max_jobs):
             self._arq.abort(token)
+
+    def _blob_sweep_seconds(self) -> float:
+        return min(max(self._settings.retention.job_seconds, 1), BLOB_SWEEP_SECONDS)
+
+    async def _sweep_blobs(self) -> None:
+        # It has been logged, and the next round is soon enough.
+        with suppress(BlobStoreError):
+            await self._blobs.remove_expired(self._store.jobs)
 
     async def _leave(self) -> None:
         try:

@@ -2,13 +2,13 @@
 
 from guestyard.store.attempt import Attempt, NewEvent
 from guestyard.text import clip
-from guestyard.transcript import Call, Entry, Reply, Result, Transcript
+from guestyard.transcript import Call, Entry, Reply, Result, Screenshot, Transcript
 
 # Events are for watching. The transcript has the whole text.
 EVENT_CHARACTERS = 2000
 
 
-def _events(entry: Entry) -> list[NewEvent]:
+def _events(entry: Entry, job_id: str) -> list[NewEvent]:
     if isinstance(entry, Call):
         shown = {
             name: clip(value, EVENT_CHARACTERS) if isinstance(value, str) else value
@@ -20,6 +20,9 @@ def _events(entry: Entry) -> list[NewEvent]:
         return [("tool_result", fields | {"output": clip(entry.output, EVENT_CHARACTERS)})]
     if isinstance(entry, Reply) and entry.calls and entry.text:
         return [("message", {"role": "assistant", "text": clip(entry.text, EVENT_CHARACTERS)})]
+    if isinstance(entry, Screenshot):
+        url = f"/v1/jobs/{job_id}/screenshot?id={entry.screenshot_id}"
+        return [("screenshot", entry.model_dump(exclude={"type"}) | {"url": url})]
     return []
 
 
@@ -29,7 +32,8 @@ class Journal:
         self.transcript = transcript
 
     async def add(self, *entries: Entry, status: str | None = None) -> None:
-        await self.attempt.record(entries, [event for entry in entries for event in _events(entry)], status)
+        events = [event for entry in entries for event in _events(entry, self.attempt.job.id)]
+        await self.attempt.record(entries, events, status)
         self.transcript.entries += entries
 
     async def set_status(self, status: str) -> None:

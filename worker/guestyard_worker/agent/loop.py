@@ -1,7 +1,6 @@
 """The loop that runs every kind of job. Its whole state is the transcript."""
 
 import time
-from collections.abc import Mapping
 from typing import Protocol
 
 from guestyard.jobs import Outcome, Question, Reason
@@ -9,15 +8,11 @@ from guestyard.transcript import Reply
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.reports import stopped_early
 from guestyard_worker.agent.toolbox import Toolbox
-from guestyard_worker.agent.tools import Tool
 from guestyard_worker.model.client import ModelError
 
 
 class Driver(Protocol):
     """Decides what happens next, from the transcript alone."""
-
-    @property
-    def tools(self) -> Mapping[str, Tool]: ...
 
     def outcome(self) -> Outcome | None:
         """How the job ends, if the transcript says that it is over."""
@@ -34,6 +29,7 @@ async def run_loop(journal: Journal, driver: Driver, toolbox: Toolbox, deadline:
                 return stopped_early(Reason.TIME_LIMIT, journal)
             if question := await toolbox.run(call, started):
                 return question
+        await toolbox.show_screen()
         if outcome := driver.outcome():
             return outcome
         if time.monotonic() >= deadline:

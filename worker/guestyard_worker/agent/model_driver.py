@@ -1,29 +1,18 @@
 """The driver that asks a model."""
 
 import asyncio
-import json
 import time
-from functools import cache
-from importlib.resources import files
-from typing import Any
 
 from guestyard.jobs import Outcome, Reason, State
 from guestyard.text import clip
-from guestyard.transcript import Entry, Prompt, Reply, Result, ToolCall
-from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.reports import REPORT_CHARACTERS, result_text, stopped_early
-from guestyard_worker.agent.tools import ALL_TOOLS, GUEST_TOOLS
+from guestyard.transcript import Entry, Prompt, Reply, Screenshot
+from guestyard_worker.agent.briefing import Briefing
+from guestyard_worker.agent.messages import build_messages
+from guestyard_worker.agent.reports import REPORT_CHARACTERS, stopped_early
+from guestyard_worker.agent.tool import Bench
 from guestyard_worker.model.client import ModelClient
 
 MAX_EMPTY_REPLIES = 3
-MAX_RESULT_CHARACTERS = 16_000
-
-Message = dict[str, Any]
-
-
-@cache
-def _system_prompt() -> str:
-    return (files(__package__) / "system_prompt.txt").read_text("utf-8").strip()
 
 
 def _is_empty(reply: Reply) -> bool:
@@ -31,14 +20,13 @@ def _is_empty(reply: Reply) -> bool:
 
 
 class ModelDriver:
-    def __init__(self, journal: Journal, model: ModelClient) -> None:
-        self._journal = journal
-        self._job = journal.attempt.job
+    def __init__(self, bench: Bench, model: ModelClient, briefing: Briefing) -> None:
+        self._journal = bench.journal
+        self._desktop = bench.desktop
+        self._job = bench.journal.attempt.job
         self._model = model
-        self.tools = GUEST_TOOLS if self._job.unattended else ALL_TOOLS
-        self._definitions = [tool.definition() for tool in self.tools.values()]
-        # At about four characters a token, one result may fill an eighth of the context.
-        self._result_characters = min(model.settings.context_tokens // 2, MAX_RESULT_CHARACTERS)
+        self._briefing = briefing
+        self._definitions = [tool.definition() for tool in briefing.tools.values()]
 
     def outcome(self) -> Outcome | None:
         replies, limits = self._journal.transcript.replies(), self._job.limits
@@ -57,41 +45,21 @@ class ModelDriver:
     async def next_step(self, deadline: float) -> Reply:
         await self._journal.add(*self._prompts_due(), status="Waiting for the model")
         async with asyncio.timeout(deadline - time.monotonic()):
-            return await self._model.complete(self._messages(), self._definitions, self._journal.set_status)
+            messages = await build_messages(
+                self._journal.transcript, self._model.settings.context_tokens, self._desktop.load
+            )
+            return await self._model.complete(messages, self._definitions, self._journal.set_status)
 
     def _prompts_due(self) -> list[Entry]:
-        entries = self._journal.transcript.entries
+        entries = [each for each in self._journal.transcript.entries if not isinstance(each, Screenshot)]
         if not entries:
             return [
-                Prompt(role="system", text=_system_prompt()),
+                Prompt(role="system", text=self._briefing.system_prompt()),
                 Prompt(role="user", text=self._job.task or ""),
             ]
         # Some servers drop a call to an unknown tool, and send nothing in its place.
         if isinstance(entries[-1], Reply) and _is_empty(entries[-1]):
-            text = f"Your reply was empty. Call a tool ({', '.join(self.tools)}), or write the report."
+            names = ", ".join(self._briefing.tools)
+            text = f"Your reply was empty. Call a tool ({names}), or write the report."
             return [Prompt(role="user", text=text)]
         return []
-
-    def _messages(self) -> list[Message]:
-        messages: list[Message] = []
-        wire_ids: dict[str, str] = {}
-        for entry in self._journal.transcript.entries:
-            if isinstance(entry, Prompt):
-                messages.append({"role": entry.role, "content": entry.text})
-            elif isinstance(entry, Reply):
-                wire_ids |= {call.id: call.model_call_id or call.id for call in entry.calls}
-                calls = [_wire_call(call, wire_ids[call.id]) for call in entry.calls]
-                message: Message = {
-                    "role": "assistant",
-                    "content": entry.text if calls else entry.text or "…",
-                }
-                messages.append(message | {"tool_calls": calls} if calls else message)
-            elif isinstance(entry, Result):
-                text = result_text(entry, self._result_characters)
-                messages.append({"role": "tool", "tool_call_id": wire_ids[entry.call_id], "content": text})
-        return messages
-
-
-def _wire_call(call: ToolCall, wire_id: str) -> Message:
-    function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
-    return {"id": wire_id, "type": "function", "function": function}

@@ -8,13 +8,10 @@ from guestyard.text import clip
 from guestyard.transcript import Reply, ToolCall
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.reports import REPORT_CHARACTERS, list_calls, result_text, stopped_early
-from guestyard_worker.agent.tools import GUEST_TOOLS
 from guestyard_worker.model.stream import storable_arguments
 
 
 class ScriptDriver:
-    tools = GUEST_TOOLS
-
     def __init__(self, journal: Journal, script: str) -> None:
         self._journal = journal
         self._script = script
@@ -37,8 +34,6 @@ class ScriptDriver:
 
 class ReplayDriver:
     """Stops at the first call that fails where the recorded one had succeeded."""
-
-    tools = GUEST_TOOLS
 
     def __init__(self, journal: Journal, calls: Sequence[RecordedCall]) -> None:
         self._journal = journal

@@ -6,13 +6,14 @@ from guestyard.jobs import Outcome, Reason
 from guestyard.text import clip
 from guestyard.transcript import Call, Result
 from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.tools import headline
+from guestyard_worker.agent.tool import headline
 
 REPORT_CHARACTERS = 20_000
 _LAST_CALLS = 3
 _NOTES = {
     "timeout": "The time ran out, so the command and its children were killed.",
     "interrupted": "The guest's runner restarted. This may have run, in part or in full; output was lost.",
+    "uncertain": "This may have happened, in part or in full, and was not repeated. Check the screen.",
 }
 
 
@@ -30,6 +31,11 @@ def list_calls(calls: Sequence[tuple[Call, Result]], limit: int) -> str:
     each = max(limit // max(len(calls), 1), 200)
     parts = [f"{headline(call.name, call.arguments)}\n{result_text(result, each)}" for call, result in calls]
     return "\n\n".join(parts)
+
+
+def noting_blindness(outcome: Outcome) -> Outcome:
+    note = "Note: the agent could not see the screen, because its model is text-only."
+    return outcome.model_copy(update={"report": f"{outcome.report}\n\n{note}"})
 
 
 def stopped_early(reason: Reason, journal: Journal, why: str = "") -> Outcome:

@@ -1,0 +1,1 @@
+"""A guest's screen, mouse and keyboard, over RFB (the protocol of VNC)."""

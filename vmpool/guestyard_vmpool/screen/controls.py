@@ -1,0 +1,74 @@
+"""What a person could do at a guest's screen. Each action returns the screen as it left it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from PIL import Image
+
+from guestyard_vmpool.pool import Lease
+from guestyard_vmpool.screen.clipboard import CLIPBOARDS
+from guestyard_vmpool.screen.keys import Chord, chords_for, has_keys, parse_chords
+from guestyard_vmpool.screen.pixels import Point
+from guestyard_vmpool.screen.rfb import key_event, pointer_event
+from guestyard_vmpool.screen.session import Session
+
+MAX_KEYED_CHARACTERS = 100
+DRAG_STEPS = 8
+
+Button = Literal["left", "middle", "right"]
+Direction = Literal["up", "down", "left", "right"]
+
+_BUTTONS: dict[Button, int] = {"left": 1, "middle": 2, "right": 4}
+_WHEEL: dict[Direction, int] = {"up": 8, "down": 16, "left": 32, "right": 64}
+
+
+def goes_by_keys(text: str) -> bool:
+    """Whether text is one short line that a US keyboard can type."""
+    line = text.replace("\r\n", "\n").removesuffix("\n")
+    return len(line) <= MAX_KEYED_CHARACTERS and has_keys(line)
+
+
+def _stroke(chord: Chord) -> bytes:
+    # One write, so that being cut off leaves no key down.
+    presses = [key_event(keysym, down=True) for keysym in chord]
+    return b"".join(presses + [key_event(keysym, down=False) for keysym in reversed(chord)])
+
+
+class Screen:
+    def __init__(self, lease: Lease) -> None:
+        self._session = Session(lambda: lease.provider.screen(lease.guest))
+        self._runner = lease.runner
+        self._clipboard = CLIPBOARDS[lease.image.os]
+
+    async def picture(self) -> Image.Image:
+        return await self._session.picture()
+
+    async def click(self, point: Point, button: Button = "left", count: int = 1) -> Image.Image:
+        return await self._tap(point, _BUTTONS[button], count)
+
+    async def scroll(self, point: Point, direction: Direction, notches: int) -> Image.Image:
+        return await self._tap(point, _WHEEL[direction], notches)
+
+    async def drag(self, start: Point, end: Point) -> Image.Image:
+        # Programs begin a drag only after some motion with the button down.
+        (x, y), across, down = start, end[0] - start[0], end[1] - start[1]
+        path = [(x + across * n // DRAG_STEPS, y + down * n // DRAG_STEPS) for n in range(DRAG_STEPS + 1)]
+        held = [pointer_event(point, _BUTTONS["left"]) for point in path]
+        return await self._session.send([pointer_event(start), *held, pointer_event(end)])
+
+    async def press(self, chords: Sequence[Chord]) -> Image.Image:
+        return await self._session.send([_stroke(chord) for chord in chords])
+
+    async def type(self, text: str) -> Image.Image:
+        lines = text.replace("\r\n", "\n")
+        if goes_by_keys(text):
+            return await self.press(chords_for(lines))
+        await self._clipboard.copy(self._runner, lines)
+        return await self.press(parse_chords(self._clipboard.paste_keys))
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _tap(self, point: Point, buttons: int, count: int) -> Image.Image:
+        taps = [pointer_event(point, buttons), pointer_event(point)] * count
+        return await self._session.send([pointer_event(point), *taps])
