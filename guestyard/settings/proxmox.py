@@ -1,9 +1,87 @@
 """Settings of the `proxmox` provider."""
 
-from typing import Literal
+import re
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from guestyard.settings.instances import InstanceSettings
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from guestyard.requests import matching
+from guestyard.settings.fields import LocalPath, Name, Positive, Seconds, Token, check_url, comma_list
+from guestyard.settings.instances import ImageSettings, InstanceSettings
+
+API_PORT = 8006
+
+
+def _one_or_more(value: object) -> object:
+    return [value] if isinstance(value, int) else comma_list(value)
+
+
+Vmid = Annotated[int, Field(ge=100, le=999_999_999)]
+ProxmoxName = Annotated[
+    str, matching(r"[A-Za-z0-9][A-Za-z0-9._-]*", "must be letters, digits, '.', '_' or '-', as in Proxmox")
+]
+
+
+class ProxmoxImage(ImageSettings):
+    template: Annotated[list[Vmid], BeforeValidator(_one_or_more), Field(min_length=1)]
+    full_clone: bool = False
+    storage: ProxmoxName | None = None
+    require_firewall: bool = True
+    boot_seconds: Seconds = 600
+
+    @model_validator(mode="after")
+    def _storage_needs_a_full_clone(self) -> Self:
+        if self.storage and not self.full_clone:
+            raise ValueError("storage needs full_clone = true: a linked clone stays beside its template")
+        return self
 
 
 class ProxmoxSettings(InstanceSettings):
     provider: Literal["proxmox"] = "proxmox"
+    url: str
+    token_id: Annotated[
+        str, matching(r"[!-~]+@[A-Za-z0-9._-]+![A-Za-z0-9._-]+", "must read like guestyard@pve!worker")
+    ]
+    token_secret: Token
+    ca_file: LocalPath | None = None
+    fingerprint: str | None = None
+    nodes: Annotated[list[ProxmoxName], BeforeValidator(comma_list)] = []
+    pool: Annotated[
+        str, matching(r"[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}", "must be the name of a Proxmox pool")
+    ] = "guestyard"
+    vmids: Annotated[tuple[Vmid, Vmid], BeforeValidator(comma_list)] = (900_000, 909_999)
+    clones_per_storage: Positive = 2
+    agent_calls_per_node: Positive = 3
+    request_seconds: Seconds = 35
+    task_seconds: Seconds = 600
+    firewall_seconds: Annotated[float, Field(ge=0, le=3600)] = 10
+    images: Mapping[Name, ProxmoxImage]
+
+    @field_validator("url")
+    @classmethod
+    def _url(cls, url: str) -> str:
+        """As https://host:port, with the port always there."""
+        check_url(url.strip(), "https")
+        parts = urlsplit(url.strip())
+        if "@" in parts.netloc or parts.path.rstrip("/") not in ("", "/api2/json"):
+            raise ValueError("must hold only a host and a port, like https://pve.example.org:8006")
+        return f"https://{parts.netloc}" if parts.port else f"https://{parts.netloc.rstrip(':')}:{API_PORT}"
+
+    @field_validator("fingerprint")
+    @classmethod
+    def _fingerprint(cls, fingerprint: str) -> str:
+        digits = fingerprint.strip().replace(":", "").lower()
+        if not re.fullmatch(r"[0-9a-f]{64}", digits):
+            raise ValueError("must be a SHA-256 fingerprint: 64 hex digits, with or without colons")
+        return digits
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.ca_file and self.fingerprint:
+            raise ValueError("set ca_file or fingerprint, not both")
+        first, last = self.vmids
+        if last - first + 1 < max(self.max_guests, 1):
+            raise ValueError("vmids must be [first, last], and hold at least max_guests ids")
+        return self

@@ -1,0 +1,148 @@
+"""Files and programs in a VM, through its guest agent as Proxmox passes it on."""
+
+import asyncio
+import base64
+import posixpath
+import time
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from guestyard.settings.proxmox import ProxmoxImage, ProxmoxSettings
+from guestyard.store.coordination import Coordination
+from guestyard_vmpool.provider import ChannelError, ChannelLimits, GuestLostError, ProviderError
+from guestyard_vmpool.proxmox.api import Method
+from guestyard_vmpool.proxmox.faults import CallError, plain
+from guestyard_vmpool.proxmox.vm import Vm
+from guestyard_vmpool.systems import SYSTEMS
+
+# As base64, this is the most that file-write takes.
+WRITE_BYTES = 46080
+READ_BYTES = 4 * 2**20
+COMMAND_SECONDS = 60
+
+_NO_SUCH_FILE = ("No such file or directory", "cannot find the")
+
+
+class Agents:
+    """What the channels of one instance share."""
+
+    def __init__(self, settings: ProxmoxSettings, coordination: Coordination) -> None:
+        self._settings = settings
+        self._coordination = coordination
+        # Before 9.1, file-read takes no `count`.
+        self.reads_whole_files: set[str] = set()
+
+    def turn(self, node: str) -> AbstractAsyncContextManager[None]:
+        """Each call holds one of the node's few API workers."""
+        name = f"agent:{self._settings.url}:{node}"
+        return self._coordination.turn(name, self._settings.agent_calls_per_node)
+
+    def boot_turn(self, node: str) -> AbstractAsyncContextManager[None]:
+        """A call to a guest that is still booting holds its worker for 3 s."""
+        return self._coordination.turn(f"boot:{self._settings.url}:{node}", 1)
+
+
+class ProxmoxChannel:
+    def __init__(self, vm: Vm, image: ProxmoxImage, agents: Agents) -> None:
+        self._vm = vm
+        self._agents = agents
+        self._system = SYSTEMS[image.os]
+        # The agent serves one client at a time.
+        self._lock = asyncio.Lock()
+        self.paths = self._system.paths
+        self.limits = ChannelLimits(
+            WRITE_BYTES, READ_BYTES, poll_seconds=1, patience_seconds=image.boot_seconds
+        )
+
+    async def read(self, path: str, limit: int) -> bytes | None:
+        node = self._vm.node
+        count = None if node in self._agents.reads_whole_files else min(max(limit, 1), 2**24)
+        try:
+            reply = await self._call("get", "file-read", file=_ascii(path), count=count)
+        except _RefusedError as error:
+            if error.status == 400 and count and "count" in str(error):
+                self._agents.reads_whole_files.add(node)
+                return await self.read(path, limit)
+            if any(words in str(error) for words in _NO_SUCH_FILE):
+                return None
+            raise
+        try:
+            # Each byte arrives as one character.
+            return str(reply.get("content", ""))[:limit].encode("latin-1")
+        except (AttributeError, UnicodeError):
+            raise ChannelError("The guest agent's answer makes no sense.") from None
+
+    async def write(self, path: str, data: bytes) -> None:
+        content = base64.b64encode(data).decode()
+        try:
+            await self._call("post", "file-write", file=_ascii(path), content=content, encode=0)
+        except _RefusedError as error:
+            if "failed to open file" not in str(error):
+                raise
+            await self._run(self._system.make_folder(posixpath.dirname(path)))
+            await self._call("post", "file-write", file=path, content=content, encode=0)
+
+    async def start_python(self, arguments: Sequence[str]) -> None:
+        await self._run(self._system.start_python(arguments))
+
+    async def wait_for_boot(self) -> None:
+        """Until a command runs: an agent answers pings before the guest is up."""
+        started = time.monotonic()
+        while True:
+            try:
+                async with self._agents.boot_turn(self._vm.node):
+                    await self._call("post", "ping")
+                return await self._run(self._system.make_folder(self.paths.runner))
+            except ChannelError as error:
+                waited = time.monotonic() - started
+                if waited > self.limits.patience_seconds:
+                    raise ProviderError(
+                        f"VM {self._vm.vmid} ran no command within {self.limits.patience_seconds:g} s. "
+                        f"{error} Install qemu-guest-agent in the template, or raise boot_seconds."
+                    ) from None
+            await asyncio.sleep(min(0.1 + waited / 8, 3))
+
+    async def _run(self, command: Sequence[str]) -> None:
+        process = await self._call("post", "exec", once=True, command=[_ascii(word) for word in command])
+        started = time.monotonic()
+        while (waited := time.monotonic() - started) < COMMAND_SECONDS:
+            await asyncio.sleep(min(0.01 + waited / 4, 1))
+            # The ending is handed out once, so a lost reply cannot be asked for again.
+            status = await self._call("get", "exec-status", once=True, pid=process.get("pid"))
+            if status.get("exited"):
+                if status.get("exitcode") != 0:
+                    raise ChannelError(f"A command failed in the guest: {plain(status.get('err-data', ''))}.")
+                return
+        raise ChannelError(f"A command in the guest has not ended after {COMMAND_SECONDS} s.")
+
+    async def _call(self, method: Method, action: str, *, once: bool = False, **parameters: object) -> Any:
+        vm = self._vm
+        try:
+            async with self._lock, self._agents.turn(vm.node):
+                return await vm.call(method, f"/agent/{action}", once=once, **parameters) or {}
+        except CallError as error:
+            # From its start, because a guest's own words follow "Agent error".
+            if error.reason.startswith(f"VM {vm.vmid} ") and error.reason.endswith("not running"):
+                raise GuestLostError(f"VM {vm.vmid} has been powered off.") from None
+            if error.is_missing:
+                await self._see_that_it_exists()
+            raise _RefusedError(str(error), error.status) from None
+
+    async def _see_that_it_exists(self) -> None:
+        try:
+            await self._vm.status()
+        except ProviderError as error:
+            raise ChannelError(str(error)) from None
+
+
+class _RefusedError(ChannelError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _ascii(text: str) -> str:
+    if not text.isascii():
+        raise ChannelError(f"Proxmox cannot pass {text!a} to a guest agent: it would hang on non-ASCII text.")
+    return text
