@@ -42,7 +42,7 @@ def load_settings(
 
 def _read_file(path: Path) -> Table:
     try:
-        return tomllib.loads(read_saved(path))
+        return tomllib.loads(read_saved(path, has_comments=True))
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{path} is not valid TOML: {error}.") from None
 

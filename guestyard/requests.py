@@ -56,6 +56,15 @@ ShortText = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: object) -> object:
+        return (
+            {name: value for name, value in data.items() if value is not None}
+            if isinstance(data, dict)
+            else data
+        )
+
 
 class JobLimits(Body):
     seconds: Annotated[float, Field(gt=0)] | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 from guestyard.errors import SetupError
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_COMMENT = re.compile(rb"^[ \t]*#[^\r\n]*", re.MULTILINE)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 # UTF-32 first: its little-endian mark starts with UTF-16's.
 _BOMS = (
@@ -44,9 +45,12 @@ def without_login(url: str) -> str:
     return _URL_LOGIN.sub("", url).partition("?")[0]
 
 
-def decode_saved(data: bytes, name: str) -> str:
+def decode_saved(data: bytes, name: str, *, has_comments: bool = False) -> str:
     """Decode text as editors save it: with or without a byte-order mark, with any line ends."""
     encoding = next((codec for bom, codec in _BOMS if data.startswith(bom)), "utf-8-sig")
+    if has_comments and encoding == "utf-8-sig":
+        # The encoding of a whole-line comment makes no difference, so it is no reason to refuse a file.
+        data = _COMMENT.sub(lambda line: line[0].decode(errors="replace").encode(), data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -57,8 +61,8 @@ def decode_saved(data: bytes, name: str) -> str:
     return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
-def read_saved(path: Path) -> str:
+def read_saved(path: Path, *, has_comments: bool = False) -> str:
     try:
-        return decode_saved(path.read_bytes(), str(path))
+        return decode_saved(path.read_bytes(), str(path), has_comments=has_comments)
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None

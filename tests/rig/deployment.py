@@ -116,6 +116,7 @@ class Deployment:
 
     async def serve(self, *, worker=True):
         """Run the API, and a worker, in this process. Far quicker to start than real processes."""
+        self.store = Store(self.redis, self.settings)
         await self._stack.enter_async_context(serve_api(self.settings, self.store))
         if worker:
             await self.serve_worker()

@@ -1,0 +1,128 @@
+import codecs
+
+import pytest
+
+from guestyard.config import load_settings
+from guestyard.errors import SetupError
+
+SAMPLE = """\
+# Café
+namespace = "shop"
+
+[models.default]
+base_url = "http://127.0.0.1:11434/v1/"
+name = "qwen3"
+
+[instances.local]
+provider = "sandbox"
+max_guests = 2
+
+[instances.local.images.ubuntu]
+warm = 1
+
+[keys.chat]
+secret = "0123456789abcdef"
+gateway = true
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text="", **environ):
+        (tmp_path / "g.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_settings(tmp_path / "g.toml", environ)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + SAMPLE.encode(),
+        SAMPLE.replace("\n", "\r\n").encode(),
+        SAMPLE.replace("\n", "\r").encode(),
+        SAMPLE.replace("\n", "\r\n").encode("utf-8-sig"),
+        SAMPLE.replace("\n", "\r\n").encode("utf-16"),
+        SAMPLE.encode("cp1252"),
+    ],
+    ids=["bom", "crlf", "cr", "bom-crlf", "utf-16", "windows-1252"],
+)
+def test_a_file_loads_however_it_was_saved(load, saved):
+    assert load(saved) == load(SAMPLE)
+    assert load(saved).instances["local"].images["ubuntu"].warm == 1
+
+
+def test_the_environment_wins_at_any_depth(load):
+    settings = load(
+        SAMPLE,
+        GUESTYARD_API__PORT="9",
+        GUESTYARD_INSTANCES__LOCAL__IMAGES__UBUNTU__WARM="2",
+        GUESTYARD_KEYS__NEW__SECRET="1234567890123456",
+        GUESTYARD_KEYS__NEW__SCOPES="jobs:run, admin",
+        GUESTYARD_KEYS__CHAT__SCOPES='["admin"]',
+    )
+    assert (settings.api.port, settings.instances["local"].images["ubuntu"].warm) == (9, 2)
+    assert settings.keys["new"].secret.get_secret_value() == "1234567890123456"
+    assert (settings.keys["new"].scopes, settings.keys["chat"].scopes) == (["jobs:run", "admin"], ["admin"])
+    assert settings.keys["chat"].gateway
+
+
+def test_the_variables_that_kubernetes_and_the_commands_use_are_no_settings(load):
+    ignored = {
+        "GUESTYARD_PORT": "tcp://x",
+        "GUESTYARD_API_PORT": "tcp://x",
+        "GUESTYARD_REDIS_PORT": "tcp://x",
+    }
+    assert load(**ignored, GUESTYARD_KEY="k", GUESTYARD_MODEL="m", GUESTYARD_URL="u") == load()
+
+
+def test_secrets_come_from_files_and_paths_start_at_the_settings_file(load, tmp_path):
+    (tmp_path / "key").write_bytes("from-a-file-0123456789\r\n".encode("utf-8-sig"))
+    (tmp_path / "url").write_text("redis://:pw@127.0.0.1/1\n")
+    settings = load(SAMPLE, GUESTYARD_KEYS__CHAT__SECRET_FILE="key", GUESTYARD_REDIS_URL_FILE="url")
+
+    assert settings.keys["chat"].secret.get_secret_value() == "from-a-file-0123456789"
+    assert settings.redis_url.get_secret_value() == "redis://:pw@127.0.0.1/1"
+    assert settings.data_dir == tmp_path / "data"
+    assert "from-a-file" not in repr(settings)
+    assert ":pw@" not in repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("[worker]\nmax_job = 5", "worker.max_job: there is no such setting"),
+        ("[worker]\nmax_jobs = 0", "worker.max_jobs"),
+        ("[worker]\nmax_jobs = true", "worker.max_jobs"),
+        ("[api]\nport = 70000", "api.port"),
+        ("[limits]\njob_seconds = inf", "limits.job_seconds"),
+        ('redis_url = "http://:hunter2@x"', "redis_url: must be a URL"),
+        ('[models.default]\nname = "x"', "models.default.base_url: this setting is required"),
+        ('[models.default]\nname = "x"\nbase_url = "localhost:11434"', "models.default.base_url"),
+        ('[instances.a]\nprovider = "docker"', "instances.a: provider must be one of"),
+        ('[instances.a]\nprovider = "sandbox"\nmax_guest = 1', "instances.a.max_guest:"),
+        ('[instances.a]\nprovider = "sandbox"\nimages.w.os = "windows"', "instances.a.images.w.os"),
+        ('[instances.a]\nprovider = "sandbox"\nmax_guests = 1\nimages.u.warm = 2', "more than max_guests"),
+        ('[keys.a]\nsecret = "hunter2"', "keys.a.secret: must be at least 16"),
+        ('[keys.a]\nsecret_file = "nowhere"', "secret_file: Cannot read"),
+        ('[keys."a/b"]\nsecret = "0123456789abcdef"', "keys.a/b: a name is"),
+        ('[keys.a]\nsecret = "0123456789abcdef"\nscopes = ["root"]', "keys.a.scopes.0: a scope is"),
+        (
+            'keys.a.secret = "hunter2-89abcdef"\nkeys.b.secret = "hunter2-89abcdef"',
+            "a and b have the same secret",
+        ),
+        ("[api\n", "not valid TOML: .* line 1"),
+    ],
+)
+def test_a_wrong_setting_is_named_and_no_secret_is_repeated(load, text, named):
+    with pytest.raises(SetupError, match=named) as caught:
+        load(text)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("variable", "named"), [("GUESTYARD_API__PROT", "api.prot"), ("GUESTYARD_REDIS_ULR", "redis_ulr")]
+)
+def test_a_mistyped_variable_is_named(load, variable, named):
+    with pytest.raises(SetupError, match=named):
+        load(**{variable: "1"})
