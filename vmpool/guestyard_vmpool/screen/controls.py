@@ -66,7 +66,7 @@ class Screen:
         await self._clipboard.copy(self._runner, lines)
         return await self.press(parse_chords(self._clipboard.paste_keys))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._session.close()
 
     async def _tap(self, point: Point, buttons: int, count: int) -> Image.Image:

@@ -29,6 +29,20 @@ def _digest(png: bytes) -> str:
     return hashlib.sha256(png).hexdigest()[:32]
 
 
+def _encode(picture: Image.Image, call_id: str | None) -> tuple[Screenshot, bytes]:
+    width, height = fitted(picture.size, MODEL_BOX)
+    png = to_png(picture, (width, height))
+    screenshot = Screenshot(
+        screenshot_id=_digest(png),
+        call_id=call_id,
+        width=width,
+        height=height,
+        screen_width=picture.width,
+        screen_height=picture.height,
+    )
+    return screenshot, png
+
+
 class Desktop:
     """Connects to nothing until it is used."""
 
@@ -40,18 +54,9 @@ class Desktop:
         self._job_id = journal.attempt.job.id
         self._show_from = 0.0
 
-    async def keep(self, picture: Image.Image, call_id: str | None = None) -> Screenshot:
-        width, height = fitted(picture.size, MODEL_BOX)
-        png = await asyncio.to_thread(to_png, picture, (width, height))
-        screenshot = Screenshot(
-            screenshot_id=_digest(png),
-            call_id=call_id,
-            width=width,
-            height=height,
-            screen_width=picture.width,
-            screen_height=picture.height,
-        )
-        await self._blobs.put(self._job_id, screenshot_blob(screenshot.screenshot_id), png)
+    async def keep(self, picture: Image.Image, call_id: str) -> Screenshot:
+        screenshot, png = await asyncio.to_thread(_encode, picture, call_id)
+        await self._store(screenshot, png)
         return screenshot
 
     async def load(self, screenshot: Screenshot) -> bytes | None:
@@ -82,13 +87,24 @@ class Desktop:
             return
         try:
             async with asyncio.timeout(min(SHOW_SECONDS, deadline - now)):
-                screenshot = await self.keep(await self.screen.picture())
+                screenshot = await self._keep_if_changed()
         except (ScreenError, BlobStoreError, GuestLostError, TimeoutError) as error:
             log.warning("screenshot_failed", error=str(error) or "It took too long.")
             self._show_from = time.monotonic() + SHOW_AGAIN_SECONDS
             return
-        if screenshot.screenshot_id not in [last.screenshot_id for last in transcript.screenshots()[-1:]]:
+        if screenshot:
             await self._journal.add(screenshot)
 
     async def aclose(self) -> None:
-        await self.screen.close()
+        await self.screen.aclose()
+
+    async def _keep_if_changed(self) -> Screenshot | None:
+        screenshot, png = await asyncio.to_thread(_encode, await self.screen.picture(), None)
+        earlier = self._journal.transcript.screenshots()
+        if earlier and earlier[-1].screenshot_id == screenshot.screenshot_id:
+            return None
+        await self._store(screenshot, png)
+        return screenshot
+
+    async def _store(self, screenshot: Screenshot, png: bytes) -> None:
+        await self._blobs.put(self._job_id, screenshot_blob(screenshot.screenshot_id), png)
