@@ -6,7 +6,7 @@ from collections.abc import Callable
 import typer
 
 from guestyard.errors import GuestyardError
-from guestyard_cli import client_commands, run_commands, server_commands
+from guestyard_cli import client_commands, image_commands, run_commands, server_commands
 from guestyard_cli.terminal import errors, plain
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(image_commands.app, name="image", rich_help_panel="Set up")
 
 
 def main() -> None:
