@@ -11,7 +11,6 @@ from typer import Argument, Option, Typer
 
 from guestyard.config import load_settings
 from guestyard.errors import SetupError
-from guestyard.settings import Settings
 from guestyard.settings.fields import Name
 from guestyard.settings.qemu import QemuImage, QemuSettings, default_template
 from guestyard_cli.options import Config
@@ -36,9 +35,8 @@ def build(
     """Build a Debian VM image, boot it, and save its RAM so that guests start at once."""
     from guestyard_vmpool.qemu.build.builder import Recipe, build_image
 
-    settings = load_settings(config)
-    wanted = _in_settings(settings, name)
-    folder = (folder or wanted.template or default_template(settings.data_dir, name)).resolve()
+    wanted = _in_settings(config, name)
+    folder = (folder or wanted.template).resolve()
     recipe = Recipe(
         desktop or wanted.desktop, tuple(package or ()), memory_mb, cpus, disk_mb, mirror, emulate
     )
@@ -48,15 +46,16 @@ def build(
     output.print(plain(_how_to_use(name, folder, recipe.desktop)))
 
 
-def _in_settings(settings: Settings, name: str) -> QemuImage:
+def _in_settings(config: Path | None, name: str) -> QemuImage:
     try:
         TypeAdapter(Name).validate_python(name)
     except ValidationError:
         raise SetupError(
             f"{name!r} is not an image's name, such as ubuntu. For a path, use --output."
         ) from None
-    instances = (each for each in settings.instances.values() if isinstance(each, QemuSettings))
-    return next((each.images[name] for each in instances if name in each.images), QemuImage())
+    instances = (each for each in load_settings(config).instances.values() if isinstance(each, QemuSettings))
+    unnamed = QemuImage(template=(config.parent if config else Path()) / default_template(name))
+    return next((each.images[name] for each in instances if name in each.images), unnamed)
 
 
 def _how_to_use(name: str, folder: Path, desktop: bool) -> str:

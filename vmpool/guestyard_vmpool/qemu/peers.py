@@ -25,6 +25,10 @@ class RefusedError(PeerError):
     """The peer answered with an error."""
 
 
+class MissingError(RefusedError):
+    """The guest has no such file or folder."""
+
+
 class Peer:
     """One call at a time."""
 
@@ -115,21 +119,18 @@ class Agent(Peer):
                 return
 
     async def set_clock(self) -> None:
+        # First, or the time would be as old as the wait for the agent was long.
+        await self.call("guest-ping")
         await self.call("guest-set-time", {"time": time.time_ns()})
 
-    async def read(self, path: str, limit: int) -> bytes | None:
-        try:
-            handle = await self.call("guest-file-open", {"path": path, "mode": "rb"})
-        except RefusedError as error:
-            if str(error).endswith("No such file or directory"):
-                return None
-            raise
+    async def read(self, path: str, limit: int) -> bytes:
+        handle = await self._open(path, "rb")
         count = min(limit, MAX_READ_BYTES)
         reply = await self._use_and_close("guest-file-read", {"handle": handle, "count": count})
         return base64.b64decode(reply["buf-b64"])[:limit]
 
     async def write(self, path: str, data: bytes) -> None:
-        handle = await self.call("guest-file-open", {"path": path, "mode": "wb"})
+        handle = await self._open(path, "wb")
         text = base64.b64encode(data).decode()
         reply = await self._use_and_close("guest-file-write", {"handle": handle, "buf-b64": text})
         if reply["count"] != len(data):
@@ -145,6 +146,12 @@ class Agent(Peer):
             if status["exited"]:
                 return int(status.get("exitcode", -1))
         raise PeerError(f"{command[0]} has not ended after {seconds} s")
+
+    async def _open(self, path: str, mode: str) -> object:
+        try:
+            return await self.call("guest-file-open", {"path": path, "mode": mode})
+        except RefusedError as error:
+            raise MissingError(error) if str(error).endswith("No such file or directory") else error from None
 
     async def _use_and_close(self, command: str, arguments: dict[str, object]) -> Any:
         try:

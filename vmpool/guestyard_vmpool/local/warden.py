@@ -1,4 +1,4 @@
-"""The process outside a sandbox that starts it, limits its total memory, and kills it.
+"""The process outside a guest that starts it, limits its total memory, and kills it.
 
 It belongs to no worker, so the guest outlives the one that made it. It reads its plan as JSON from
 standard input, and closes standard output once the guest is started.
@@ -67,8 +67,8 @@ def _readable(text: str) -> int:
 def _start(plan: dict[str, Any]) -> subprocess.Popen[bytes]:
     with suppress(FileNotFoundError):
         os.unlink("socket")
-    files = {name: _readable(text) for name, text in plan["files"].items()}
-    user = plan["user"]
+    files = {name: _readable(text) for name, text in plan.get("files", {}).items()}
+    user = plan.get("user")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind("socket")
         listener.listen(64)
@@ -111,7 +111,8 @@ def _guard(plan: dict[str, Any]) -> None:
             break
         if order:
             _signal_all(signal.SIGSTOP if order == PAUSE else signal.SIGCONT)
-        _limit_memory(plan["memory_bytes"])
+        if "memory_bytes" in plan:
+            _limit_memory(plan["memory_bytes"])
     if guest.poll() is not None and guest.stderr and select.select([guest.stderr], [], [], 0)[0]:
         os.write(2, os.read(guest.stderr.fileno(), 2000))
 
