@@ -12,8 +12,18 @@ class Bench:
 
     def __init__(self, yard):
         self.yard = yard
-        self.provider = Pool(yard.settings, yard.store).providers["pve"]
+        self._providers = []
         self._remembered = {}
+        self.provider = self.another_provider()
+
+    def another_provider(self):
+        """As in another worker."""
+        self._providers.append(Pool(self.yard.settings, self.yard.store).providers["pve"])
+        return self._providers[-1]
+
+    async def close(self):
+        for provider in self._providers:
+            await provider.close()
 
     def record(self, image="ubuntu"):
         number = secrets.token_hex(6)

@@ -39,4 +39,4 @@ async def bench(stand_in, deploy):
 
     yield make
     for each in made:
-        await each.provider.close()
+        await each.close()

@@ -99,7 +99,7 @@ class Api:
                 )
             except PassingError as error:
                 pause = next(pauses, None)
-                if pause is None or (once and error.may_have_run):
+                if pause is None or (once and error.may_have_run) or time.monotonic() > send_by:
                     raise
             await asyncio.sleep(pause * random.uniform(0.5, 1.5))
 
