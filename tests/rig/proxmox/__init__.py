@@ -4,6 +4,7 @@ with StandIn() as pve:
     yard = deploy(instances={"pve": pve.instance()})
 """
 
+from tests.rig.proxmox.real_vm import ColdVm, RealVm
 from tests.rig.proxmox.stand_in import TEMPLATE, StandIn
 
-__all__ = ["TEMPLATE", "StandIn"]
+__all__ = ["TEMPLATE", "ColdVm", "RealVm", "StandIn"]

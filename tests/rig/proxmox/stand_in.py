@@ -92,6 +92,9 @@ class StandIn(Cluster):
         self.close()
 
     async def _end(self):
+        # A start that is cut off would leave its process behind.
+        for vm in list(self.vms.values()):
+            await vm.lock.acquire()
         while others := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in others:
                 task.cancel()

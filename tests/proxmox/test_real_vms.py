@@ -1,0 +1,59 @@
+"""Jobs that go through proxmoxer and the stand-in into QEMU."""
+
+import pytest
+
+from guestyard_vmpool.screen.session import Session
+from tests.rig.basics import until
+from tests.rig.proxmox import ColdVm, RealVm
+from tests.rig.proxmox.agent_routes import file_write
+from tests.rig.vm import BUILD_SECONDS
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(BUILD_SECONDS + 600)]
+
+
+async def test_a_job_runs_in_a_vm_that_boots_cold(stand_in, deploy):
+    pve = stand_in(8, machines=ColdVm, delays=True)
+    yard = await deploy(instances={"pve": pve.instance()}).serve()
+    job = await yard.run(script="cat /sys/class/dmi/id/sys_vendor; echo 'café €'", seconds=400)
+    assert job.state == "done"
+    assert "QEMU\ncafé €" in job.report
+    assert pve.guests() == []
+
+
+async def test_a_killed_worker_hands_over_in_the_same_vm_and_cancel_powers_it_off(stand_in, deploy):
+    pve = stand_in(machines=RealVm)
+    yard = await deploy(instances={"pve": pve.instance()}, worker={"lease_seconds": 4}).serve(worker=False)
+    worker = await yard.start_worker()
+    job = await yard.client().submit(
+        script="echo once >> log; echo started; "
+        "until [ -e go ]; do sleep 0.2; done; echo ran $(cat log) only; sleep 600"
+    )
+    await yard.prints(job, "started", 200)
+    (vm,) = pve.guests()
+    worker.kill()
+    await yard.start_worker()
+
+    async def taken_over():
+        return (await yard.store.jobs.get(job.id)).attempts > 1
+
+    await until(taken_over)
+    place = {"node": vm.node, "vmid": vm.vmid}
+    pve.run(file_write(pve, place | {"file": "/project/go", "content": ""}))
+    await yard.prints(job, "ran once only", 200)
+    assert pve.cloned == [vm.vmid]
+    assert vm.machine.qemu.is_running
+
+    await yard.client().cancel(job.id)
+    assert (await yard.final(job)).state == "cancelled"
+    assert not vm.machine.qemu.is_running
+    assert pve.guests() == []
+
+
+async def test_the_screen_comes_from_qemus_own_vnc_server(stand_in, bench):
+    site = await bench(stand_in(8, machines=RealVm))
+    guest = await site.create()
+    session = Session(lambda: site.provider.screen(guest))
+    picture = await session.picture()
+    await session.close()
+    assert picture.size == (1024, 768)
+    assert len(picture.getcolors(2**24)) > 2
