@@ -1,4 +1,6 @@
 BIN := .venv/bin
+# Tests start hundreds of processes, and each would compile every library anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-slow lint bench pins setup setup-dev setup-all
 

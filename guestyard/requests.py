@@ -75,7 +75,18 @@ class JobLimits(Body):
 class RecordedCall(Body):
     """A tool call to run again. `ok` says whether it succeeded when it was recorded."""
 
-    name: Literal["shell", "read_file", "write_file", "edit_file"]
+    name: Literal[
+        "shell",
+        "read_file",
+        "write_file",
+        "edit_file",
+        "screenshot",
+        "click",
+        "drag",
+        "scroll",
+        "type_text",
+        "press_keys",
+    ]
     arguments: dict[str, JsonValue]
     ok: bool = True
 

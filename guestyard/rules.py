@@ -64,6 +64,9 @@ class Rules(BaseModel):
     def images(self) -> dict[str, OperatingSystem]:
         return {image.name: image.os for instance in self.instances for image in instance.images}
 
+    def has_desktop(self, name: str) -> bool:
+        return any(image.desktop for each in self.instances for image in each.images if image.name == name)
+
     def find_image(self, wanted: str) -> str | None:
         """The image of that name in any spelling, or the only one of that operating system."""
         name = wanted.strip().lower()

@@ -15,11 +15,11 @@ from guestyard.client import AsyncClient
 from guestyard.errors import SetupError
 from guestyard.logs import configure_logs
 from guestyard.settings import ApiSettings, KeySettings, ModelSettings, Settings
-from guestyard.store import Store
+from guestyard.settings.blobs import BlobSettings
 from guestyard.text import without_login
 from guestyard_api.service import serve_api
-from guestyard_cli.private_redis import find_server, private_redis
-from guestyard_cli.stores import open_store
+from guestyard_cli.private_redis import find_server
+from guestyard_cli.stores import throwaway_store
 from guestyard_cli.terminal import notice
 from guestyard_worker.service import WorkerService
 
@@ -28,22 +28,12 @@ def _for_one_job(settings: Settings, folder: Path, key: str) -> Settings:
     return settings.model_copy(
         update={
             "data_dir": folder,
+            "blobs": BlobSettings(),
             "api": ApiSettings(port=0),
             "worker": settings.worker.model_copy(update={"metrics_port": 0}),
             "keys": {"local": KeySettings(secret=SecretStr(key))},
         }
     )
-
-
-async def _open_store(settings: Settings, stack: AsyncExitStack) -> Store:
-    if find_server():
-        notice("Running embedded, on a private redis-server.")
-        url = await stack.enter_async_context(private_redis(settings.data_dir / "redis", durable=False))
-        return await stack.enter_async_context(open_store(settings, url))
-    notice("Running embedded, on fakeredis, because no redis-server is installed.")
-    from fakeredis import FakeAsyncRedis
-
-    return Store(await stack.enter_async_context(FakeAsyncRedis(decode_responses=True)), settings)
 
 
 @asynccontextmanager
@@ -55,7 +45,11 @@ async def embedded(settings: Settings) -> AsyncIterator[AsyncClient]:
             tempfile.TemporaryDirectory(prefix="guestyard-", ignore_cleanup_errors=True)
         )
         settings = _for_one_job(settings, Path(folder).resolve(), key)
-        store = await _open_store(settings, stack)
+        kept_in = (
+            "a private redis-server" if find_server() else "fakeredis, because no redis-server is installed"
+        )
+        notice(f"Running embedded, on {kept_in}.")
+        store = await stack.enter_async_context(throwaway_store(settings))
         await stack.enter_async_context(WorkerService(settings, store, tethered=True).running(destroy="all"))
         url = await stack.enter_async_context(serve_api(settings, store))
         yield await stack.enter_async_context(AsyncClient(url, key))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import typer
 
 from guestyard.errors import GuestyardError
-from guestyard_cli import client_commands, image_commands, run_commands, server_commands
+from guestyard_cli import client_commands, image_commands, run_commands, server_commands, setup_commands
 from guestyard_cli.terminal import errors, plain
 
 app = typer.Typer(
@@ -28,6 +28,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         client_commands.cancel,
         client_commands.pool,
     ),
+    "Set up": (setup_commands.init, setup_commands.doctor),
 }
 for panel, commands in _PANELS.items():
     for command in commands:

@@ -58,6 +58,8 @@ class Progress:
                 self._call(fields["name"], fields["arguments"])
             case "output":
                 self._output(fields["text"], fields["skipped"])
+            case "screenshot":
+                self._line(f"[screenshot: {fields['url']}]", "dim")
             case "tool_result":
                 self._result(fields)
 
@@ -66,7 +68,8 @@ class Progress:
         if name == "shell":
             self._line(f"$ {clip(str(arguments.get('command', '')).strip(), 600)}", "bold cyan")
         elif name != "ask_user":
-            self._line(f"{name} {arguments.get('path', '')}", "bold cyan")
+            shown = [arguments["path"]] if "path" in arguments else arguments.values()
+            self._line(f"{name} {clip(' '.join(map(str, shown)), 200)}", "bold cyan")
 
     def _output(self, text: str, skipped: int) -> None:
         if skipped:
@@ -82,7 +85,7 @@ class Progress:
         self._flush()
         if fields["exit_code"]:
             self._line(f"[exit code {fields['exit_code']}]", "red")
-        elif fields["status"] in ("timeout", "interrupted"):
+        elif fields["status"] in ("timeout", "interrupted", "uncertain"):
             self._line(f"[{fields['status']}]", "red")
         elif fields["status"] != "ok":
             self._line(f"[{fields['output']}]", "red")

@@ -32,9 +32,9 @@ class GuestStore:
     ) -> None:
         await self._backend.insist("keep_guest", id=guest_id, token=token, change=change)
 
-    async def records(self, instance: str) -> tuple[str, list[GuestRecord]]:
-        """The deployment's id, and its guests at one instance."""
-        reply = await self._backend.run("guests", instance=instance)
+    async def records(self) -> tuple[str, list[GuestRecord]]:
+        """The deployment's id, and all its guests."""
+        reply = await self._backend.run("guests")
         return reply["deployment"], [GuestRecord(**view) for view in reply["guests"]]
 
     async def surveyed(

@@ -137,7 +137,7 @@ async def test_a_cancel_reports_only_what_has_been_confirmed(deploy):
     queued = session_id(await chat.call(task="Never gets a slot.", os="ubuntu"))
     assert (await chat.call(session_id=queued, cancel=True)).startswith("STOPPED BY THE USER")
 
-    deployment, _ = await yard.store.guests.records("local")
+    deployment, _ = await yard.store.guests.records()
     await yard.store.guests.surveyed(deployment, "local", strangers=0)
     leased = session_id(await chat.call(task="Gets a slot and no worker.", os="ubuntu"))
     assert (await chat.call(session_id=leased, cancel=True)).startswith("STILL STOPPING")

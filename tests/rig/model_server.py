@@ -62,6 +62,7 @@ class ModelServer:
         self.requests = []
         self.headers = []
         self.hanging = 0
+        self.pages = {}
         self._scripts = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -105,6 +106,10 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        page = self.server.model.pages.get(self.path)
+        self._send(Raw(json.dumps(page).encode(), 200 if page else 404, {}))
+
     def do_POST(self):
         model = self.server.model
         model.headers.append(self.headers)
@@ -112,7 +117,10 @@ class _Handler(BaseHTTPRequestHandler):
         reply = model.reply_to(request) if self.path == "/v1/chat/completions" else Raw(b"not found", 404, {})
         if reply is HANG:
             model.hang(self.connection)
-            return
+        else:
+            self._send(reply)
+
+    def _send(self, reply):
         self.send_response(reply.status)
         for name, value in reply.headers.items():
             self.send_header(name, value)

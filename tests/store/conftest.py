@@ -26,7 +26,7 @@ class Bench:
             await self.survey(name, strangers=0)
 
     async def survey(self, instance, **found):
-        deployment, _ = await self.guests.records(instance)
+        deployment, _ = await self.guests.records()
         await self.guests.surveyed(deployment, instance, **found)
 
     async def submit(self, owner="ann", image="ubuntu", once=None, chat=None, seconds=100, **fields):

@@ -78,10 +78,9 @@ class Pool:
 
     async def destroy_guests(self, *, spare_only: bool) -> None:
         """Destroy our guests and leave their records, which the next survey clears."""
-        for name, provider in self.providers.items():
-            _, records = await self._store.guests.records(name)
-            doomed = [guest for guest in records if not spare_only or guest.job is None]
-            await asyncio.gather(*(provider.destroy(guest.name, guest) for guest in doomed))
+        _, records = await self._store.guests.records()
+        doomed = [guest for guest in records if not spare_only or guest.job is None]
+        await asyncio.gather(*(self.provider(guest).destroy(guest.name, guest) for guest in doomed))
 
     async def close(self) -> None:
         for provider in self.providers.values():

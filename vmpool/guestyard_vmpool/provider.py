@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from guestyard.errors import GuestyardError
+from guestyard.findings import Finding as Finding
 from guestyard.guests import GuestRecord
 from guestyard.store.coordination import Coordination
 
@@ -43,15 +44,6 @@ class FoundGuest:
     name: str
     # A paused guest counts as running.
     running: bool
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One named check of a set-up. A failed one has a fix."""
-
-    name: str
-    detail: str
-    fix: str | None = None
 
 
 @dataclass(frozen=True)

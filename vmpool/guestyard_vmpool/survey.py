@@ -29,7 +29,7 @@ class Survey:
         await repeat(f"survey:{self._instance}", self.once, seconds)
 
     async def once(self) -> None:
-        deployment, earlier = await self._store.records(self._instance)
+        deployment, earlier = await self._store.records()
         try:
             found = await self._provider.guests()
         except ProviderError as error:
@@ -38,16 +38,19 @@ class Survey:
             self._failed = True
             raise
         self._failed = False
-        _, records = await self._store.records(self._instance)
+        _, records = await self._store.records()
 
         running = {guest.name for guest in found if guest.running}
+        # Of every instance, because two may share a cluster and so list each other's guests.
         recorded = {guest.name for guest in (*earlier, *records)}
         unrecorded = {guest.name for guest in found} - recorded
         stray = {name for name in unrecorded if (ids := parse_guest_name(name)) and ids[0] == deployment}
         dead = {
             guest.id
             for guest in earlier
-            if guest.state in ("warm", "running", "paused") and guest.name not in running
+            if guest.instance == self._instance
+            and guest.state in ("warm", "running", "paused")
+            and guest.name not in running
         }
         reap, lost = stray & self._stray, dead & self._dead
         self._stray, self._dead = stray, dead

@@ -49,7 +49,7 @@ async def open_confirmation(chat_id: str, services: Provided, caller: Identified
                 "task": job.task,
                 "os": job.image,
                 "machine": job.image.replace("-", " ").replace("_", " ").title(),
-                "interface": "cli",
+                "interface": "gui" if (await services.store.rules()).has_desktop(job.image) else "cli",
                 "project": job.project,
                 "asked_at": found.question.asked_at,
                 "seen": found.question.seen,

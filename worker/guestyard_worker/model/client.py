@@ -15,7 +15,7 @@ from guestyard.settings import ModelSettings
 from guestyard.sse import read_sse
 from guestyard.text import one_line, storable, without_login
 from guestyard.transcript import Reply
-from guestyard_worker.model.stream import Chunk, ReplyBuilder
+from guestyard_worker.model.stream import Chunk, ReplyBuilder, estimate_tokens
 
 log = structlog.get_logger()
 
@@ -91,7 +91,7 @@ class ModelClient:
             ) as response:
                 if not response.is_success:
                     raise await self._refusal(response)
-                return (await self._read(response)).build(len(body))
+                return (await self._read(response)).build(estimate_tokens(body))
         except httpx.ReadTimeout:
             raise _FaultError(f"The model was silent for {self.settings.silence_seconds:g} s.") from None
         except httpx.RequestError as error:

@@ -1,6 +1,7 @@
 """Builds one reply from a model server's chunks, in the shapes that real servers send."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,9 @@ from guestyard.text import one_line, storable
 from guestyard.transcript import Reply, ToolCall
 
 CHARACTERS_PER_TOKEN = 4
+TOKENS_PER_IMAGE = 1300
 _MAX_DEPTH = 20
+_IMAGE = re.compile(rb'"url": "data:image/[^"]*"')
 
 
 class _Function(BaseModel):
@@ -57,6 +60,12 @@ class _Draft:
     arguments: str = ""
 
 
+def estimate_tokens(request: bytes) -> int:
+    """For a server that reports no usage."""
+    text, images = _IMAGE.subn(b"", request)
+    return len(text) // CHARACTERS_PER_TOKEN + images * TOKENS_PER_IMAGE
+
+
 def _whole_text(text: str) -> str:
     # A character outside the basic plane may arrive as two halves, in different chunks.
     return storable(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
@@ -90,7 +99,7 @@ class ReplyBuilder:
             for position, part in enumerate(delta.tool_calls or []):
                 self._add_call(part, listed_after_another=position > 0)
 
-    def build(self, request_characters: int) -> Reply:
+    def build(self, estimated_prompt_tokens: int) -> Reply:
         raw = _whole_text("".join(self._text))
         text = raw.rpartition("</think>")[2].strip()
         cut = self.finish_reason == "length"
@@ -100,7 +109,7 @@ class ReplyBuilder:
             if ids.count(call.model_call_id) > 1:
                 call.model_call_id = None
         written = len(raw) + sum(len(draft.arguments) for draft in self._drafts)
-        prompt = self._usage.prompt_tokens or request_characters // CHARACTERS_PER_TOKEN
+        prompt = self._usage.prompt_tokens or estimated_prompt_tokens
         completion = self._usage.completion_tokens or written // CHARACTERS_PER_TOKEN
         usage = Usage(prompt_tokens=prompt, completion_tokens=completion, total_tokens=prompt + completion)
         return Reply(text="" if text.startswith("<think>") else text, calls=calls, usage=usage)

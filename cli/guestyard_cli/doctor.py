@@ -1,0 +1,62 @@
+"""Gathers every check of a set-up, each under the name of the setting that it is about."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+from guestyard.errors import GuestyardError, SetupError
+from guestyard.findings import Finding
+from guestyard.settings import Settings
+from guestyard_cli.private_redis import find_server
+from guestyard_cli.stores import inspected, throwaway_store
+from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.trial import alone, try_guest
+from guestyard_worker.model.diagnosis import diagnose_model
+
+Findings = AsyncIterator[tuple[str, Finding]]
+
+
+async def _redis(settings: Settings) -> list[Finding]:
+    if settings.redis_url is None:
+        fix = None if find_server() else "Run `apt-get install redis-server`, or set redis_url."
+        return [Finding("server", "redis_url is not set, so `guestyard up` starts its own.", fix=fix)]
+    try:
+        async with inspected(settings.redis_url.get_secret_value()) as (_, findings):
+            return findings
+    except SetupError as error:
+        return [Finding("server", str(error), fix="Start Redis 7 or later there, or correct redis_url.")]
+
+
+async def _instances(settings: Settings) -> Findings:
+    # Apart from the deployment, so that a check changes none of its rules.
+    async with throwaway_store(settings) as store:
+        for name, provider in Pool(settings, store).providers.items():
+            try:
+                findings = await provider.diagnose()
+            except GuestyardError as error:
+                findings = [Finding("instance", str(error), fix="Mend that, and try again.")]
+            finally:
+                await provider.close()
+            for finding in findings:
+                yield f"instances.{name}", finding
+
+
+async def _live(settings: Settings) -> Findings:
+    for name, instance in settings.instances.items():
+        for image in instance.images:
+            single = alone(settings, name, image)
+            async with throwaway_store(single) as store, aclosing(try_guest(single, store)) as findings:
+                async for finding in findings:
+                    yield f"instances.{name}.images.{image}", finding
+
+
+async def examine(settings: Settings, live: bool) -> Findings:
+    for finding in await _redis(settings):
+        yield "redis", finding
+    for name, model in settings.models.items():
+        for finding in await diagnose_model(model):
+            yield f"models.{name}", finding
+    if not settings.models:
+        yield "models", Finding("model", "None is set, so only scripts can run.")
+    for checks in (_instances, _live) if live else (_instances,):
+        async for subject, finding in checks(settings):
+            yield subject, finding

@@ -1,0 +1,70 @@
+"""`init` and `doctor`."""
+
+import asyncio
+import dataclasses
+import json
+import os
+import secrets
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Annotated
+
+from typer import Exit, Option
+
+from guestyard.config import load_settings
+from guestyard.errors import SetupError
+from guestyard.findings import Finding
+from guestyard.logs import configure_logs
+from guestyard_cli.options import AsJson, Config, Model, ModelUrl
+from guestyard_cli.terminal import output, plain
+
+
+def init(config: Config = None, model_url: ModelUrl = None, model: Model = None) -> None:
+    """Write a starting settings file, with a new key. It is guestyard.toml unless --config names another."""
+    path = config or Path("guestyard.toml")
+    values = {
+        "model_url": model_url or "http://127.0.0.1:11434/v1",
+        "model": model or "qwen3",
+        "secret": secrets.token_urlsafe(24),
+    }
+    template = Template((files(__package__) / "starting_settings.toml").read_text("utf-8"))
+    text = template.substitute(
+        {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()}
+    )
+    try:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise SetupError(f"Cannot create {path}: {error.strerror}.") from None
+    output.print(plain(f"Wrote {path}. Next: guestyard doctor --config {path}"))
+
+
+def _print_finding(subject: str, finding: Finding) -> None:
+    mark = plain("FAIL ", "bold red") if finding.fix else plain("ok   ", "green")
+    output.print(mark + plain(f"{subject}, {finding.name}: ", "bold") + plain(finding.detail))
+    if finding.fix:
+        output.print(plain(f"     Fix: {finding.fix}", "yellow"))
+
+
+def doctor(
+    config: Config = None,
+    live: Annotated[bool, Option("--live", help="Also lease a guest of each image, and try it.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check Redis, the models and the instances, and name each fix. Exits with 1 if a check fails."""
+    from guestyard_cli.doctor import examine
+
+    settings, checks = load_settings(config), []
+    configure_logs("error")
+
+    async def run() -> None:
+        async for subject, finding in examine(settings, live):
+            checks.append({"subject": subject, "ok": not finding.fix, **dataclasses.asdict(finding)})
+            if not as_json:
+                _print_finding(subject, finding)
+
+    asyncio.run(run())
+    if as_json:
+        print(json.dumps({"checks": checks}))
+    raise Exit(0 if all(check["ok"] for check in checks) else 1)

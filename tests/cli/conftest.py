@@ -1,0 +1,69 @@
+import asyncio
+import os
+import shutil
+from dataclasses import dataclass
+from subprocess import PIPE
+
+import pytest
+
+from tests.rig.basics import need, processes_in
+from tests.rig.deployment import GUESTYARD, clean_environment
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+class Terminal:
+    """Runs the command in an empty folder, with a temporary folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.temporary = folder / "tmp"
+        self.temporary.mkdir()
+        self.environment = clean_environment(TMPDIR=str(self.temporary))
+        self.command = GUESTYARD
+        self.started = []
+
+    async def start(self, *arguments):
+        pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
+        self.started.append(
+            await asyncio.create_subprocess_exec(
+                *self.command, *arguments, cwd=self.folder, env=self.environment, **pipes
+            )
+        )
+        return self.started[-1]
+
+    async def run(self, *arguments, typed=b""):
+        return await self.finish(await self.start(*arguments), typed)
+
+    async def finish(self, process, typed=b""):
+        process.stdin.write(typed)
+        process.stdin.close()
+        out, err = await process.communicate()
+        return Finished(process.returncode, out.decode(), err.decode())
+
+    def uninstall(self, *programs):
+        """A PATH with what the tests use, but for these."""
+        folder = self.folder / "bin"
+        folder.mkdir()
+        for name in {"redis-server", "bwrap", "id", "uname", "python3", "bash", "sleep"} - set(programs):
+            (folder / name).symlink_to(shutil.which(name, path=f"/usr/bin:{os.environ['PATH']}"))
+        self.environment["PATH"] = str(folder)
+
+    def left_behind(self):
+        return processes_in(self.temporary) + list(self.temporary.iterdir())
+
+
+@pytest.fixture
+async def terminal(tmp_path):
+    need("bwrap"), need("redis-server")
+    made = Terminal(tmp_path)
+    yield made
+    for process in made.started:
+        if process.returncode is None:
+            process.kill()
+            await process.communicate()

@@ -1,0 +1,93 @@
+import json
+import signal
+
+from guestyard import AsyncClient
+from tests.rig.basics import free_port, processes_in, until
+from tests.rig.deployment import secret
+from tests.rig.model_server import HANG, call, repeat_result, shell
+
+
+async def test_the_client_commands_drive_a_job(terminal, yard, model):
+    terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("alice")}
+    task = model.script(
+        call("ask_user", question="Which?", options=["a", "b"]), shell("echo hi"), repeat_result
+    )
+    job = await yard.reaches(await yard.client().submit(task), "waiting")
+
+    assert f"{job.id}  waiting" in (await terminal.run("jobs")).out
+    assert "Which?\n  1. a\n  2. b" in (await terminal.run("show", job.id)).out
+    assert f"paused  {job.id}" in (await terminal.run("pool")).out
+    assert (await terminal.run("answer", job.id, "2")).code == 0
+    watched = await terminal.run("watch", job.id, "--json")
+    events = [json.loads(line) for line in watched.out.splitlines()]
+    assert [event["text"] for event in events if event["type"] == "answer"] == ["b"]
+    assert (watched.code, events[-1]["report"]) == (0, "Saw: hi")
+    assert "Replayed 1 recorded call" in (await terminal.run("replay", job.id)).out
+
+    endless = await yard.client().submit(model.script(HANG))
+    assert json.loads((await terminal.run("cancel", endless.id, "--json")).out)["state"] == "cancelled"
+    missing = await terminal.run("show", "nope")
+    assert (missing.code, "No job has this id" in missing.err) == (2, True)
+
+
+async def test_up_makes_a_key_and_a_redis_and_a_job_outlives_its_restart(terminal, model):
+    port, data = free_port(), terminal.folder / "data"
+    terminal.environment |= {
+        "GUESTYARD_API__PORT": str(port),
+        "GUESTYARD_INSTANCES__LOCAL__PROVIDER": "sandbox",
+    }
+    terminal.environment["GUESTYARD_INSTANCES__LOCAL__IMAGES__UBUNTU__WARM"] = "1"
+
+    async def up():
+        process = await terminal.start("up", "--model-url", model.url, "--model", "m")
+        assert b"Guestyard is up" in await process.stdout.readline(), await process.stderr.read()
+        return process
+
+    async def down(process):
+        process.send_signal(signal.SIGINT)
+        done = await terminal.finish(process)
+        assert (done.code, key in done.out + done.err) == (0, False)
+
+    first = await up()
+    key = (data / "key").read_text()
+    assert (data / "key").stat().st_mode & 0o077 == 0
+    assert "Another `guestyard up`" in (await terminal.run("up")).err
+    async with AsyncClient(f"http://127.0.0.1:{port}", key) as client:
+        task = model.script(
+            shell("echo kept > f"), call("ask_user", question="?"), shell("cat f"), repeat_result
+        )
+        job = await client.wait((await client.submit(task)).id)
+        await down(first)
+        await until(lambda: len(processes_in(data)) == 1, what="only the job's guest to be left")
+
+        second = await up()
+        await client.answer(job.id, job.question.id, "Go on.")
+        assert (await client.wait(job.id)).report == "Saw: kept"
+    await down(second)
+    await until(lambda: not processes_in(data))
+
+
+async def test_init_writes_settings_that_doctor_passes_on_a_live_guest(terminal, model):
+    model.script(shell("uname -a"), task="Run the shell command: uname -a")
+    assert (await terminal.run("init", "--model-url", model.url, "--model", 'we"ird $name')).code == 0
+    assert "File exists" in (await terminal.run("init")).err
+
+    done = await terminal.run("doctor", "--config", "guestyard.toml", "--live", "--json")
+    names = [check["name"] for check in json.loads(done.out)["checks"] if check["ok"]]
+    assert (done.code, names[-5:]) == (0, ["lease", "UTF-8", "exit codes", "tree kill", "destroy"]), done.out
+    assert model.requests[0]["model"] == 'we"ird $name'
+    assert processes_in(terminal.folder / "data") == []
+
+
+async def test_doctor_names_each_fix(terminal, deploy, own_redis):
+    own_redis.client.config_set("appendonly", "no")
+    own_redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    yard = deploy(
+        own_redis.url, models={"default": {"base_url": f"http://127.0.0.1:{free_port()}", "name": "m"}}
+    )
+    terminal.uninstall("bwrap")
+    done = await terminal.run("doctor", "--config", yard.config)
+
+    assert (done.code, done.out.count("FAIL"), own_redis.client.dbsize()) == (1, 4, 0)
+    for fix in ("appendonly yes", "maxmemory-policy noeviction", "base_url", "apt-get install bubblewrap"):
+        assert fix in done.out

@@ -1,0 +1,86 @@
+"""What StreamWorker relies on in arq. Read arq's worker again before moving its pin."""
+
+import asyncio
+import inspect
+from importlib.metadata import version
+
+import pytest
+from arq.worker import Worker
+
+from guestyard.jobs import JobSpec, Limits
+from guestyard.tasks import background
+from guestyard_worker.arq_worker import StreamWorker
+from tests.rig.basics import until
+
+
+def test_arq_has_the_version_and_the_methods_that_we_override():
+    def parameters(name):
+        return list(inspect.signature(getattr(Worker, name)).parameters)[1:]
+
+    assert version("arq") == "0.28.0"
+    assert parameters("main") == []
+    assert parameters("run_job") == ["job_id", "score"]
+    assert parameters("finish_failed_job") == ["job_id", "result_data"]
+    assert parameters("finish_job")[0] == "job_id"
+
+
+@pytest.fixture
+async def yard(deploy, own_redis):
+    yard = deploy(own_redis.url, worker={"lease_seconds": 1})
+    await yard.store.configure()
+    await yard.store.guests.surveyed((await yard.store.guests.records())[0], "local", strangers=0)
+    return yard
+
+
+async def submit(yard):
+    return await yard.store.jobs.submit(
+        "ann", JobSpec(kind="replay", image="ubuntu", limits=Limits(seconds=99, steps=1))
+    )
+
+
+def worker_for(yard, run, **options):
+    return StreamWorker(
+        yard.store.backend, yard.store.intake("w"), run, **{"max_jobs": 2, "backstop_seconds": 99, **options}
+    )
+
+
+async def test_arq_runs_each_delivery_up_to_max_jobs_and_keeps_no_key(yard):
+    started, cancelled = [], []
+
+    async def run(delivery):
+        started.append(delivery)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.append(delivery.job_id)
+
+    jobs, worker = [await submit(yard) for _ in range(3)], worker_for(yard, run)
+    async with background(worker.main()):
+        await until(lambda: len(started) == 2)
+        assert set(worker.job_tasks) == {delivery.token for delivery in started}
+        assert await yard.redis.keys("arq:*") == []
+
+        worker.abort(started[0].token)
+        await until(lambda: len(started) == 3)
+        assert cancelled == [started[0].job_id]
+    assert {delivery.job_id for delivery in started} <= {job.id for job in jobs}
+    assert (len(cancelled), worker.tasks) == (3, {})
+
+
+@pytest.mark.parametrize("ending", ["error", "backstop"])
+async def test_arq_never_ends_a_job_behind_the_store(yard, ending):
+    runs = []
+
+    async def run(delivery):
+        runs.append(delivery.job_id)
+        if ending == "error":
+            raise RuntimeError("boom")
+        await asyncio.Event().wait()
+
+    job, worker = await submit(yard), worker_for(yard, run, backstop_seconds=0.05)
+    async with background(worker.main()):
+        await until(lambda: worker.jobs_failed == 2)
+
+    assert runs[:2] == [job.id] * 2
+    assert (await yard.store.jobs.get(job.id)).state == "starting"
+    assert await yard.redis.xlen(yard.key("ready")) == 1

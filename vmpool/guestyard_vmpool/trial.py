@@ -1,0 +1,122 @@
+"""Leases one real guest, and tries on it what jobs rely on."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
+
+from guestyard.errors import GuestyardError
+from guestyard.findings import Finding
+from guestyard.guests import GuestRecord
+from guestyard.jobs import JobSpec, Limits
+from guestyard.settings import Settings
+from guestyard.settings.fields import OperatingSystem
+from guestyard.store import Store
+from guestyard.text import one_line
+from guestyard.transcript import new_call_id
+from guestyard_vmpool.output import RunResult
+from guestyard_vmpool.pool import Lease, Pool
+from guestyard_vmpool.screen.checks import check_desktop
+from guestyard_vmpool.survey import Survey
+
+COMMAND_SECONDS = 120
+TREE_SECONDS = 8
+
+_TEXT = "héllo € 日本語"
+_RUNNER_FIX = "Check that the image has Python 3.8 or later on its PATH, as the template guide says."
+
+
+@dataclass(frozen=True)
+class _Commands:
+    # Starts a detached child whose command line holds MARK, says `started`, and waits.
+    start_tree: str
+    # Prints how many processes hold MARK.
+    count_tree: str
+
+
+_COMMANDS: dict[OperatingSystem, _Commands] = {
+    "linux": _Commands(
+        "(setsid sleep MARK >/dev/null 2>&1 &); echo started; sleep 999",
+        "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -cx MARK",
+    ),
+    "windows": _Commands(
+        "Start-Process ping -WindowStyle Hidden -ArgumentList '-n MARK 127.0.0.1'; 'started'; sleep 999",
+        "@(Get-CimInstance Win32_Process | Where-Object CommandLine -like '*-n MARK *').Count",
+    ),
+}
+
+
+def alone(settings: Settings, instance: str, image: str) -> Settings:
+    """The settings cut down to one image of one instance, with no warm guests."""
+    whole = settings.instances[instance]
+    images = {image: whole.images[image].model_copy(update={"warm": 0})}
+    return settings.model_copy(update={"instances": {instance: whole.model_copy(update={"images": images})}})
+
+
+async def try_guest(settings: Settings, store: Store) -> AsyncGenerator[Finding, None]:
+    """`settings` have one image, and `store` is a new deployment's, so other guests count against the cap."""
+    pool = Pool(settings, store, tethered=True)
+    try:
+        async for finding in _lease_and_try(settings, store, pool):
+            yield finding
+    except (GuestyardError, TimeoutError) as error:
+        detail = str(error) or "The guest was not ready within limits.start_seconds."
+        yield Finding("lease", detail, fix="Mend that, and any other failed check, then try again.")
+    finally:
+        # Also after Ctrl-C, when nobody reads the finding.
+        findings = [await _destroy(pool, guest) for guest in (await store.guests.records())[1]]
+        await pool.close()
+    for finding in findings:
+        yield finding
+
+
+async def _lease_and_try(settings: Settings, store: Store, pool: Pool) -> AsyncIterator[Finding]:
+    ((instance, provider),) = pool.providers.items()
+    (image,) = settings.instances[instance].images
+    await store.configure()
+    await Survey(instance, provider, store.guests).once()
+    spec = JobSpec(kind="replay", image=image, limits=Limits(seconds=settings.limits.job_seconds, steps=1))
+    if (await store.jobs.submit("doctor", spec)).guest is None:
+        yield Finding("lease", "Every slot is taken.", fix="Try again when one is free, or raise max_guests.")
+        return
+    intake = store.intake("doctor")
+    attempt = await intake.begin(*await intake.read(1, 1))
+    async with asyncio.timeout(settings.limits.start_seconds):
+        lease = await pool.attach(attempt.guest, attempt.token)
+    yield Finding("lease", f"{lease.guest.name} started, and its runner answers.")
+
+    yield _expect("UTF-8", (await _shell(lease, f"echo '{_TEXT}'")).text().strip(), _TEXT)
+    yield _expect("exit codes", (await _shell(lease, "exit 7")).exit_code, 7)
+    yield await _tree_kill(lease)
+    if lease.image.os == "windows":
+        result = await _shell(lease, f"set X={_TEXT}\necho %X%\nexit /b 3", shell="cmd")
+        yield _expect("batch", (result.text().strip(), result.exit_code), (_TEXT, 3))
+    for finding in await check_desktop(lease) if lease.image.desktop else ():
+        yield finding
+
+
+async def _shell(lease: Lease, command: str, seconds: float = COMMAND_SECONDS, **more: str) -> RunResult:
+    request = {"operation": "shell", "command": command, "timeout_seconds": seconds, **more}
+    return await lease.runner.run(new_call_id(), await lease.runner.generation(), request)
+
+
+def _expect(name: str, got: object, wanted: object) -> Finding:
+    if got == wanted:
+        return Finding(name, f"Got {got!r}.")
+    return Finding(name, f"Wanted {wanted!r}, and got {one_line(repr(got), 200)}.", fix=_RUNNER_FIX)
+
+
+async def _tree_kill(lease: Lease) -> Finding:
+    commands, mark = _COMMANDS[lease.image.os], str(10**8 + secrets.randbelow(10**8))
+    started = await _shell(lease, commands.start_tree.replace("MARK", mark), TREE_SECONDS)
+    left = await _shell(lease, commands.count_tree.replace("MARK", mark))
+    seen = f"{started.text().strip()}, {started.state}, {left.text().strip()} left"
+    return _expect("tree kill", seen, "started, timeout, 0 left")
+
+
+async def _destroy(pool: Pool, guest: GuestRecord) -> Finding:
+    try:
+        await pool.provider(guest).destroy(guest.name, guest)
+    except GuestyardError as error:
+        return Finding("destroy", str(error), fix=f"Delete {guest.name} by hand.")
+    return Finding("destroy", f"{guest.name} is gone.")
