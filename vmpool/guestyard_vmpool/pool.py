@@ -1,6 +1,7 @@
 """Joins guest records to the providers that hold their guests."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,12 +9,18 @@ from guestyard.errors import LeaseLostError
 from guestyard.guests import GuestRecord
 from guestyard.settings import Settings
 from guestyard.settings.instances import ImageSettings, InstanceSettings
+from guestyard.settings.qemu import QemuSettings
 from guestyard.settings.sandbox import SandboxSettings
 from guestyard.store import Store
 from guestyard_vmpool.host import host_identity
 from guestyard_vmpool.provider import GuestLostError, Provider, ProviderContext, ProviderError
 from guestyard_vmpool.providers import build_provider
 from guestyard_vmpool.runner_client import RunnerClient
+
+_LOCAL_SETTINGS: dict[str, Callable[[], InstanceSettings]] = {
+    "sandbox": SandboxSettings,
+    "qemu": QemuSettings,
+}
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,8 @@ class Pool:
         if guest.instance in self.providers:
             return self.providers[guest.instance]
         # An instance that has left the settings still drains, if it takes none to reach its guests.
-        if guest.provider == "sandbox":
-            return self._build(guest.instance, SandboxSettings())
+        if defaults := _LOCAL_SETTINGS.get(guest.provider):
+            return self._build(guest.instance, defaults())
         raise ProviderError(f"This worker's settings have no [instances.{guest.instance}].")
 
     async def attach(self, guest: GuestRecord, token: str) -> Lease:
