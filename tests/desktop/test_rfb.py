@@ -101,6 +101,7 @@ BAD_ANSWERS = {
     "zlib bomb": ("broken picture", packed(bytes(10_000_000))),
     "endless bells": ("far more than was asked for", b"\x02" * 30_000),
     "endless rectangles": ("far more than was asked for", update(*[rectangle(0, 0, 0, 0)] * 30_000)),
+    "endless updates": ("far more than was asked for", update(raw(noise((1, 1)))) * 300),
     "closed": ("The wire is closed", DROP),
 }
 

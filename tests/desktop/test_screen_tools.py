@@ -235,6 +235,15 @@ async def test_screenshots_are_removed_once_their_job_has_expired_and_not_before
     assert (await yard.http().get(f"/v1/jobs/{live.id}/screenshot")).status_code == 200
 
 
+async def test_a_replay_repeats_screen_calls(seeing, model, peer):
+    yard = await seeing().serve()
+    task = model.script(LOOK, call("click", x=5, y=6), call("press_keys", keys="x"), say("Done."))
+    again = await yard.final(await yard.client().replay((await yard.run(task)).id))
+
+    assert (again.state, again.steps) == ("done", 3)
+    assert (peer.presses(), peer.keys) == ([(1, 5, 6)] * 2, [ord("x")] * 2)
+
+
 async def test_a_windows_guest_gets_its_own_prompt_and_a_choice_of_shell(yard, model, lease_as):
     lease_as(os="windows")
     await yard.run(model.script(shell("echo hi", shell="cmd"), shell("echo hi", shell="zsh"), say("Done.")))

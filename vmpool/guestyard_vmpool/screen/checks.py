@@ -20,8 +20,8 @@ from guestyard_vmpool.screen.reader import ScreenError
 
 WINDOW, TYPING = "a visible window", "typing"
 KEYED, PASTED = "Hello_World-42 (a>b)\n", "Grüße, 世界\n€ $x `y` 'z'"
-WINDOW_SECONDS = 120
-TYPING_SECONDS = 45
+WINDOW_SECONDS = 180
+TYPING_SECONDS = 90
 
 _COLOUR = (250, 10, 200)
 _MIN_PIXELS = 10_000
@@ -101,7 +101,7 @@ async def _check_typing(screen: Screen, point: Point, window: asyncio.Task[RunRe
     result, wanted = await window, json.dumps(KEYED + PASTED)
     if wanted in result.text():
         return Finding(TYPING, "Shifted keys, and pasted lines that are not ASCII, arrived unchanged.")
-    got = "no click" if result.state == "timeout" else _last_line(result)
+    got = "no click in time" if result.state == "timeout" else _last_line(result)
     return Finding(TYPING, f"Sent {wanted}, and the window got {got}.", _TYPING_FIX)
 
 

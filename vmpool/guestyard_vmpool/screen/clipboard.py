@@ -16,9 +16,9 @@ COPY_SECONDS = 60
 _XCLIP = """\
 command -v xclip >/dev/null || { echo 'xclip is missing. Install it in the image.'; exit 1; }
 text=BASE64
-xclip -o -t TARGETS 2>&1 | grep -i 'open display' && exit 1
 for selection in clipboard primary; do
-  printf %s "$text" | base64 -d | xclip -selection $selection >/dev/null 2>&1 || exit
+  printf %s "$text" | base64 -d | xclip -selection $selection >/dev/null 2>&1 ||
+    { echo "xclip cannot open the display '$DISPLAY'. The image needs an X11 desktop there."; exit 1; }
   until [ "$(xclip -o -selection $selection 2>/dev/null | base64 -w0)" = "$text" ]; do sleep 0.1; done
 done
 """

@@ -18,6 +18,8 @@ MAX_PIXELS = 4096 * 2400
 # What a server may send between two of our requests: bytes once unpacked, and messages and rectangles.
 MAX_BYTES = 3 * MAX_PIXELS * BYTES_PER_PIXEL
 MAX_PIECES = 20_000
+# However small an update is, it costs a pass over the whole screen.
+PIECES_PER_PAINT = 100
 
 _UPDATE, _BELL, _CUT_TEXT = 0, 2, 3
 _RAW, _ZLIB, _DESKTOP_SIZE = 0, 6, -223
@@ -122,15 +124,16 @@ class Connection:
         return Patch(corner, size, data, compressed=encoding == _ZLIB)
 
     async def _paint(self, patches: list[Patch]) -> None:
+        self._spend(0, PIECES_PER_PAINT)
         afresh, self._afresh = self._afresh, False
         picture = await asyncio.to_thread(self._decoder.add, patches, self._size, afresh=afresh)
         # A request made meanwhile wants a later picture than this.
         if picture and not self._afresh:
             self._picture = picture
 
-    def _spend(self, count: int) -> None:
+    def _spend(self, count: int, pieces: int = 1) -> None:
         self._bytes += count
-        self._pieces += 1
+        self._pieces += pieces
         if self._bytes > MAX_BYTES or self._pieces > MAX_PIECES:
             raise ScreenError("The VNC server sent far more than was asked for.")
 
