@@ -14,6 +14,7 @@ import httpx
 
 from guestyard.errors import ApiError, SetupError, UnreachableError
 from guestyard.guests import PoolStatus
+from guestyard.http import open_http
 from guestyard.jobs import Event, Job, JobPage, State
 from guestyard.requests import ConfirmMode, Decision
 from guestyard.sse import read_sse
@@ -66,11 +67,10 @@ class AsyncClient:
             headers["X-Guestyard-User"] = user.encode()
         try:
             # Streams carry a ping every 15 s, so a longer silence is a dead connection.
-            self._http = httpx.AsyncClient(
+            self._http = open_http(
                 base_url=self.url,
                 headers=[(name.encode(), value) for name, value in headers.items()],
                 timeout=httpx.Timeout(_LONG_POLL_SECONDS + 15, connect=5),
-                limits=httpx.Limits(max_connections=None),
             )
         except httpx.InvalidURL:
             raise SetupError(f"The API's URL should look like {DEFAULT_URL}.") from None

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, fi
 from guestyard.text import is_storable, one_line, storable
 
 MAX_TEXT = 20_000
+MAX_DEPTH = 20
 PROJECT_NAME = r"[a-z0-9][a-z0-9-]{0,29}[a-z0-9]"
 PROJECT_RULE = "a project name is 2 to 31 lower-case letters, digits and inner hyphens"
 
@@ -41,6 +42,17 @@ def _storable(text: str) -> str:
     if not is_storable(text):
         raise ValueError("must not hold NUL characters or lone surrogates; remove them")
     return text
+
+
+def _storable_within(value: JsonValue, depth: int = 0) -> JsonValue:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"must not be nested more than {MAX_DEPTH} deep")
+    if isinstance(value, str):
+        _storable(value)
+    elif isinstance(value, dict | list):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            _storable_within(part, depth + 1)
+    return value
 
 
 def _not_blank(text: str) -> str:
@@ -87,7 +99,7 @@ class RecordedCall(Body):
         "type_text",
         "press_keys",
     ]
-    arguments: dict[str, JsonValue]
+    arguments: Annotated[dict[str, JsonValue], AfterValidator(_storable_within)]
     ok: bool = True
 
 

@@ -1,18 +1,17 @@
 """The whole service inside one command, for one job. It joins no deployment, and leaves nothing."""
 
-import asyncio
 import secrets
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import getproxies
 
+import httpx
 from pydantic import SecretStr
 
 from guestyard.client import AsyncClient
 from guestyard.errors import SetupError
+from guestyard.http import open_http
 from guestyard.logs import configure_logs
 from guestyard.settings import ApiSettings, KeySettings, ModelSettings, Settings
 from guestyard.settings.blobs import BlobSettings
@@ -57,15 +56,12 @@ async def embedded(settings: Settings) -> AsyncIterator[AsyncClient]:
 
 async def check_reachable(model: ModelSettings) -> None:
     """A job rides out a model's outage for minutes, which is no way to learn of a mistyped address."""
-    url = urlsplit(model.base_url)
-    if url.scheme in getproxies():
-        return
     try:
-        async with asyncio.timeout(10):
-            _, writer = await asyncio.open_connection(
-                url.hostname, url.port or {"http": 80}.get(url.scheme, 443)
-            )
-        writer.close()
-    except OSError:
-        where = without_login(model.base_url)
-        raise SetupError(f"Nothing answers at {where}. Start the model server, or correct the URL.") from None
+        async with open_http(timeout=10) as http:
+            await http.get(f"{model.base_url}/models")
+    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        why = f"Nothing answers at {without_login(model.base_url)} ({str(error) or 'it timed out'})."
+        raise SetupError(f"{why} Start the model server, or correct the URL.") from None
+    except httpx.HTTPError:
+        # Something is there, and the job's own call will tell more.
+        return

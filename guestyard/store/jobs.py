@@ -94,8 +94,8 @@ class JobStore:
     async def cancel(self, job_id: str) -> Job:
         return await self._job("cancel", id=job_id)
 
-    async def pick_up(self, job_id: str) -> Job:
-        return await self._job("pick_up", id=job_id)
+    async def pick_up(self, job_id: str, *, shown: bool = True) -> Job:
+        return await self._job("pick_up", id=job_id, shown=shown)
 
     async def answer(self, job_id: str, question_id: str, decision: Decision | None, text: str | None) -> Job:
         return await self._job("answer", id=job_id, question_id=question_id, decision=decision, text=text)

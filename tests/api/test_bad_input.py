@@ -37,6 +37,9 @@ JOB_BODIES = [
     ({"task": "x", "limits": {"seconds": 14401}}, 422, "at most 14400"),
     ({"task": "x", "checks": ["true"]}, 422, "checks: this version does not support"),
     ({"calls": [{"name": "ask_user", "arguments": {}}]}, 422, "calls.0.name"),
+    ({"calls": [{"name": "shell", "arguments": {"command": "a\x00"}}]}, 422, "NUL"),
+    (b'{"calls": [{"name": "shell", "arguments": {"a": %s}}]}' % (b"[" * 150 + b"]" * 150), 422, "nested"),
+    (b'{"calls": [{"name": "shell", "arguments": {"a": 1e999}}]}', 422, "finite"),
 ]
 
 

@@ -157,3 +157,18 @@ async def test_the_chat_routes_reach_only_the_same_keys_and_named_users_jobs(yar
     assert not (await only_job(yard)).question.seen
     calling.cancel()
     await asyncio.wait([calling])
+
+
+async def test_a_job_behind_an_open_dialog_does_not_run_unasked(deploy, task):
+    yard = await deploy(confirm={"pickup_seconds": 3}).serve(worker=False)
+    chat = Chat(yard, CHAT)
+    calls = [chat.start(task), chat.start(task)]
+    await chat.jobs(2)
+    first = await chat.pick_up()
+
+    await yard.reaches(await yard.client().submit(task, confirm="if_watched"), "queued")
+    await chat.decide(first, "cancel")
+    second = await chat.get("confirm")
+    assert (second["id"] != first["id"], second["seen"]) == (True, False)
+    await chat.decide(second, "cancel")
+    await asyncio.gather(*calls)

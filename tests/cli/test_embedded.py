@@ -32,6 +32,7 @@ async def test_the_demo_uses_a_model_from_the_environment(terminal, model):
         "GUESTYARD_MODEL": "m",
         "GUESTYARD_MODEL_KEY": "k",
     }
+    terminal.environment |= {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": ""}
     done = await terminal.run("demo")
 
     assert (done.code, done.out, "replays" in done.err) == (0, "Saw: 42\n", False)

@@ -5,7 +5,7 @@ import io
 import secrets
 import time
 import zipfile
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib.resources import files
@@ -22,7 +22,8 @@ log = structlog.get_logger()
 
 MAX_FILE_BYTES = 2 * (HEAD_BYTES + TAIL_BYTES)
 SILENCE_SECONDS = 2 * BEAT_SECONDS
-MAX_SILENCE_SECONDS = 10
+MAX_START_SECONDS = 20
+RETRY_PAUSES = (0.1, 0.2, 0.5, 1, 2, 4, 8)
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -43,9 +44,9 @@ def _program() -> bytes:
     return buffer.getvalue()
 
 
-async def insist(call: Callable[[], Awaitable[T]]) -> T:
+async def insist(call: Callable[[], Awaitable[T]], pauses: Sequence[float] = RETRY_PAUSES) -> T:
     """Ride out a few faults of a channel call that is safe to repeat."""
-    for pause in (0.1, 0.2, 0.5, 1, 2, 4, 8):
+    for pause in pauses:
         with suppress(ChannelError):
             return await call()
         await asyncio.sleep(pause)
@@ -66,8 +67,7 @@ class RunnerClient:
         if self._generation is None:
             hello = await self._read("hello", _Hello)
             if hello is None:
-                await self._start()
-                hello = await self._follow("hello", _Hello, self._start, _anything)
+                hello = await self._follow("hello", _Hello, self._start, _anything, await self._start())
             self._generation = hello.generation
         return self._generation
 
@@ -81,25 +81,27 @@ class RunnerClient:
         """Run a request, or attach to it if this id has been sent before."""
         sealed = seal({**request, "id": call_id, "generation": generation})
 
-        async def send() -> None:
+        async def deliver() -> None:
             name, body = f"{call_id}-{secrets.token_hex(4)}", sealed
-            with suppress(ChannelError):
-                if len(sealed) > self.channel.limits.write_bytes:
-                    body = seal({"in_parts": await self.write_parts(name, sealed)})
-                await self.channel.write(f"{self._folder}/inbox/{name}", body)
+            if len(sealed) > self.channel.limits.write_bytes:
+                body = seal({"in_parts": await self.write_parts(name, sealed)})
+            await self.channel.write(f"{self._folder}/inbox/{name}", body)
 
-        async def revive() -> None:
+        async def revive() -> float:
             log.warning("runner_silent", call=call_id)
-            await self._start()
-            await send()
+            seconds = await self._start()
+            with suppress(ChannelError):
+                await deliver()
+            return seconds
 
         async def is_over(result: RunResult) -> bool:
             if on_progress:
                 await on_progress(result)
             return result.state != "running"
 
-        await send()
-        result = await self._follow(f"results/{call_id}", RunResult, revive, is_over)
+        with suppress(ChannelError):
+            await insist(deliver, pauses=RETRY_PAUSES[:2])
+        result = await self._follow(f"results/{call_id}", RunResult, revive, is_over, SILENCE_SECONDS)
         if result.state == "interrupted":
             self._generation = None
         return result
@@ -115,12 +117,16 @@ class RunnerClient:
             await insist(write)
         return len(starts)
 
-    async def _start(self) -> None:
-        # Harmless beside a live runner, which holds a lock.
+    async def _start(self) -> float:
+        """Start a runner, which is harmless beside a live one. Returns how long to wait before another."""
         program = f"{self._folder}/runner.pyz"
-        with suppress(ChannelError):
+        try:
             await self.channel.write(program, _program())
             await self.channel.start_python([program, self._folder, self.channel.paths.project])
+        except ChannelError:
+            return SILENCE_SECONDS
+        # A slow guest would never catch up if we kept starting more.
+        return min(self.channel.limits.patience_seconds / 6, MAX_START_SECONDS)
 
     async def _read(self, name: str, shape: type[M]) -> M | None:
         with suppress(ChannelError, ValidationError):
@@ -132,15 +138,16 @@ class RunnerClient:
         self,
         name: str,
         shape: type[M],
-        revive: Callable[[], Awaitable[None]],
+        revive: Callable[[], Awaitable[float]],
         is_over: Callable[[M], Awaitable[bool]],
+        allowed: float,
     ) -> M:
-        """Poll a file until it is final. One that stops changing means that the runner is gone."""
+        """Poll a file until it is final. If it stays the same for `allowed` seconds, the runner is gone."""
         started = heard = time.monotonic()
         last: M | None = None
         limits = self.channel.limits
         # Summed in bounded steps, so that a worker which was itself frozen does not give its guest up.
-        silence, allowed = 0.0, SILENCE_SECONDS
+        silence = 0.0
         while True:
             await asyncio.sleep(min(0.001 + (time.monotonic() - started) / 8, limits.poll_seconds))
             current = await self._read(name, shape)
@@ -153,10 +160,9 @@ class RunnerClient:
                     raise GuestLostError("its runner does not answer, and could not be started again.")
                 if self._wake:
                     await self._wake()
-                await revive()
-                silence += min(time.monotonic() - heard, 2 * MAX_SILENCE_SECONDS)
-                # Longer each time: a slow guest would never catch up with the runners that we start.
-                heard, allowed = time.monotonic(), min(allowed * 1.5, MAX_SILENCE_SECONDS)
+                allowed = await revive()
+                silence += min(time.monotonic() - heard, 2 * MAX_START_SECONDS)
+                heard = time.monotonic()
 
 
 async def _anything(_: object) -> bool:

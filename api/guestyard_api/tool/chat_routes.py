@@ -41,10 +41,12 @@ async def progress(chat_id: str, services: Provided, caller: Identified) -> dict
 @router.get("/confirm/{chat_id:path}")
 async def open_confirmation(chat_id: str, services: Provided, caller: Identified) -> dict[str, Any]:
     """The chat's oldest open confirmation. Reading it is the pick-up; `seen` says if it was read before."""
+    shown: dict[str, Any] = {}
     for found in reversed(await _jobs(services, caller, chat_id, State.CONFIRMING, PAGE)):
-        job = await services.store.jobs.pick_up(found.id)
-        if job.state is State.CONFIRMING and found.question:
-            return {
+        # Those behind the first must not run unasked while the person is busy with it.
+        job = await services.store.jobs.pick_up(found.id, shown=not shown)
+        if job.state is State.CONFIRMING and found.question and not shown:
+            shown = {
                 "id": found.question.id,
                 "task": job.task,
                 "os": job.image,
@@ -54,7 +56,7 @@ async def open_confirmation(chat_id: str, services: Provided, caller: Identified
                 "asked_at": found.question.asked_at,
                 "seen": found.question.seen,
             }
-    return {}
+    return shown
 
 
 @router.post("/confirm/{chat_id:path}")

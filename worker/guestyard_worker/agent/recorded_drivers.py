@@ -8,7 +8,6 @@ from guestyard.text import clip
 from guestyard.transcript import Reply, ToolCall
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.reports import REPORT_CHARACTERS, list_calls, result_text, stopped_early
-from guestyard_worker.model.stream import storable_arguments
 
 
 class ScriptDriver:
@@ -54,4 +53,4 @@ class ReplayDriver:
 
     async def next_step(self, deadline: float) -> Reply:
         call = self._calls[len(self._journal.transcript.replies())]
-        return Reply(calls=[ToolCall(name=call.name, arguments=storable_arguments(call.arguments))])
+        return Reply(calls=[ToolCall(name=call.name, arguments=call.arguments)])

@@ -11,6 +11,7 @@ import httpx
 import structlog
 
 from guestyard.errors import GuestyardError
+from guestyard.http import open_http
 from guestyard.settings import ModelSettings
 from guestyard.sse import read_sse
 from guestyard.text import one_line, storable, without_login
@@ -166,7 +167,7 @@ class ModelClients:
     """The configured models, over one connection pool."""
 
     def __init__(self, models: Mapping[str, ModelSettings]) -> None:
-        self._http = httpx.AsyncClient(limits=httpx.Limits(max_connections=None))
+        self._http = open_http()
         self._clients = {name: ModelClient(settings, self._http) for name, settings in models.items()}
 
     def get(self, name: str | None) -> ModelClient:

@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from guestyard.findings import Finding
+from guestyard.http import open_http
 from guestyard.settings import ModelSettings
 from guestyard.text import one_line
 from guestyard_worker.agent.basic_tools import Shell
@@ -38,7 +39,7 @@ _CONTEXT_SOURCES: dict[str, Callable[[Any, str], Iterator[int]]] = {
 
 
 async def diagnose_model(settings: ModelSettings) -> list[Finding]:
-    async with httpx.AsyncClient() as http:
+    async with open_http() as http:
         client = ModelClient(settings.model_copy(update={"retry_seconds": 0}), http)
         try:
             reply = await client.complete(_PROBE, [Shell.definition()], _ignore)

@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from guestyard.jobs import Usage
+from guestyard.requests import MAX_DEPTH
 from guestyard.text import one_line, storable
 from guestyard.transcript import Reply, ToolCall
 
 CHARACTERS_PER_TOKEN = 4
 TOKENS_PER_IMAGE = 1300
-_MAX_DEPTH = 20
 _IMAGE = re.compile(rb'"url": "data:image/[^"]*"')
 
 
@@ -72,7 +72,7 @@ def _whole_text(text: str) -> str:
 
 
 def storable_arguments(value: Any, depth: int = 0) -> Any:
-    if depth > _MAX_DEPTH:
+    if depth >= MAX_DEPTH:
         return None
     if isinstance(value, dict):
         return {_whole_text(name): storable_arguments(item, depth + 1) for name, item in value.items()}

@@ -1,0 +1,13 @@
+"""HTTP clients for long calls."""
+
+from typing import Any
+
+import httpx
+
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "[::1]")
+
+
+def open_http(**options: Any) -> httpx.AsyncClient:
+    """Any number of calls may be open at once. A proxy from the environment is not used for this host."""
+    direct = dict.fromkeys(f"all://{host}" for host in LOOPBACK_HOSTS)
+    return httpx.AsyncClient(limits=httpx.Limits(max_connections=None), mounts=direct, **options)
