@@ -37,7 +37,7 @@ class _Commands:
 _COMMANDS: dict[OperatingSystem, _Commands] = {
     "linux": _Commands(
         "(setsid sleep MARK >/dev/null 2>&1 &); echo started; sleep 999",
-        "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -cx MARK",
+        "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' | grep -c '^MARK$'",
     ),
     "windows": _Commands(
         "Start-Process ping -WindowStyle Hidden -ArgumentList '-n MARK 127.0.0.1'; 'started'; sleep 999",

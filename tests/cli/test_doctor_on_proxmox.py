@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+from tests.rig.proxmox import RealVm, StandIn
+from tests.rig.vm import BUILD_SECONDS
+
+
+async def checks_of(terminal, deploy, instance, *options):
+    yard = deploy(instances={"pve": instance})
+    del yard.values["models"]
+    yard.configure()
+    done = await terminal.run("doctor", "--config", yard.config, "--json", *options)
+    return done.code, json.loads(done.out)["checks"]
+
+
+async def test_doctor_names_an_instance_that_it_cannot_use_and_keeps_its_secret(terminal, deploy):
+    with StandIn() as pve:
+        code, checks = await checks_of(terminal, deploy, pve.instance(token_secret="wrong-hunter2"), "--live")
+
+    failed = [check["subject"] for check in checks if check["fix"]]
+    assert (code, failed) == (1, ["instances.pve", "instances.pve.images.ubuntu"])
+    assert "hunter2" not in json.dumps(checks)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(BUILD_SECONDS + 400)
+async def test_doctor_live_tries_a_real_desktop_through_proxmox_and_removes_it(terminal, deploy):
+    with StandIn(machines=RealVm) as pve:
+        instance = pve.instance(images={"ubuntu": {"desktop": True}})
+        code, checks = await checks_of(terminal, deploy, instance, "--live")
+        assert (len(pve.cloned), pve.guests()) == (1, [])
+
+    assert code == 0, "\n".join(check["detail"] for check in checks if check["fix"])
+    live = [check["name"] for check in checks if check["subject"].endswith("ubuntu")]
+    assert live == ["lease", "UTF-8", "exit codes", "tree kill", "a visible window", "typing", "destroy"]
