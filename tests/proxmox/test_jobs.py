@@ -26,6 +26,19 @@ async def test_an_image_with_its_firewall_off_fails_its_job_with_the_fix(pve, de
     assert "pvesh set /cluster/firewall/options --enable 1" in job.report
 
 
+async def test_a_warm_guest_is_not_leased_once_the_firewall_has_been_turned_off(pve, deploy):
+    yard = await deploy(instances={"pve": pve.instance(images={"ubuntu": {"warm": 1}})}).serve()
+
+    async def is_warm():
+        return [guest.state for guest in (await yard.store.guests.status()).guests] == ["warm"]
+
+    await until(is_warm)
+    pve.firewall["enable"] = 0
+    job = await yard.run(script="true")
+    assert (job.state, job.steps) == ("failed", 0)
+    assert "datacenter firewall is off" in job.report
+
+
 async def test_a_guest_that_dies_ends_its_job_as_lost(pve, deploy):
     yard = await deploy(instances={"pve": pve.instance()}).serve()
     job = await yard.client().submit(script="echo started; sleep 600")

@@ -192,6 +192,7 @@ async def test_a_guest_that_someone_has_made_their_own_is_left_alone(pve, bench,
     await site.destroy(guest)
     await site.provider.destroy(guest.name)
     assert pve.guests()[0].running
+    assert await site.listed() == {}
 
 
 async def test_a_copy_of_a_guest_is_neither_listed_nor_reaped(pve, bench):

@@ -4,6 +4,7 @@ import pytest
 
 from guestyard_vmpool.screen.session import Session
 from tests.rig.basics import until
+from tests.rig.model_server import repeat_result, shell
 from tests.rig.proxmox import ColdVm, RealVm
 from tests.rig.proxmox.agent_routes import file_write
 from tests.rig.vm import BUILD_SECONDS
@@ -18,6 +19,21 @@ async def test_a_job_runs_in_a_vm_that_boots_cold(stand_in, deploy):
     assert job.state == "done"
     assert "QEMU\ncafé €" in job.report
     assert pve.guests() == []
+
+
+async def test_a_job_goes_on_after_its_agent_kills_the_runner_and_reboots_the_vm(stand_in, deploy, model):
+    pve = stand_in(machines=RealVm)
+    boot_id = "cat /proc/sys/kernel/random/boot_id"
+    task = model.script(
+        shell(f"{boot_id} > before; sync; kill -9 $PPID; sleep 600"),
+        shell("reboot; sleep 600"),
+        shell(f'[ -s before ] && [ "$({boot_id})" != "$(cat before)" ] && echo back after one reboot'),
+        repeat_result,
+    )
+    yard = deploy(instances={"pve": pve.instance()}, agent={"review": "off"})
+    job = await (await yard.serve()).run(task, seconds=400)
+    assert (job.state, job.attempts) == ("done", 1)
+    assert "back after one reboot" in job.report
 
 
 async def test_a_killed_worker_hands_over_in_the_same_vm_and_cancel_powers_it_off(stand_in, deploy):

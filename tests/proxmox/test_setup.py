@@ -18,10 +18,8 @@ NO_IPV6 = rule("DROP", "::/0")
 
 OPEN = {
     "datacenter firewall is off": lambda pve: pve.firewall.clear(),
-    "firewall option of template 9000 is off": lambda pve: pve.template.firewall.pop("enable"),
-    "net1 of template 9000 lacks firewall=1": lambda pve: pve.template.config.update(
-        net1="virtio,bridge=vmbr0"
-    ),
+    "firewall option of VM 9000 is off": lambda pve: pve.template.firewall.pop("enable"),
+    "net1 of VM 9000 lacks firewall=1": lambda pve: pve.template.config.update(net1="virtio,bridge=vmbr0"),
     "drops all traffic to 10.0.0.0/8": lambda pve: pve.template.rules[0].pop("enable"),
     "may not read the datacenter firewall": lambda pve: pve.acl.pop("/"),
 }

@@ -34,6 +34,10 @@ class Census:
         }
         return found | dict.fromkeys(self._presumed(cluster, silent), True)
 
+    def forget(self, vm: Vm) -> None:
+        """It must prove again that it is a guest."""
+        self._proven.discard((vm.vmid, vm.name))
+
     async def _ask(self, cluster: Cluster, node: str) -> dict[Vm, bool] | None:
         if not cluster.nodes.get(node):
             return None

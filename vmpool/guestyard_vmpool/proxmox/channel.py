@@ -13,6 +13,7 @@ from guestyard.store.coordination import Coordination
 from guestyard_vmpool.provider import ChannelError, ChannelLimits, GuestLostError, ProviderError
 from guestyard_vmpool.proxmox.api import Method
 from guestyard_vmpool.proxmox.faults import CallError, plain
+from guestyard_vmpool.proxmox.firewall import need_firewall
 from guestyard_vmpool.proxmox.vm import Vm
 from guestyard_vmpool.systems import SYSTEMS
 
@@ -44,8 +45,11 @@ class Agents:
 
 
 class ProxmoxChannel:
-    def __init__(self, vm: Vm, image: ProxmoxImage, agents: Agents) -> None:
+    """Unless `vetted`, its first call checks the firewall, since a warm guest may be hours old."""
+
+    def __init__(self, vm: Vm, image: ProxmoxImage, agents: Agents, *, vetted: bool = False) -> None:
         self._vm = vm
+        self._vetted = vetted or not image.require_firewall
         self._agents = agents
         self._system = SYSTEMS[image.os]
         # The agent serves one client at a time.
@@ -119,6 +123,9 @@ class ProxmoxChannel:
     async def _call(self, method: Method, action: str, *, once: bool = False, **parameters: object) -> Any:
         vm = self._vm
         try:
+            if not self._vetted:
+                await need_firewall(vm)
+                self._vetted = True
             async with self._lock, self._agents.turn(vm.node):
                 return await vm.call(method, f"/agent/{action}", once=once, **parameters) or {}
         except CallError as error:

@@ -65,7 +65,7 @@ class Cloner:
         tries = 0
         while clone is None or failure:
             if failure:
-                log.warning("clone_failed", name=guest.name, why=failure)
+                log.warning("clone_failed", name=guest.name, vmid=clone and clone.vmid, why=failure)
                 await remember(NOTHING)
                 if not _may_pass(failure):
                     raise ProviderError(f"Proxmox could not clone the image {guest.image}: {failure}.")

@@ -6,10 +6,11 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from guestyard_vmpool.provider import Finding
+from guestyard_vmpool.provider import Finding, GuestLostError
 from guestyard_vmpool.proxmox.api import Api
 from guestyard_vmpool.proxmox.faults import CallError
 from guestyard_vmpool.proxmox.templates import Template, finding, is_on
+from guestyard_vmpool.proxmox.vm import Vm
 
 PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")
 
@@ -53,25 +54,33 @@ async def firewall_findings(api: Api, template: Template) -> list[Finding]:
             f"template {vmid} firewall",
             is_on(own.get("enable")),
             good="Its firewall option is on.",
-            bad=f"The firewall option of template {vmid} is off.",
+            bad=f"The firewall option of VM {vmid} is off.",
             fix=f"Run `pvesh set /{template.path}/firewall/options --enable 1`.",
         ),
         finding(
             f"template {vmid} network device firewall",
             not bare,
             good="Each network device has firewall=1.",
-            bad=f"The network device {', '.join(bare)} of template {vmid} lacks firewall=1.",
+            bad=f"The network device {', '.join(bare)} of VM {vmid} lacks firewall=1.",
             fix="Tick Firewall on that device, under the template's Hardware.",
         ),
         finding(
             f"template {vmid} firewall rules",
             not reachable,
             good="Its rules drop traffic to private addresses.",
-            bad=f"No enabled rule of template {vmid} drops all traffic to {', '.join(reachable)}.",
+            bad=f"No enabled rule of VM {vmid} drops all traffic to {', '.join(reachable)}.",
             fix="Add the security group `guestyard` to its firewall and enable that rule. "
             "Aliases and IP sets are not looked into.",
         ),
     ]
+
+
+async def need_firewall(vm: Vm) -> None:
+    """For a guest that exists already: the datacenter's switch and groups may have changed since."""
+    config = await vm.call("get", "/config")
+    for each in await firewall_findings(vm.api, Template(vm.vmid, vm.node, config)):
+        if each.fix:
+            raise GuestLostError(f"its firewall is no longer in force. {each.detail}")
 
 
 async def _outbound_rules(api: Api, template: Template) -> list[Rule]:

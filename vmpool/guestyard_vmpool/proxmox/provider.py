@@ -51,7 +51,7 @@ class ProxmoxProvider:
         uptime = await vm.start()
         # Proxmox rebuilds its rules on a timer, and not when a VM starts.
         unfiltered_until = time.monotonic() + self._settings.firewall_seconds - uptime
-        await ProxmoxChannel(vm, image, self._agents).wait_for_boot()
+        await ProxmoxChannel(vm, image, self._agents, vetted=True).wait_for_boot()
         if image.require_firewall:
             await asyncio.sleep(unfiltered_until - time.monotonic())
 
@@ -67,6 +67,7 @@ class ProxmoxProvider:
         if guest is None:
             for vm in await self._census.take():
                 if vm.name == name:
+                    self._census.forget(vm)
                     await vm.remove()
         elif clone := Clone.of(guest):
             await self._cloner.settle(name, clone, guest.handle_age_seconds)
