@@ -127,3 +127,26 @@ async def test_twenty_megabytes_go_in_and_out_intact_with_progress(each_pve, ben
         assert len(steps) >= 5
         assert steps == sorted(steps)
         assert steps[-1] == (len(data), len(data))
+
+
+@pytest.mark.slow
+async def test_an_upload_costs_one_call_for_each_full_part(pve, bench):
+    """With the agent's real delays. `pytest -s` shows the rates that the manual gives."""
+    site = await bench(pve)
+    runner = site.runner(await site.create())
+    await shell(runner, "head -c 8000000 /dev/urandom > out")
+    await runner.write_parts("first", b"makes the folder")
+    pve.delays, size, before = True, transfer.BATCH_BYTES, len(pve.called("POST agent/file-write"))
+
+    async def ignore(done, size):
+        pass
+
+    started = time.monotonic()
+    await transfer.upload(runner, io.BytesIO(os.urandom(size)), size, "in", ignore)
+    uploaded = time.monotonic()
+    parts = [call for call in pve.called("POST agent/file-write")[before:] if "/parts/" in call.given["file"]]
+    assert len(parts) == size // WRITE_BYTES + 1
+    assert await transfer.download(runner, "out", io.BytesIO(), 10**7, ignore) == 8_000_000
+    print(
+        f"up {size / (uploaded - started) / 1000:.0f} kB/s, down {8 / (time.monotonic() - uploaded):.1f} MB/s"
+    )

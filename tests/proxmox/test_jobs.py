@@ -6,6 +6,7 @@ import pytest
 
 from tests.proxmox.bench import shell
 from tests.rig.basics import until
+from tests.rig.proxmox import TEMPLATE
 
 
 async def test_a_job_runs_in_a_clone_that_is_then_deleted(each_pve, deploy):
@@ -90,3 +91,17 @@ async def test_a_failed_instance_leaves_placement_until_it_recovers(stand_in, de
     assert (await yard.run(script="true")).guest.instance == "big"
     await yard.settles()
     assert big.guests() == small.guests() == []
+
+
+@pytest.mark.slow
+async def test_two_instances_on_one_cluster_leave_each_others_guests_alone(stand_in, deploy):
+    pve = stand_in(nodes=("pve1", "pve2"))
+    pve.add_template(TEMPLATE, storage="ceph")
+    instances = {node: pve.instance(max_guests=1, nodes=[node]) for node in pve.nodes}
+    yard = await deploy(instances=instances, worker={"lease_seconds": 4}).serve()
+    jobs = [await yard.client().submit(script="echo started; sleep 600") for _ in pve.nodes]
+    for job in jobs:
+        await yard.prints(job, "started")
+    surveys = len(pve.called("GET /cluster/resources"))
+    await until(lambda: len(pve.called("GET /cluster/resources")) > surveys + 8)
+    assert sorted(vm.node for vm in pve.guests() if vm.running) == ["pve1", "pve2"]

@@ -1,12 +1,14 @@
 """TLS and the token, for the API's calls and for the screen's WebSocket."""
 
 import os
+import socket
 import ssl
 
 import pytest
 
 from guestyard.errors import SetupError
 from guestyard_vmpool.provider import ChannelError, GuestLostError, InstanceDownError
+from guestyard_vmpool.proxmox import api
 from tests.rig.proxmox.bubble import GREETING
 from tests.rig.proxmox.certificates import Certificates
 
@@ -111,3 +113,15 @@ async def test_a_screen_that_cannot_be_opened_says_why(pve, bench):
     with pytest.raises(GuestLostError, match="powered off"):
         async with site.provider.screen(guest):
             pass
+
+
+async def test_a_host_that_takes_connections_and_says_nothing_is_soon_down(pve, bench, monkeypatch):
+    monkeypatch.setattr(api, "RETRY_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        site = await bench(pve, url=f"https://127.0.0.1:{silent.getsockname()[1]}", request_seconds=0.2)
+        with pytest.raises(InstanceDownError, match=r"does not answer.*timed out"):
+            await site.listed()
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()

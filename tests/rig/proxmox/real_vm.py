@@ -30,9 +30,6 @@ class RealVm:
         await asyncio.to_thread(self.qemu.stop)
         self._is_up = False
 
-    async def reboot(self):
-        await asyncio.to_thread(self.qemu.reset)
-
     async def pause(self):
         await asyncio.to_thread(self.qemu.pause)
 

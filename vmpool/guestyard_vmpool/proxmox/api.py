@@ -18,7 +18,10 @@ from guestyard_vmpool.proxmox.faults import CallError, PassingError, from_networ
 from guestyard_vmpool.proxmox.tls import TrustAdapter, trust
 
 THREADS = 32
+CONNECT_SECONDS = 5
 RETRY_PAUSES = (0.05, 0.1, 0.25, 0.5, 1)
+# Or a host that has gone silent would keep its place for minutes.
+RETRY_SECONDS = 15
 # Proxmox closes a connection after 5 idle seconds, and a call that meets the close may or may not have run.
 KEEP_SECONDS = 3
 
@@ -35,7 +38,7 @@ class _Connection:
             user=user,
             token_name=token_name,
             token_value=settings.token_secret.get_secret_value(),
-            timeout=settings.request_seconds,
+            timeout=(min(CONNECT_SECONDS, settings.request_seconds), settings.request_seconds),
         )
         self._used = time.monotonic()
         self._session = session = self._api._store["session"]
@@ -92,6 +95,7 @@ class Api:
         Nothing is sent after the monotonic time `send_by`.
         """
         loop, pauses = asyncio.get_running_loop(), iter(RETRY_PAUSES)
+        retry_until = min(send_by, time.monotonic() + RETRY_SECONDS)
         while True:
             try:
                 return await loop.run_in_executor(
@@ -99,7 +103,7 @@ class Api:
                 )
             except PassingError as error:
                 pause = next(pauses, None)
-                if pause is None or (once and error.may_have_run) or time.monotonic() > send_by:
+                if pause is None or (once and error.may_have_run) or time.monotonic() > retry_until:
                     raise
             await asyncio.sleep(pause * random.uniform(0.5, 1.5))
 
