@@ -3,7 +3,7 @@
 #
 #   ops/setup.sh run    what `make demo` needs
 #   ops/setup.sh dev    that, and the test and lint tools
-#   ops/setup.sh all    that, and what the slow tests need: QEMU, an image builder and PowerShell
+#   ops/setup.sh all    that, and what the slow tests need: QEMU, an image builder, PowerShell and Wine
 set -eu
 cd "$(dirname "$0")/.."
 mode=${1:-run}
@@ -36,6 +36,7 @@ if [ "$mode" = all ]; then
   have mmdebstrap || missing="$missing mmdebstrap"
   [ -x /sbin/depmod ] || missing="$missing kmod"
   [ -x /sbin/mke2fs ] || missing="$missing e2fsprogs"
+  have wine || missing="$missing wine wine64"
 fi
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
@@ -71,7 +72,35 @@ fi
 wanted=$(cat pyproject.toml constraints.txt | cksum)
 if [ "$(cat ".venv/installed-$mode" 2>/dev/null)" != "$wanted" ]; then
   say "installing guestyard in .venv, with the versions in constraints.txt"
-  if [ "$mode" = run ]; then target=.; else target='.[dev]'; fi
-  .venv/bin/uv pip install --quiet --python .venv/bin/python --constraint constraints.txt --editable "$target"
+  # Compiled now, because the tests start many processes, which may not be allowed to keep bytecode.
+  if [ "$mode" = run ]; then set -- .; else set -- '.[dev]' --compile-bytecode; fi
+  .venv/bin/uv pip install --quiet --python .venv/bin/python --constraint constraints.txt --editable "$@"
   echo "$wanted" >".venv/installed-$mode"
+fi
+
+# Debian has neither PowerShell nor a Python built for Windows.
+from_conda() {
+  # Two levels down, or that Python would take .venv/pyvenv.cfg for its own.
+  folder=.venv/conda/$1
+  shift
+  [ ! -e "$folder/installed" ] || return 0
+  if ! have micromamba; then
+    say "missing, and cannot be installed without micromamba: $folder. Its tests will be skipped"
+    return 0
+  fi
+  say "installing $folder from conda-forge"
+  rm -rf "$folder"
+  if micromamba create --quiet --yes --prefix "$PWD/$folder" --channel conda-forge "$@" >/dev/null; then
+    touch "$folder/installed"
+  else
+    say "could not install $folder; going on without"
+  fi
+}
+
+if [ "$mode" = all ]; then
+  have pwsh || from_conda powershell powershell
+  # The oldest Python that the runner supports.
+  from_conda windows-python --platform win-64 python=3.8
+  # pip lands in lib, which hides the standard library in Lib from Wine.
+  [ "$(uname)" != Linux ] || rm -rf .venv/conda/windows-python/lib
 fi

@@ -64,7 +64,7 @@ def replace_polled(draft: Path, path: Path) -> None:
 def take_lock(file: int) -> bool:
     try:
         msvcrt.locking(file, msvcrt.LK_NBLCK, 1)
-    except PermissionError:
+    except OSError:
         return False
     return True
 
