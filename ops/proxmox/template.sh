@@ -1,0 +1,126 @@
+# Building a template, whatever its system: boot a VM that sets itself up from a CD, and wait for it.
+# The script that sources this one sets $vmid, $name, $memory and $disk, and defines `install_system`.
+# shellcheck shell=bash source-path=SCRIPTDIR disable=SC2034,SC2154
+source "$(dirname "$0")/common.sh"
+
+TEMPLATE_OPTIONS="vmid storage iso-storage bridge cores memory disk"
+storage=local-lvm iso_storage=local bridge=vmbr0 cores=2
+# The guest's check exits with this once its set-up has failed for good.
+FAILED=3
+
+check_options() {
+  local option
+  expect vmid "$vmid" "[1-9][0-9]{2,8}" "a number from 100 up"
+  for option in cores memory disk; do
+    expect $option "${!option}" "[1-9][0-9]*" "a whole number"
+  done
+  find_node
+  { has "$GROUP" /cluster/firewall/groups group && has "$POOL" /pools poolid; } || die "run prepare.sh first."
+  check_storage "$storage" images storage
+  check_storage "$iso_storage" iso iso-storage
+  has "$bridge" "/nodes/$node/network" iface || [ -n "$(zone_of "$bridge")" ] ||
+    die "$node has no bridge $bridge. Name one with --bridge."
+}
+
+# Nothing for a plain bridge, or on a node without the SDN package.
+zone_of() {
+  get /cluster/sdn/vnets vnet zone 2>/dev/null | awk -F'|' -v vnet="$1" '$1 == vnet { print $2 }' || true
+}
+
+check_storage() {
+  local fitting
+  fitting=$(get "/nodes/$node/storage" active storage content |
+    awk -F'|' -v kind=",$2," '$1 == 1 && index("," $3 ",", kind) { print $2 }')
+  grep -qxF -- "$1" <<<"$fitting" ||
+    die "$node has no storage $1 for $2. Give --$3 one of: $(paste -sd' ' <<<"$fitting")"
+}
+
+# Succeeds if the template is there already. Clears away an earlier build that did not finish.
+is_built() {
+  has "$vmid" /cluster/resources vmid || return 1
+  if has "$vmid|qemu|$node|$POOL" /cluster/resources vmid type node pool; then
+    has "1|$name" "$vm/config" template name && return 0
+    if has "|$unfinished" "$vm/config" template description; then
+      say "Removing the unfinished VM $vmid"
+      { qm stop "$vmid" && qm destroy "$vmid"; } || die "could not remove VM $vmid."
+      return 1
+    fi
+  fi
+  die "the id $vmid is taken. Choose another with --vmid."
+}
+
+# create_vm OPTION...
+create_vm() {
+  say "Making VM $vmid"
+  qm create "$vmid" --name "$name" --description "$unfinished" --pool "$POOL" \
+    --cpu x86-64-v2-AES --cores "$cores" --memory "$memory" --agent 1 --vga std --tablet 1 \
+    --net0 "virtio,bridge=$bridge,firewall=1" "$@"
+  isolate
+}
+
+isolate() {
+  # Without neighbour discovery a guest takes no IPv6 address, and so never waits for one that is closed.
+  has "1|1|0" "$vm/firewall/options" enable dhcp ndp ||
+    pvesh set "$vm/firewall/options" --enable 1 --dhcp 1 --ndp 0
+  has "1|group|$GROUP" "$vm/firewall/rules" enable type action ||
+    pvesh create "$vm/firewall/rules" --enable 1 --type group --action "$GROUP"
+}
+
+# make_cd LABEL FOLDER: makes the volume $cd.
+make_cd() {
+  cd_file=$(pvesm path "$cd")
+  genisoimage -quiet -joliet -rock -volid "$1" -output "$cd_file" "$2"
+}
+
+# wait_for_guest MINUTES CHECK...
+wait_for_guest() {
+  local turn answer
+  say "Waiting up to $1 minutes for it to set itself up. Its console shows how far it is."
+  for ((turn = 0; turn < $1 * 6; turn++)); do
+    sleep 10
+    answer=$(qm guest exec "$vmid" --timeout 60 -- "${@:2}" 2>/dev/null) || continue
+    case $(fields exitcode <<<"$answer") in
+      0) return ;;
+      "$FAILED")
+        fields out-data <<<"$answer" | tr -cd '\n[:print:]' >&2
+        die "the set-up of VM $vmid failed. It is left running, to be looked at."
+        ;;
+    esac
+  done
+  die "VM $vmid was not ready after $1 minutes. Look at its console. Does it get an address, and DNS?"
+}
+
+# make_template CD_DRIVES
+make_template() {
+  qm shutdown "$vmid" --timeout 600
+  qm set "$vmid" --delete "$1,description"
+  qm template "$vmid"
+}
+
+build() {
+  check_options
+  vm=/nodes/$node/qemu/$vmid
+  unfinished="Guestyard is building template $vmid"
+  cd=$iso_storage:iso/guestyard-setup-$vmid.iso
+  if is_built; then
+    isolate
+  else
+    work=$(mktemp -d -p "${TMPDIR:-/var/tmp}") cd_file=""
+    trap 'rm -rf "$work" ${cd_file:+"$cd_file"}' EXIT
+    install_system
+  fi
+  grant_use
+  say "Template $vmid is ready. In the image's settings, set: template = $vmid"
+}
+
+# Read from the template, which an earlier run may have built with other options.
+grant_use() {
+  local disks net zone each
+  disks=$(get "$vm/config" scsi0 sata0 efidisk0 tpmstate0 | tr '|' '\n' | sed -n 's/:.*//p' | sort -u)
+  for each in $disks; do
+    grant "/storage/$each" "$ROLE" 1
+  done
+  net=$(get "$vm/config" net0 | sed -E 's/.*bridge=([^,]*).*/\1/')
+  zone=$(zone_of "$net")
+  grant "/sdn/zones/${zone:-localnetwork}/$net" "$ROLE" 1
+}
