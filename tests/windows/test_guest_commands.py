@@ -12,6 +12,7 @@ import pytest
 from guestyard_vmpool.runner import posix, shells
 from guestyard_vmpool.runner_client import _program
 from guestyard_vmpool.systems import SYSTEMS
+from guestyard_vmpool.trial import _COMMANDS
 from tests.windows.rig import run_pwsh
 
 WINDOWS = SYSTEMS["windows"]
@@ -134,6 +135,7 @@ def test_a_start_that_cannot_work_says_why_in_one_line(tmp_path, user, message):
 def test_every_script_parses_and_uses_no_operator_that_windows_powershell_lacks(tmp_path):
     texts = {path.name: path.read_text() for path in (ROOT / "ops").rglob("*.ps1")}
     texts |= {"folder": text_of(WINDOWS.make_folder("C:/a")), "start": text_of(WINDOWS.start_python(["a"]))}
+    texts |= vars(_COMMANDS["windows"])
     for path, content in shells.powershell(Path("run"), "dir", "").files.items():
         texts[path.name] = content.decode("utf-8-sig")
     # Windows PowerShell would read anything else in the ANSI code page.

@@ -8,6 +8,7 @@ from guestyard_vmpool.runner import posix, shells
 from guestyard_vmpool.runner.capture import Capture
 from guestyard_vmpool.runner.commands import run_command
 from guestyard_vmpool.runner.state import State
+from guestyard_vmpool.screen.clipboard import CLIPBOARDS
 from tests.windows.rig import QUIET, pwsh
 
 pytestmark = pytest.mark.slow
@@ -97,3 +98,8 @@ def test_files_are_utf8_unless_the_command_says_otherwise(run, tmp_path):
     _, output = run("'é' > made; Get-Content made; $PSDefaultParameterValues['Out-File:Encoding']")
     assert output == "é\nUTF8\n"
     assert (tmp_path / "made").read_text("utf-8-sig") == "é\n"
+
+
+def test_the_clipboard_is_given_the_text_with_windows_line_ends(run):
+    stand_in = "function Set-Clipboard($Value) { [Console]::Write($Value) }\n"
+    assert run(stand_in + CLIPBOARDS["windows"].command("é '$x'\n日本")) == (0, "é '$x'\r\n日本")
