@@ -119,7 +119,8 @@ async def _run(command: list[str]) -> str:
     await asyncio.wait([relaying, ending], return_when=asyncio.FIRST_COMPLETED)
     # If both have failed, QEMU's reason is the better one.
     await asyncio.wait([ending], timeout=2)
-    return (ending.result() or "QEMU ended") if ending.done() else str(relaying.exception())
+    ours = relaying.exception() if relaying.done() else None
+    return (ending.result() if ending.done() else "") or str(ours or "QEMU ended")
 
 
 def main() -> None:
