@@ -98,7 +98,7 @@ async def first_command(yard):
 
 async def warm_guest(yard):
     async def look():
-        _, guests = await yard.store.guests.records("here")
+        _, guests = await yard.store.guests.records()
         return guests[0] if [guest.state for guest in guests] == ["warm"] else None
 
     return await until(look, WAIT_SECONDS)

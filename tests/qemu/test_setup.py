@@ -106,7 +106,7 @@ def test_a_build_with_bad_arguments_makes_nothing(tmp_path, arguments, complaint
 @pytest.mark.slow
 def test_a_build_that_cannot_go_on_says_why_and_leaves_all_as_it_was(tmp_path):
     need("mmdebstrap")
-    (tmp_path / "notes").write_text("mine")
+    (tmp_path / DISK).write_text("mine")
     with pytest.raises(SetupError, match="not an image's"):
         build_image(tmp_path, Recipe(), print)
 
@@ -114,7 +114,7 @@ def test_a_build_that_cannot_go_on_says_why_and_leaves_all_as_it_was(tmp_path):
     with pytest.raises(SetupError, match=r"(?s)mmdebstrap failed.*127\.0\.0\.1") as caught:
         build_image(old, Recipe(mirror=f"http://me:hush@127.0.0.1:{free_port()}/debian"), print)
     assert "hush" not in str(caught.value)
-    assert (sorted(os.listdir(tmp_path)), len(os.listdir(old))) == (["image", "notes"], 5)
+    assert (sorted(os.listdir(tmp_path)), len(os.listdir(old))) == ([DISK, "image"], 5)
 
 
 @pytest.mark.slow

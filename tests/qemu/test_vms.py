@@ -41,7 +41,7 @@ def processes(yard, word):
 
 
 async def only_guest(yard):
-    _, (guest,) = await yard.store.guests.records("local")
+    _, (guest,) = await yard.store.guests.records()
     return Pool(yard.settings, yard.store).providers["local"], guest
 
 

@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,7 +42,9 @@ def shared_image():
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            build_image(folder, RECIPE, print)
+            # The build has an event loop of its own, and the caller may be in one.
+            with ThreadPoolExecutor() as thread:
+                thread.submit(build_image, folder, RECIPE, print).result()
     return folder
 
 

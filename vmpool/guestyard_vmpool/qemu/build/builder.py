@@ -53,6 +53,7 @@ def build_image(folder: Path, recipe: Recipe, on_step: Callable[[str], None]) ->
             on_step(f"Booting it ({hardware.processor}) and saving its RAM")
             asyncio.run(save_ram(Image(draft, hardware)))
             (draft / DESCRIPTION).write_text(hardware.model_dump_json(indent=2))
+            _check_target(folder)
             if folder.exists():
                 folder.rename(work / "old")
             draft.rename(folder)
@@ -74,5 +75,6 @@ def _check(recipe: Recipe) -> None:
 
 def _check_target(folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
-    if folder.exists() and set(os.listdir(folder)) - {KERNEL, INITRD, DISK, RAM, DESCRIPTION}:
+    found = set(os.listdir(folder)) if folder.exists() else set()
+    if found and not (DESCRIPTION in found and found <= {KERNEL, INITRD, DISK, RAM, DESCRIPTION}):
         raise SetupError(f"{folder} holds files that are not an image's. Choose another folder.")

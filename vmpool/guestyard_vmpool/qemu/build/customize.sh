@@ -62,7 +62,6 @@ pidof systemd-udevd || /lib/systemd/systemd-udevd --daemon
 udevadm trigger -s input -s drm -c add
 udevadm settle
 rm -f /tmp/.X0-lock
-mkdir -p /project && cd /project
 # A terminal that starts beside the window manager, not after it, may never get its window.
 exec xinit /bin/sh -c 'xsetroot -solid steelblue; xset r off
   exec openbox --startup "xterm -fa Monospace -fs 11 -geometry 90x24+20+20"' \
