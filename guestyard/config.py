@@ -5,6 +5,7 @@ import json
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,12 @@ def load_settings(
     if path is None and environ.get(f"{PREFIX}CONFIG"):
         path = Path(environ[f"{PREFIX}CONFIG"])
     data = _read_file(path) if path else {}
+    uses_default_instance = "instances" not in data
     for layer in (*_from_environment(environ), overrides or {}):
         _merge(data, layer)
+    if uses_default_instance:
+        with suppress(KeyError, TypeError, AttributeError):
+            data["instances"]["local"].setdefault("provider", "sandbox")
     try:
         return Settings.model_validate(data, context={"folder": path.parent if path else Path.cwd()})
     except ValidationError as error:

@@ -29,7 +29,7 @@ class _Server(uvicorn.Server):
         yield
 
 
-def _listen(settings: ApiSettings) -> socket.socket:
+def listen(settings: ApiSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
@@ -42,7 +42,9 @@ def _listen(settings: ApiSettings) -> socket.socket:
 
 
 @asynccontextmanager
-async def serve_api(settings: Settings, store: Store) -> AsyncIterator[str]:
+async def serve_api(
+    settings: Settings, store: Store, bound: socket.socket | None = None
+) -> AsyncIterator[str]:
     """Serve for as long as the block lasts. Gives the URL."""
     if not settings.keys:
         raise SetupError('The API has no key. Add [keys.NAME] with secret = "at least 16 characters".')
@@ -53,7 +55,7 @@ async def serve_api(settings: Settings, store: Store) -> AsyncIterator[str]:
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=GRACE_SECONDS
         )
     )
-    with _listen(settings.api) as listener:
+    with bound or listen(settings.api) as listener:
         await store.configure()
         host = f"[{settings.api.host}]" if ":" in settings.api.host else settings.api.host
         url = f"http://{host}:{listener.getsockname()[1]}"

@@ -1,8 +1,7 @@
 """Follows a job to its end: progress, questions, Ctrl-C and the report."""
 
 import asyncio
-import signal
-from contextlib import ExitStack, aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 import typer
@@ -13,7 +12,6 @@ from guestyard.tasks import background, cancel_all
 from guestyard_cli import questions
 from guestyard_cli.progress import Progress
 from guestyard_cli.render import print_ending
-from guestyard_cli.signals import on_signals
 from guestyard_cli.terminal import notice, print_json
 
 
@@ -21,19 +19,16 @@ from guestyard_cli.terminal import notice, print_json
 class Follower:
     client: AsyncClient
     job_id: str
-    # Ctrl-C then cancels the job, instead of leaving it to run.
-    owns_job: bool = False
+    # Cancels the job when it is set.
+    interrupted: asyncio.Event = field(default_factory=asyncio.Event)
     # No other client can reach the service, so a question that gets no answer here never will.
     only_client: bool = False
     _progress: Progress = field(default_factory=Progress, init=False)
     _asking: list[asyncio.Task[None]] = field(default_factory=list, init=False)
 
     async def to_the_end(self) -> Job:
-        interrupted = asyncio.Event()
-        with self._progress.shown(), ExitStack() as stack:
-            if self.owns_job:
-                stack.enter_context(on_signals(interrupted, signal.SIGINT, signal.SIGTERM))
-            async with background(self._cancel_when(interrupted)):
+        with self._progress.shown():
+            async with background(self._cancel_if_interrupted()):
                 try:
                     await self._draw_events()
                 finally:
@@ -65,9 +60,11 @@ class Follower:
         else:
             notice(f"Input has ended. Answer with: guestyard answer {self.job_id} TEXT")
 
-    async def _cancel_when(self, interrupted: asyncio.Event) -> None:
-        await interrupted.wait()
-        notice("Cancelling the job. Press Ctrl-C again to leave without waiting.")
+    async def _cancel_if_interrupted(self) -> None:
+        await self.interrupted.wait()
+        # After a hang-up there is no terminal to tell.
+        with suppress(OSError):
+            notice("Cancelling the job. Press Ctrl-C again to leave without waiting.")
         await self.client.cancel(self.job_id)
 
 

@@ -10,11 +10,14 @@ import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from guestyard.errors import SetupError, StoreUnavailableError
 from guestyard.store.backend import connect, translated
+from guestyard.tasks import background, repeat
 
 START_SECONDS = 60
 _MAX_SOCKET_PATH = 100
@@ -29,6 +32,30 @@ def find_server() -> str | None:
 def _die_with_parent() -> None:
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+
+
+class _Process:
+    def __init__(self, command: list[str], folder: Path, log: BinaryIO) -> None:
+        self._start = partial(
+            subprocess.Popen,
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            # Out of Ctrl-C's reach, because we need it while we stop.
+            start_new_session=True,
+            preexec_fn=_die_with_parent,
+        )
+        self.popen = self._start()
+
+    async def keep_running(self) -> None:
+        if self.popen.poll() is not None:
+            self.popen = self._start()
+
+    def stop(self) -> None:
+        self.popen.terminate()
+        self.popen.wait()
 
 
 @asynccontextmanager
@@ -59,24 +86,16 @@ async def private_redis(folder: Path, *, durable: bool) -> AsyncIterator[str]:
             "save": "",
             "appendonly": "yes" if durable else "no",
         }
-        process = subprocess.Popen(
-            [server, *(word for name, value in options.items() for word in (f"--{name}", value))],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            # Out of Ctrl-C's reach, because we need it while we stop.
-            start_new_session=True,
-            preexec_fn=_die_with_parent,
-        )
-        stack.callback(process.wait)
-        stack.callback(process.terminate)
+        command = [server, *(word for name, value in options.items() for word in (f"--{name}", value))]
+        process = _Process(command, folder, log)
+        stack.callback(process.stop)
         url = f"unix://{quote(str(address))}"
-        await _wait_until_ready(url, process, folder / "redis.log")
-        yield url
+        await _wait_until_ready(url, process.popen, folder / "redis.log")
+        async with background(repeat("private_redis", process.keep_running, 1)):
+            yield url
 
 
-async def _wait_until_ready(url: str, process: subprocess.Popen[bytes], log: Path) -> None:
+async def _wait_until_ready(url: str, process: subprocess.Popen[Any], log: Path) -> None:
     deadline = time.monotonic() + START_SECONDS
     async with connect(url) as redis:
         while process.poll() is None and time.monotonic() < deadline:

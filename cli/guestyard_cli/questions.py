@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import termios
 
 from guestyard.client import AsyncClient
 from guestyard.errors import ApiError
@@ -52,6 +53,9 @@ def interpret(question: Question, reply: str) -> tuple[Decision | None, str | No
 
 async def ask(client: AsyncClient, job_id: str, question: Question) -> bool:
     """False if input has ended, so that nobody here can answer."""
+    if sys.stdin and sys.stdin.isatty():
+        # What was typed before the question was shown is no answer to it.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
     errors.print(plain(f"\n{question_text(question)}", "bold"))
     while True:
         errors.print(

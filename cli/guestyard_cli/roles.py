@@ -74,7 +74,7 @@ def _for_one_process(settings: Settings, key_file: Path) -> Settings:
 
 
 async def run_all(given: Settings) -> None:
-    from guestyard_api.service import serve_api
+    from guestyard_api.service import listen, serve_api
     from guestyard_worker.service import WorkerService
 
     key_file = given.data_dir / "key"
@@ -87,10 +87,12 @@ async def run_all(given: Settings) -> None:
                 private_redis(settings.data_dir / "redis", durable=True)
             )
         store = await stack.enter_async_context(open_store(settings, redis_url))
+        # Before the worker writes its settings over those of a deployment that has this port.
+        listener = stack.enter_context(listen(settings.api))
         # A job's guest stays, for the next start to continue in.
         worker = WorkerService(settings, store).running(destroy=None if settings.redis_url else "spare")
         await stack.enter_async_context(worker)
-        url = await stack.enter_async_context(serve_api(settings, store))
+        url = await stack.enter_async_context(serve_api(settings, store, listener))
         # The key stays out of the output, which often ends up in a log.
         key = "" if given.keys else f' GUESTYARD_KEY="$(cat {shlex.quote(str(key_file))})"'
         output.print(f"Guestyard is up. In another terminal:\n  export GUESTYARD_URL={url}{key}")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -10,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Abort, Argument, Option
 
 from guestyard.client import AsyncClient
 from guestyard.errors import SetupError
@@ -31,6 +32,7 @@ from guestyard_cli.options import (
     settings_with_model,
     without_isolation,
 )
+from guestyard_cli.signals import on_signals
 from guestyard_cli.terminal import errors, notice, plain
 
 Start = Callable[[AsyncClient], Awaitable[Job]]
@@ -42,11 +44,17 @@ _NO_MODEL = (
 
 
 async def _follow(service: AbstractAsyncContextManager[AsyncClient], start: Start, only_client: bool) -> Job:
-    async with service as client:
-        job = await start(client)
-        if not only_client:
-            errors.print(plain(f"Job {job.id}", "dim"))
-        return await Follower(client, job.id, owns_job=True, only_client=only_client).to_the_end()
+    interrupted = asyncio.Event()
+    # A job on a service outlives a closed terminal. An embedded one cannot.
+    hang_up = [signal.SIGHUP] if only_client and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+    with on_signals(interrupted, signal.SIGINT, signal.SIGTERM, *hang_up):
+        async with service as client:
+            if interrupted.is_set():
+                raise Abort
+            job = await start(client)
+            if not only_client:
+                errors.print(plain(f"Job {job.id}", "dim"))
+            return await Follower(client, job.id, interrupted, only_client).to_the_end()
 
 
 def _on_service(client: AsyncClient, start: Start) -> Job:
@@ -127,8 +135,9 @@ def run(
             decode_saved(sys.stdin.buffer.read(), "The input") if str(script) == "-" else read_saved(script)
         )
     asked = {"seconds": max_seconds, "steps": max_steps}
-    # Beside a URL, --model is the server's name for the model, not that of a setting.
-    name = None if model_url else model
+    # Beside a model's URL, --model is the server's name for the model, not that of a setting.
+    names_a_setting = not model_url or (url and model != os.environ.get("GUESTYARD_MODEL"))
+    name = model if names_a_setting else None
 
     def start(client: AsyncClient) -> Awaitable[Job]:
         return client.submit(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -33,6 +34,7 @@ class Attempt:
         self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}
         call_id, _, offset = record.get("output_at", ":0").partition(":")
         self.output_mark = OutputMark(call_id, int(offset))
+        self._set_deadline(self.job.limits.seconds - self.job.seconds)
         self._backend = backend
         self._writes = 0
         self._one_at_a_time = asyncio.Lock()
@@ -52,7 +54,7 @@ class Attempt:
                 counts[name] = counts.get(name, 0) + tokens
         async with self._one_at_a_time:
             self._writes += 1
-            await self._run(
+            reply = await self._run(
                 "record",
                 write=self._writes,
                 entries=[entry.model_dump_json() for entry in entries],
@@ -64,6 +66,7 @@ class Attempt:
                 status=status,
                 output_at=output_mark and f"{output_mark.call_id}:{output_mark.offset}",
             )
+            self._set_deadline(reply["seconds_left"])
 
     async def finish(self, outcome: Outcome) -> None:
         safe = outcome.model_copy(update={"report": storable(outcome.report)})
@@ -79,5 +82,12 @@ class Attempt:
     async def crashed(self, why: str) -> None:
         await self._run("end_attempt", crash=why)
 
-    async def _run(self, script: str, **arguments: object) -> None:
-        await self._backend.insist(script, id=self.job.id, token=self.token, **arguments)
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _set_deadline(self, seconds_left: float) -> None:
+        # Each write renews it, because an outage of Redis costs the job no time.
+        self._deadline = time.monotonic() + seconds_left
+
+    async def _run(self, script: str, **arguments: object) -> Reply:
+        return await self._backend.insist(script, id=self.job.id, token=self.token, **arguments)

@@ -97,8 +97,17 @@ class JobStore:
     async def pick_up(self, job_id: str, *, shown: bool = True) -> Job:
         return await self._job("pick_up", id=job_id, shown=shown)
 
-    async def answer(self, job_id: str, question_id: str, decision: Decision | None, text: str | None) -> Job:
-        return await self._job("answer", id=job_id, question_id=question_id, decision=decision, text=text)
+    async def answer(
+        self,
+        job_id: str,
+        question_id: str,
+        decision: Decision | None,
+        text: str | None,
+        once: str | None = None,
+    ) -> Job:
+        """An answer with the same `once` as the last one is a retry, and changes nothing."""
+        fields = {"question_id": question_id, "decision": decision, "text": text}
+        return await self._job("answer", id=job_id, once_key=once and digest(once), **fields)
 
     async def caller(
         self, job_id: str, caller: str, change: Literal["attached", "replied", "dropped"]

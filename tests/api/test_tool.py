@@ -167,3 +167,31 @@ async def test_a_job_is_cancelled_when_its_last_caller_leaves_and_a_retry_joins_
     again = chat.start(task, message_id="m1")
     assert len(await chat.jobs(2)) == 2
     again.cancel()
+
+
+async def test_a_retried_answer_does_not_answer_the_next_question(yard, model):
+    task = model.script(
+        call("ask_user", question="How many?"), call("ask_user", question="Delete all?"), repeat_result
+    )
+    chat = Chat(yard)
+    session = session_id(await chat.call(task=task, os="ubuntu"))
+
+    for _ in range(2):
+        assert "Delete all?" in await chat.call(session_id=session, answer=5, message_id="m2")
+    assert "Saw: 5" in await chat.call(session_id=session, answer=5, message_id="m3")
+
+
+async def test_a_caller_that_leaves_while_redis_is_away_still_abandons_its_job(deploy, own_redis):
+    yard = await deploy(own_redis.url, tool={"abandon_seconds": 0.1}, worker={"lease_seconds": 1}).serve(
+        worker=False
+    )
+    chat = Chat(yard)
+    calling = chat.start("Wait for a slot.")
+    job = await yard.store.jobs.get((await chat.jobs())[0]["id"])
+    own_redis.kill()
+    calling.cancel()
+    await asyncio.wait([calling])
+    assert (await yard.http().get("/readyz")).status_code == 503
+    own_redis.start()
+
+    assert (await yard.final(job)).reason == "abandoned"

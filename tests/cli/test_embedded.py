@@ -77,7 +77,9 @@ async def test_questions_are_asked_at_the_terminal_and_foreign_text_cannot_contr
     assert (unanswered.code, "nobody can answer" in unanswered.err) == (1, True)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+@pytest.mark.parametrize(
+    "how", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL], ids=["ctrl-c", "hang-up", "killed"]
+)
 async def test_an_interrupted_run_leaves_nothing_running(terminal, how):
     sleep, marker = unique_sleep()
     (terminal.folder / "s").write_text(f"setsid {sleep} & wait")
@@ -86,7 +88,7 @@ async def test_an_interrupted_run_leaves_nothing_running(terminal, how):
     process.send_signal(how)
 
     done = await terminal.finish(process)
-    if how == signal.SIGINT:
+    if how != signal.SIGKILL:
         assert (done.code, "cancelled (user)" in done.err, terminal.left_behind()) == (1, True, [])
     await until(lambda: not processes_with(marker) and not processes_in(terminal.temporary))
 

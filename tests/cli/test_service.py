@@ -1,8 +1,9 @@
 import json
+import os
 import signal
 
 from guestyard import AsyncClient
-from tests.rig.basics import free_port, processes_in, until
+from tests.rig.basics import free_port, processes_in, processes_with, until
 from tests.rig.deployment import secret
 from tests.rig.model_server import HANG, call, repeat_result, shell
 
@@ -61,6 +62,8 @@ async def test_up_makes_a_key_and_a_redis_and_a_job_outlives_its_restart(termina
         await until(lambda: len(processes_in(data)) == 1, what="only the job's guest to be left")
 
         second = await up()
+        (redis,) = (pid for pid in processes_in(data) if pid in processes_with("redis-server"))
+        os.kill(redis, signal.SIGKILL)
         await client.answer(job.id, job.question.id, "Go on.")
         assert (await client.wait(job.id)).report == "Saw: kept"
     await down(second)
@@ -91,3 +94,10 @@ async def test_doctor_names_each_fix(terminal, deploy, own_redis):
     assert (done.code, done.out.count("FAIL"), own_redis.client.dbsize()) == (1, 4, 0)
     for fix in ("appendonly yes", "maxmemory-policy noeviction", "base_url", "apt-get install bubblewrap"):
         assert fix in done.out
+
+
+async def test_an_up_that_cannot_listen_leaves_the_running_deployments_rules_alone(yard):
+    second = yard.spawn("up", GUESTYARD_LIMITS__GUESTS="0")
+
+    assert (await second.exited(), "cannot listen" in second.log.read_text()) == (2, True)
+    assert (await yard.client().pool()).max_guests is None

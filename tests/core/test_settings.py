@@ -67,6 +67,11 @@ def test_the_environment_wins_at_any_depth(load):
     assert settings.keys["chat"].gateway
 
 
+def test_the_environment_can_change_the_default_instance(load):
+    local = load(GUESTYARD_INSTANCES__LOCAL__MAX_GUESTS="8").instances["local"]
+    assert (local.provider, local.max_guests, list(local.images)) == ("sandbox", 8, ["ubuntu"])
+
+
 def test_the_variables_that_kubernetes_and_the_commands_use_are_no_settings(load):
     ignored = {
         "GUESTYARD_PORT": "tcp://x",

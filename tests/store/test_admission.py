@@ -222,3 +222,12 @@ async def test_no_cap_is_passed_and_nothing_is_left_whatever_the_order_of_events
         "holding",
         "project",
     }
+
+
+async def test_a_job_whose_image_is_removed_fails_and_frees_its_project(bench):
+    await bench.configure(instances={"a": sandboxes(0, old={})})
+    stranded, behind = await bench.submit(image="old", project="shop"), await bench.submit(project="shop")
+    await bench.configure(limits={"start_seconds": 0.2})
+
+    assert "the image old" in (await bench.sweep_to(stranded, "failed")).report
+    assert await bench.state(behind) == "starting"

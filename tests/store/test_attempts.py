@@ -6,6 +6,7 @@ from guestyard.errors import LeaseLostError, SetupError
 from guestyard.jobs import Outcome, Question
 from guestyard.transcript import Prompt, Reply
 from tests.rig.basics import until
+from tests.rig.deployment import sandboxes
 
 SHORT_LEASE = {"lease_seconds": 1}
 
@@ -223,3 +224,24 @@ async def test_a_limit_across_workers_holds_and_a_count_never_repeats(bench):
 
     assert sorted(await asyncio.gather(*(work() for _ in range(6)))) == [1, 2, 3, 4, 5, 6]
     assert max(most) == 2
+
+
+async def test_dead_warm_guests_are_not_held_against_the_job(bench):
+    await bench.configure(instances={"local": sandboxes(7, ubuntu={"warm": 7})})
+    await bench.upkeep()
+    job = await bench.submit()
+    for _ in range(6):
+        await bench.survey("local", dead=[(await bench.jobs.get(job.id)).guest.id])
+    assert await bench.state(job) == "starting"
+
+
+async def test_an_outage_costs_a_running_job_no_time(bench):
+    await bench.configure(worker=SHORT_LEASE)
+    await bench.submit(seconds=100)
+    attempt = await bench.begin()
+    await bench.store.sweep()
+    before = attempt.seconds_left()
+    await asyncio.sleep(1.2)
+
+    await attempt.record()
+    assert attempt.seconds_left() > before - 0.6

@@ -85,9 +85,11 @@ async def test_the_store_ends_a_job_that_passes_its_time_with_no_worker(bench):
     assert (await bench.jobs.get(job.id)).reason == "time_limit"
 
 
-async def test_time_spent_waiting_for_an_answer_is_not_counted(bench):
+async def test_time_spent_waiting_for_an_answer_and_then_for_a_worker_is_not_counted(bench):
     job = await job_in(bench, "waiting")
     before = (await bench.jobs.get(job.id)).seconds
+    await asyncio.sleep(0.05)
+    await bench.jobs.answer(job.id, "q", None, "yes")
     await asyncio.sleep(0.05)
     assert (await bench.jobs.get(job.id)).seconds == before
 

@@ -1,7 +1,6 @@
 """One attempt at a job: load, attach, continue. A first start, a take-over and an answer all come here."""
 
 import asyncio
-import time
 from contextlib import aclosing
 
 import structlog
@@ -85,12 +84,11 @@ class AttemptRunner:
             raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
-        deadline = time.monotonic() + job.limits.seconds - job.seconds
         briefing = Briefing.of(job, lease.image, model.settings if model else None)
         async with aclosing(Desktop(lease, self._blobs, journal)) as desktop:
-            bench = Bench(journal, lease.runner, desktop, deadline, self._settings.agent.command_seconds)
+            bench = Bench(journal, lease.runner, desktop, self._settings.agent.command_seconds)
             driver = ModelDriver(bench, model, briefing) if model else _recorded_driver(journal, recorded)
-            ending = await run_loop(journal, driver, Toolbox(bench, briefing.tools), deadline)
+            ending = await run_loop(journal, driver, Toolbox(bench, briefing.tools))
         return noting_blindness(ending) if briefing.is_blind and isinstance(ending, Outcome) else ending
 
     async def _load(self, attempt: Attempt) -> tuple[Journal, list[RecordedCall]]:

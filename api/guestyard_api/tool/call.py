@@ -4,7 +4,6 @@ import asyncio
 import re
 import secrets
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -18,7 +17,7 @@ from guestyard.errors import (
     StoreUnavailableError,
 )
 from guestyard.jobs import Job, State
-from guestyard.requests import PROJECT_NAME, PROJECT_RULE, AnswerRequest, JobRequest, Text
+from guestyard.requests import PROJECT_NAME, PROJECT_RULE, JobRequest, Text
 from guestyard.store.jobs import Once, digest
 from guestyard.tasks import background, repeat
 from guestyard_api import actions
@@ -42,7 +41,9 @@ class ToolArguments(BaseModel):
     os: Given = None
     project: Given = None
     session_id: Given = None
-    answer: Given = None
+    answer: Annotated[
+        Given, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)
+    ] = None
     cancel: Annotated[bool | None, BeforeValidator(lambda value: None if value == "" else value)] = None
 
 
@@ -124,13 +125,13 @@ class ToolCall:
                 "Only the user can confirm this job, and not through you. "
                 f'To wait for that, call again with only session_id "{job.id}".'
             )
-        if job.question:
-            with suppress(StaleQuestionError):
-                request = AnswerRequest(question_id=job.question.id, text=text)
-                return await self._wait(await actions.answer(self.services, job, request))
-        # Most likely a retry of a call whose answer has been taken.
-        reply = await self._wait(await self.services.store.jobs.get(job.id))
-        return f"{reply}\nNo question was open, so this call's answer was not passed on."
+        jobs, once = self.services.store.jobs, self.message_id and digest(self.message_id, text)
+        try:
+            job = await jobs.answer(job.id, job.question.id if job.question else "", None, text, once)
+        except StaleQuestionError:
+            reply = await self._wait(await jobs.get(job.id))
+            return f"{reply}\nNo question was open, so this call's answer was not passed on."
+        return await self._wait(job)
 
     async def _wait(self, job: Job) -> str:
         def needs_reply(seen: Job) -> bool:
@@ -147,7 +148,13 @@ class ToolCall:
             await asyncio.wait((waiting, dropped), return_when=asyncio.FIRST_COMPLETED)
             replied = waiting.done() or self.services.hub.closing
             job = waiting.result() if waiting.done() else job
-        # Untold, the store takes us for a process that died, and cancels nothing.
-        with suppress(StoreUnavailableError):
-            await jobs.caller(job.id, name, "replied" if replied else "dropped")
-        return strings.standing(job)
+        # Untold, the store takes us for a process that died, and cancels nothing. After a drop nobody
+        # waits for us, so we can wait for Redis.
+        while True:
+            try:
+                await jobs.caller(job.id, name, "replied" if replied else "dropped")
+            except StoreUnavailableError:
+                if not (replied or self.services.hub.closing):
+                    await asyncio.sleep(1)
+                    continue
+            return strings.standing(job)

@@ -10,6 +10,6 @@ if job.token ~= args.token then
   write_job(job, {token = args.token, attempts = tonumber(job.attempts or 0) + 1, writes = 0})
   write_guest(read_guest(job.guest), {keeper = args.token})
   -- Counted from here, because the wait for a free worker is no fault of the guest's.
-  if job.state == 'starting' then set_deadline(job, rules.limits.start_seconds) end
+  if job.state == 'starting' then set_deadline(job, rules.limits.start_seconds) else run_clock(job) end
 end
 return {show = job.id}

@@ -13,7 +13,7 @@ redis.pcall('XGROUP', 'CREATE', key('ready'), GROUP, '0', 'MKSTREAM')
 if rules and args.if_missing then return end
 
 local before = rules
-write_meta({format = FORMAT, deployment = meta.deployment or args.deployment, rules = args.rules})
+write_meta({format = FORMAT, deployment = meta.deployment or args.deployment, rules = args.rules, configured_at = now})
 rules = cjson.decode(args.rules)
 
 local kept = {}

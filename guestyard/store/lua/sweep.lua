@@ -11,6 +11,7 @@ local ON_DEADLINE = {
     stop(job, 'failed', 'start_failed', 'The guest was not ready within limits.start_seconds.')
   end,
   running = function(job)
+    if seconds_left(job) > 0 then return run_clock(job) end
     stop(job, 'failed', 'time_limit', 'The job reached its time limit.')
   end,
   waiting = function(job)
@@ -55,6 +56,19 @@ local function notice_cancel_keys(state)
   end
 end
 
+-- Not at once, because in a rolling upgrade old settings may be written after the new ones.
+local function fail_jobs_without_an_image()
+  if now < tonumber(meta.configured_at) + rules.limits.start_seconds * 1000 then return end
+  local offered = {}
+  each_offer(function(_, image) offered[image.name] = true end)
+  for _, image in ipairs(call('SMEMBERS', key('turns'))) do
+    local owner = not offered[image] and call('ZRANGE', key('turns', image), 0, 0)[1]
+    for _, entry in ipairs(owner and call('XRANGE', key('lane', image, owner), '-', '+', 'COUNT', BATCH) or {}) do
+      stop(read_job(entry[2][2]), 'failed', 'start_failed', 'No instance has the image ' .. image .. ' any more.')
+    end
+  end
+end
+
 local function forget_dead_workers()
   local long_ago = after(-2 * rules.lease_seconds)
   for _, name in ipairs(call('ZRANGEBYSCORE', key('workers'), '-inf', long_ago, 'LIMIT', 0, 10)) do
@@ -67,6 +81,7 @@ if not recovering() then
   local due = call('ZRANGEBYSCORE', key('timers'), '-inf', whole(now), 'LIMIT', 0, TIMERS)
   for _, timer in ipairs(due) do fire(timer) end
   forget_dead_workers()
+  fail_jobs_without_an_image()
 end
 for _, state in ipairs(LIVE) do
   if state ~= 'stopping' then notice_cancel_keys(state) end

@@ -1,6 +1,5 @@
 """The tools that need no screen: commands and files, which the guest's runner performs, and questions."""
 
-import time
 from typing import Annotated, Literal
 
 from pydantic import AliasChoices, Field
@@ -44,7 +43,7 @@ class Shell(_RunnerTool):
     timeout_seconds: Annotated[float, Field(ge=0)] | None = None
 
     def _request(self, bench: Bench) -> dict[str, object]:
-        seconds = min(self.timeout_seconds or bench.command_seconds, bench.deadline - time.monotonic())
+        seconds = min(self.timeout_seconds or bench.command_seconds, bench.journal.attempt.seconds_left())
         return super()._request(bench) | {"timeout_seconds": seconds}
 
     def _relay(self, bench: Bench, call: Call) -> "_OutputRelay":

@@ -78,15 +78,16 @@ class Desktop:
                 raise ScreenError(f"Nothing was done: {x},{y} is outside the {width}x{height} screenshot.")
         return [rescaled(point, (width, height), size) for point in points]
 
-    async def show(self, deadline: float) -> None:
+    async def show(self) -> None:
         """After a step, show people the screen if it has changed. A failure never fails the job."""
         transcript, now = self._journal.transcript, time.monotonic()
-        if not (self._exists and transcript.replies() and self._show_from <= now < deadline):
+        left = self._journal.attempt.seconds_left()
+        if not (self._exists and transcript.replies() and self._show_from <= now and left > 0):
             return
         if isinstance(transcript.entries[-1], Screenshot):
             return
         try:
-            async with asyncio.timeout(min(SHOW_SECONDS, deadline - now)):
+            async with asyncio.timeout(min(SHOW_SECONDS, left)):
                 screenshot = await self._keep_if_changed()
         except (ScreenError, BlobStoreError, GuestLostError, TimeoutError) as error:
             log.warning("screenshot_failed", error=str(error) or "It took too long.")

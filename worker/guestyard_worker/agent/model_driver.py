@@ -1,7 +1,6 @@
 """The driver that asks a model."""
 
 import asyncio
-import time
 
 from guestyard.jobs import Outcome, Reason, State
 from guestyard.text import clip
@@ -42,9 +41,9 @@ class ModelDriver:
             return stopped_early(Reason.TOKEN_LIMIT, self._journal)
         return None
 
-    async def next_step(self, deadline: float) -> Reply:
+    async def next_step(self) -> Reply:
         await self._journal.add(*self._prompts_due(), status="Waiting for the model")
-        async with asyncio.timeout(deadline - time.monotonic()):
+        async with asyncio.timeout(self._journal.attempt.seconds_left()):
             messages = await build_messages(
                 self._journal.transcript, self._model.settings.context_tokens, self._desktop.load
             )

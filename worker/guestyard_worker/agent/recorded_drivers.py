@@ -26,7 +26,7 @@ class ScriptDriver:
         reason = Reason.TIME_LIMIT if result.status == "timeout" else Reason.SCRIPT_FAILED
         return Outcome(state=State.FAILED, reason=reason, report=report, exit_code=result.exit_code)
 
-    async def next_step(self, deadline: float) -> Reply:
+    async def next_step(self) -> Reply:
         arguments = {"command": self._script, "timeout_seconds": self._journal.attempt.job.limits.seconds}
         return Reply(calls=[ToolCall(name="shell", arguments=arguments)])
 
@@ -51,6 +51,6 @@ class ReplayDriver:
         report = f"Replayed {done} recorded call{'s' * (done != 1)}, with no model.\n\n{printed}"
         return Outcome(state=State.DONE, reason=Reason.COMPLETED, report=report)
 
-    async def next_step(self, deadline: float) -> Reply:
+    async def next_step(self) -> Reply:
         call = self._calls[len(self._journal.transcript.replies())]
         return Reply(calls=[ToolCall(name=call.name, arguments=call.arguments)])

@@ -54,7 +54,7 @@ class _ScreenTool(Tool):
 
     async def _try(self, bench: Bench) -> tuple[CallStatus, str, Image.Image | None]:
         try:
-            async with asyncio.timeout(bench.deadline - time.monotonic()):
+            async with asyncio.timeout(bench.journal.attempt.seconds_left()):
                 return "ok", self._done(), await self._act(bench.desktop)
         except TimeoutError:
             return "uncertain", "The job's time ran out.", None

@@ -26,7 +26,6 @@ class Bench:
     journal: Journal
     runner: RunnerClient
     desktop: Desktop
-    deadline: float
     command_seconds: float
 
 

@@ -24,7 +24,7 @@ class Toolbox:
         return None
 
     async def show_screen(self) -> None:
-        await self._bench.desktop.show(self._bench.deadline)
+        await self._bench.desktop.show()
 
     async def _start(self, call: ToolCall) -> Call:
         generation = await self._bench.runner.generation()

@@ -77,7 +77,7 @@ end
 local function place(job, offer)
   local guest = offer.warm and read_guest(offer.warm) or new_guest(offer.instance, offer.image)
   call('ZREM', spares(guest), guest.id)
-  write_guest(guest, {job = job.id, owner = job.owner})
+  write_guest(guest, {job = job.id, owner = job.owner, was_warm = offer.warm and 1})
   write_job(job, {guest = guest.id, instance = guest.instance})
   leave_lane(job)
   call('SADD', key('holding', job.owner), job.id)

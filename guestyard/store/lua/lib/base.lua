@@ -1,7 +1,7 @@
 -- Every script is these libraries, in the order that backend.py lists, around one script's body.
 -- ARGV[1] is the namespace and ARGV[2] the arguments as JSON. A body returns a table, sent back as JSON.
 --
--- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, host, scan:STATE
+-- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, host, scan:STATE
 
 local FORMAT = '1'
 local ns, args = ARGV[1], cjson.decode(ARGV[2])
@@ -65,10 +65,17 @@ end
 -- Every process sweeps several times a second, so a long gap means that Redis was away. Nobody could
 -- renew or answer meanwhile, so take-overs and deadlines then wait one lease.
 local function recovering()
-  if now - tonumber(meta.swept_at or now) > rules.lease_seconds * 500 then
-    write_meta({calm_until = after(rules.lease_seconds), swept_at = now})
+  local gap = now - tonumber(meta.swept_at or now)
+  if gap > rules.lease_seconds * 500 then
+    write_meta({calm_until = after(rules.lease_seconds), swept_at = now, away_ms = tonumber(meta.away_ms or 0) + gap})
   end
   return now < tonumber(meta.calm_until or 0)
+end
+
+-- A clock that stands still while Redis is away. Jobs spend their time by it.
+local function service_time()
+  recovering()
+  return now - tonumber(meta.away_ms or 0)
 end
 
 -- Wakes the workers. They also look on a timer, so a lost message only costs time.

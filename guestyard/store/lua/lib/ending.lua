@@ -68,7 +68,8 @@ local function lose_guest(job, why)
   if job.state ~= 'starting' then
     return stop(job, 'failed', 'guest_lost', 'The guest was lost: ' .. why)
   end
-  count_crash(job, 'start_failed', why)
+  -- After a reboot of the host every warm guest is dead, and that says nothing about the job.
+  if not read_guest(job.guest).was_warm then count_crash(job, 'start_failed', why) end
   if not job.outcome then requeue(job) end
 end
 

@@ -51,7 +51,12 @@ local function set_deadline(job, seconds)
 end
 
 local function seconds_run(job)
-  return (tonumber(job.ran_ms or 0) + now - tonumber(job.running_since or now)) / 1000
+  local running = job.running_since and math.max(service_time() - tonumber(job.running_since), 0) or 0
+  return (tonumber(job.ran_ms or 0) + running) / 1000
+end
+
+local function seconds_left(job)
+  return tonumber(job.limit_ms) / 1000 - seconds_run(job)
 end
 
 local function move(job, state)
@@ -65,7 +70,7 @@ local function move(job, state)
   end
   call('ZREM', key('timers'), 'state:' .. job.id)
   write_job(job, {
-    state = state, ran_ms = seconds_run(job) * 1000, running_since = state == 'running' and now,
+    state = state, ran_ms = seconds_run(job) * 1000, running_since = false,
     status = false, question = false, question_id = false, asked_at = false, seen = false,
   })
   local event = {state = state}
@@ -73,11 +78,11 @@ local function move(job, state)
   emit(job, 'state', cjson.encode(event))
 end
 
-local function start_running(job)
-  move(job, 'running')
-  write_job(job, {started_at = job.started_at or now})
+-- Only an attempt starts the clock, so an answered job spends nothing while it waits for a worker.
+local function run_clock(job)
+  write_job(job, {started_at = job.started_at or now, running_since = job.running_since or service_time()})
   -- The worker enforces the limit and writes the report. This deadline is for when it cannot.
-  set_deadline(job, tonumber(job.limit_ms) / 1000 - seconds_run(job) + rules.lease_seconds)
+  set_deadline(job, seconds_left(job) + rules.lease_seconds)
 end
 
 local function open_question(job, state, question, seconds)

@@ -4,6 +4,7 @@
 -- lane:IMAGE:OWNER      stream of jobs that wait for a slot
 -- lanes:OWNER           set of the images for which the owner has a lane
 -- turns:IMAGE           sorted set of owners with a lane: fewest guests first, then longest wait
+-- turns                 set of the images for which anyone has a lane
 -- holding:OWNER         set of the owner's jobs that hold a guest
 -- ready                 stream, with the group `workers`, of the jobs that need a worker
 
@@ -25,6 +26,7 @@ local function join_lane(job)
   write_job(job, {lane_entry = call('XADD', key('lane', job.image, job.owner), '*', 'job', job.id)})
   if call('SADD', key('lanes', job.owner), job.image) == 1 then
     call('ZADD', key('turns', job.image), turn_score(job.owner), job.owner)
+    call('SADD', key('turns'), job.image)
   end
   admission_due = true
 end
@@ -36,6 +38,7 @@ local function drop_lane_entry(image, owner, entry)
     call('DEL', lane)
     call('SREM', key('lanes', owner), image)
     call('ZREM', key('turns', image), owner)
+    if call('EXISTS', key('turns', image)) == 0 then call('SREM', key('turns'), image) end
   end
 end
 
