@@ -7,10 +7,10 @@ from typing import Any
 
 from guestyard.transcript import Entry, Prompt, Reply, Result, Screenshot, ToolCall, Transcript
 from guestyard_worker.agent.reports import result_text
+from guestyard_worker.model.stream import TOKENS_PER_IMAGE
 
 MAX_RESULT_CHARACTERS = 16_000
 MAX_SCREENSHOTS = 6
-SCREENSHOT_TOKENS = 1300
 
 Message = dict[str, Any]
 Load = Callable[[Screenshot], Awaitable[bytes | None]]
@@ -55,7 +55,7 @@ def _in_sending_order(entries: Sequence[Entry]) -> list[Entry]:
 
 def _dropped(count: int, context_tokens: int) -> int:
     """How many of the oldest screenshots to leave out, so that the rest fit a quarter of the context."""
-    most = min(max(context_tokens // 4 // SCREENSHOT_TOKENS, 1), MAX_SCREENSHOTS)
+    most = min(max(context_tokens // 4 // TOKENS_PER_IMAGE, 1), MAX_SCREENSHOTS)
     # Several at once, because each change to earlier messages voids the server's prompt cache.
     batch = most - most // 3
     return max(count - most + batch - 1, 0) // batch * batch
