@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -6,6 +7,7 @@ from guestyard_vmpool.screen.clipboard import CLIPBOARDS
 from guestyard_vmpool.screen.controls import goes_by_keys
 from guestyard_vmpool.screen.keys import SHIFT, chords_for, parse_chords
 from tests.rig.basics import need
+from tests.windows.rig import run_pwsh
 
 CTRL, ALT, ENTER = 0xFFE3, 0xFFE9, 0xFF0D
 
@@ -47,3 +49,12 @@ def test_a_linux_guest_without_xclip_is_told_so():
     ran = subprocess.run(command, env={"PATH": "/nowhere"}, capture_output=True, text=True)
 
     assert (ran.returncode, ran.stdout) == (1, "xclip is missing. Install it in the image.\n")
+
+
+@pytest.mark.slow
+def test_powershell_hands_set_clipboard_the_text_unchanged():
+    text = '\'); exit 9 # $env:PATH `n \u2019 "é" 🌍\nBASE64'
+    spy = "function Set-Clipboard($Value) { ConvertTo-Json -EscapeHandling EscapeNonAscii $Value }\n"
+    ran = run_pwsh("-NoProfile", "-Command", spy + CLIPBOARDS["windows"].command(text))
+
+    assert json.loads(ran.stdout) == text.replace("\n", "\r\n")
