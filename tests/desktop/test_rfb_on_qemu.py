@@ -4,7 +4,7 @@ import asyncio
 import json
 import subprocess
 import tempfile
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,6 +58,11 @@ class Machine:
         writer.close()
         return reply["return"]
 
+    async def is_listening(self):
+        with suppress(FileNotFoundError, ConnectionError):
+            return (await self.ask("query-vnc"))["enabled"]
+        return False
+
     async def own_picture(self):
         await self.ask("screendump", filename=str(self.folder / "dump.ppm"))
         return Image.open(self.folder / "dump.ppm").convert("RGB")
@@ -69,10 +74,11 @@ async def halted_qemu(vnc_options=""):
     with tempfile.TemporaryDirectory() as name:
         options = "-S -nodefaults -display none -nic none -m 32 -device VGA -qmp unix:qmp,server=on,wait=off"
         command = [need("qemu-system-x86_64"), *options.split(), "-vnc", f"unix:vnc{vnc_options}"]
+        machine = Machine(Path(name))
         with subprocess.Popen(command, cwd=name) as process:
             try:
-                await until(lambda: Path(name, "qmp").exists() and Path(name, "vnc").exists())
-                yield Machine(Path(name))
+                await until(machine.is_listening)
+                yield machine
             finally:
                 process.kill()
 
