@@ -2,7 +2,7 @@ BIN := .venv/bin
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow lint bench pins setup setup-dev setup-all
+.PHONY: demo test test-all test-slow lint bench bench-jobs bench-vms pins setup setup-dev setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -22,8 +22,13 @@ lint: setup-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup-dev
-	$(BIN)/python -m ops.bench $(ARGS)
+bench: bench-jobs bench-vms
+
+bench-jobs: setup-dev
+	$(BIN)/python -m ops.bench
+
+bench-vms: setup-all
+	$(BIN)/python -m ops.bench_vms
 
 # Writes constraints.txt anew. ARGS=--upgrade moves to the newest versions.
 pins: setup-dev

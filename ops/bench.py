@@ -1,4 +1,4 @@
-"""Measures how quickly a job starts, stops and changes hands. Run it as `make bench`.
+"""Measures how quickly a job starts, stops and changes hands. Run it as `make bench-jobs`.
 
 Real processes on loopback: Redis with its append-only file, one API, two workers, and warm sandboxes,
 all at their default settings. Times are taken by an outside subscriber to the job's events.
