@@ -152,6 +152,26 @@ class AsyncClient:
     async def pool(self) -> PoolStatus:
         return PoolStatus.model_validate(await self._request("GET", "/v1/pool"))
 
+    async def pause(self) -> PoolStatus:
+        """Admit no job until `resume`. This and the next five need an admin's key."""
+        return await self._lever("pause")
+
+    async def resume(self, instance: str | None = None) -> PoolStatus:
+        return await (self._lever("instances", instance, "resume") if instance else self._lever("resume"))
+
+    async def drain(self, instance: str) -> PoolStatus:
+        return await self._lever("instances", instance, "drain")
+
+    async def purge(self, instance: str, deployment: str) -> PoolStatus:
+        return await self._lever("instances", instance, "purge", body={"deployment": deployment})
+
+    async def release_slot(self, guest_id: str) -> PoolStatus:
+        return await self._lever("guests", guest_id, "release")
+
+    async def cancel_all(self, *, owner: str | None = None, instance: str | None = None) -> int:
+        body = _present(owner=owner, instance=instance)
+        return int((await self._request("POST", "/v1/pool/cancel", body=body))["cancelled"])
+
     async def events(self, job_id: str, after: int = 0) -> AsyncGenerator[Event, None]:
         """Every retained event once, in order, up to the final state. Reconnects as needed."""
         patience = _Patience(self._retry_seconds)
@@ -173,6 +193,11 @@ class AsyncClient:
                 was_final = (await self.get(job_id)).state.is_final
             except (ApiError, UnreachableError) as error:
                 await self._bear(error, patience)
+
+    async def _lever(self, *parts: str, body: object = None) -> PoolStatus:
+        return PoolStatus.model_validate(
+            await self._request("POST", "/v1/pool/" + "/".join(map(_segment, parts)), body=body)
+        )
 
     async def _create(self, path: str, body: object, idempotency_key: str | None) -> Job:
         # Always keyed, so that a retry after a lost reply makes no second job.
@@ -210,10 +235,15 @@ class AsyncClient:
             raise UnreachableError(f"Cannot reach the API at {without_login(self.url)}: {why}") from None
 
 
+def _segment(name: str) -> str:
+    # These would make the path that of another route.
+    if not name.strip(" ."):
+        raise ApiError(404, f"Nothing has the name or id {name!r}.")
+    return quote(name.strip(), safe="", errors="replace")
+
+
 def _path(job_id: str, rest: str = "") -> str:
-    if not job_id.strip(" ."):
-        raise ApiError(404, "No job has this id.")
-    return f"/v1/jobs/{quote(job_id.strip(), safe='', errors='replace')}{rest}"
+    return f"/v1/jobs/{_segment(job_id)}{rest}"
 
 
 def _present(**fields: object) -> dict[str, Any]:

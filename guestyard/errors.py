@@ -13,7 +13,11 @@ class StoreUnavailableError(GuestyardError):
     """Redis did not answer, or cannot take writes. The call may or may not have been applied."""
 
 
-class JobNotFoundError(GuestyardError):
+class NotFoundError(GuestyardError):
+    """What a request names does not exist."""
+
+
+class JobNotFoundError(NotFoundError):
     """No such job, or none that the caller may know of."""
 
     def __init__(self, message: str = "No job has this id. It may have expired.") -> None:

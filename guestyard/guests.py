@@ -56,7 +56,9 @@ class PoolInstance(BaseModel):
     problem: str | None
     max_guests: int
     guests: int
+    drained: bool
     foreign_guests: int
+    foreign_deployments: list[str]
     images: list[PoolImage]
 
 
@@ -68,6 +70,7 @@ class PoolWorker(BaseModel):
 
 class PoolStatus(BaseModel):
     deployment: str
+    paused: bool
     max_guests: int | None
     max_guests_per_owner: int | None
     jobs: dict[str, int]

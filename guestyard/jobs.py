@@ -43,10 +43,21 @@ class Reason(StrEnum):
     ABANDONED = "abandoned"
 
 
+_CANCELS = (Reason.USER, Reason.DECLINED, Reason.CHANGE_REQUESTED, Reason.UNCONFIRMED, Reason.ABANDONED)
+# The state in which each reason leaves a job.
+ENDINGS = (
+    dict.fromkeys(Reason, State.FAILED)
+    | dict.fromkeys(_CANCELS, State.CANCELLED)
+    | {Reason.COMPLETED: State.DONE}
+)
+
 GuestState = Literal["starting", "warm", "running", "paused", "stopping", "stop_pending", "stopped"]
-Obstacle = Literal["project", "owner_cap", "deployment_cap", "instance_cap", "image_cap", "instance", "turn"]
+Obstacle = Literal[
+    "paused", "project", "owner_cap", "deployment_cap", "instance_cap", "image_cap", "instance", "turn"
+]
 
 _OBSTACLES: dict[Obstacle | None, str] = {
+    "paused": "an admin to resume the queue",
     "project": "an earlier job on the same project to end",
     "owner_cap": "one of the owner's other jobs to end",
     "deployment_cap": "a free guest in this deployment",

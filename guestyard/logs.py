@@ -6,9 +6,6 @@ import sys
 import structlog
 from structlog.typing import Processor
 
-# These log every request and job at INFO, with arguments that we do not control.
-_CHATTY = ("arq", "httpx", "httpcore", "uvicorn", "asyncio", "fakeredis")
-
 
 def configure_logs(level: str) -> None:
     shared: list[Processor] = [
@@ -24,11 +21,12 @@ def configure_logs(level: str) -> None:
         )
     )
     number = logging.getLevelNamesMapping()[level.upper()]
-    logging.basicConfig(handlers=[handler], level=number, force=True)
-    for name in _CHATTY:
-        logging.getLogger(name).setLevel(max(number, logging.WARNING))
+    # Below WARNING, libraries log requests whole, with their secrets. Our own records have their own logger.
+    logging.basicConfig(handlers=[handler], level=max(number, logging.WARNING), force=True)
+    ours = logging.getLogger("guestyard")
+    ours.setLevel(number)
     structlog.configure(
         processors=[*shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
-        logger_factory=structlog.stdlib.LoggerFactory(),
+        logger_factory=lambda *_: ours,
         wrapper_class=structlog.make_filtering_bound_logger(number),
     )

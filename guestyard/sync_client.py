@@ -60,6 +60,12 @@ class Client:
     answer = _blocking(AsyncClient.answer)
     transcript = _blocking(AsyncClient.transcript)
     pool = _blocking(AsyncClient.pool)
+    pause = _blocking(AsyncClient.pause)
+    resume = _blocking(AsyncClient.resume)
+    drain = _blocking(AsyncClient.drain)
+    purge = _blocking(AsyncClient.purge)
+    release_slot = _blocking(AsyncClient.release_slot)
+    cancel_all = _blocking(AsyncClient.cancel_all)
 
     def events(self, job_id: str, after: int = 0) -> Iterator[Event]:
         """Every retained event once, in order, up to the final state. Reconnects as needed."""

@@ -4,14 +4,15 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from guestyard_api import job_routes, screenshot_routes, system_routes
+from guestyard_api import job_routes, pool_routes, screenshot_routes, system_routes
+from guestyard_api.http_metrics import HttpMetrics
 from guestyard_api.problems import MEDIA_TYPE, Problem, install_handlers
 from guestyard_api.services import Services
 from guestyard_api.tool import chat_routes, tool_routes
 
 
 def create_app(services: Services) -> FastAPI:
-    # No docs pages, which load from a CDN, and no HTTP middleware, which hides a caller's disconnect.
+    # No docs pages, because they load from a CDN.
     app = FastAPI(
         title="Guestyard",
         version=version("guestyard"),
@@ -26,6 +27,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     install_handlers(app)
-    for module in (job_routes, screenshot_routes, system_routes, tool_routes, chat_routes):
+    app.add_middleware(HttpMetrics)
+    for module in (job_routes, pool_routes, screenshot_routes, system_routes, tool_routes, chat_routes):
         app.include_router(module.router)
     return app

@@ -15,7 +15,7 @@ from guestyard.requests import explain
 MEDIA_TYPE = "application/problem+json"
 _MAX_FIELDS = 10
 _STATUSES: dict[type[Exception], int] = {
-    errors.JobNotFoundError: 404,
+    errors.NotFoundError: 404,
     errors.ConflictError: 409,
     errors.InvalidRequestError: 422,
     errors.QueueFullError: 429,

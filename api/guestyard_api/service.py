@@ -14,6 +14,7 @@ from guestyard.settings import ApiSettings, Settings
 from guestyard.store import Store
 from guestyard.tasks import background
 from guestyard_api.app import create_app
+from guestyard_api.deployment_metrics import DeploymentMetrics
 from guestyard_api.hub import Hub
 from guestyard_api.services import Services
 
@@ -49,7 +50,8 @@ async def serve_api(
     if not settings.keys:
         raise SetupError('The API has no key. Add [keys.NAME] with secret = "at least 16 characters".')
     hub = Hub(store.jobs)
-    app = create_app(Services(settings, store, hub, Blobs(settings)))
+    metrics = DeploymentMetrics(store, settings.worker.lease_seconds)
+    app = create_app(Services(settings, store, hub, Blobs(settings), metrics))
     server = _Server(
         uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=GRACE_SECONDS
@@ -59,7 +61,7 @@ async def serve_api(
         await store.configure()
         host = f"[{settings.api.host}]" if ":" in settings.api.host else settings.api.host
         url = f"http://{host}:{listener.getsockname()[1]}"
-        async with background(hub.run(), store.keep_sweeping()):
+        async with background(hub.run(), metrics.run(), store.keep_sweeping()):
             serving = asyncio.create_task(server.serve([listener]))
             log.info("api_started", url=url)
             try:

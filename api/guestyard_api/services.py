@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 from guestyard.blobs import Blobs
 from guestyard.settings import Settings
 from guestyard.store import Store
+from guestyard_api.deployment_metrics import DeploymentMetrics
 from guestyard_api.hub import Hub
 
 
@@ -17,6 +18,7 @@ class Services:
     store: Store
     hub: Hub
     blobs: Blobs
+    metrics: DeploymentMetrics
 
 
 async def services_of(request: Request) -> Services:

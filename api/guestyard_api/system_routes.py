@@ -1,19 +1,18 @@
-"""The pool's status, and health."""
+"""Health and metrics."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
+from prometheus_client import generate_latest
 
 from guestyard.errors import SetupError
-from guestyard.guests import PoolStatus
-from guestyard_api.auth import Owner
+from guestyard.metrics import CONTENT_TYPE
 from guestyard_api.services import Provided
 
 router = APIRouter()
 
 
-@router.get("/v1/pool")
-async def get_pool(services: Provided, caller: Owner) -> PoolStatus:
-    """Instances, caps, guests and workers. Only an admin sees the ids of other owners' jobs."""
-    return await services.store.guests.status(caller.only_owner)
+@router.get("/metrics", response_class=Response)
+async def metrics(services: Provided) -> Response:
+    return Response(generate_latest() + await services.metrics.scrape(), media_type=CONTENT_TYPE)
 
 
 @router.get("/healthz")

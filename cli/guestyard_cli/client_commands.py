@@ -29,15 +29,15 @@ class Choice(StrEnum):
     CANCEL = "cancel"
 
 
-def _call(client: AsyncClient, work: Callable[[AsyncClient], Awaitable[T]]) -> T:
-    async def call() -> T:
+def call(client: AsyncClient, work: Callable[[AsyncClient], Awaitable[T]]) -> T:
+    async def run() -> T:
         async with client:
             return await work(client)
 
-    return asyncio.run(call())
+    return asyncio.run(run())
 
 
-def _print(value: T, draw: Callable[[T], None], as_json: bool) -> None:
+def print_as(value: T, draw: Callable[[T], None], as_json: bool) -> None:
     (print_json if as_json else draw)(value)
 
 
@@ -55,17 +55,17 @@ def jobs(
     as_json: AsJson = False,
 ) -> None:
     """List jobs, newest first."""
-    page = _call(
+    page = call(
         client_for(config, url, key), lambda client: client.jobs(state=state, cursor=cursor, limit=limit)
     )
-    _print(page, render.print_jobs, as_json)
+    print_as(page, render.print_jobs, as_json)
 
 
 def show(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
     """Show one job, with its question or its report."""
-    _print(_call(client_for(config, url, key), lambda client: client.get(job_id)), render.print_job, as_json)
+    print_as(call(client_for(config, url, key), lambda client: client.get(job_id)), render.print_job, as_json)
 
 
 def watch(
@@ -81,8 +81,8 @@ def watch(
 
     service = client_for(config, url, key)
     if as_json:
-        raise exit_for(_call(service, print_events))
-    report_and_exit(_call(service, lambda client: Follower(client, job_id).to_the_end()), as_json)
+        raise exit_for(call(service, print_events))
+    report_and_exit(call(service, lambda client: Follower(client, job_id).to_the_end()), as_json)
 
 
 def answer(
@@ -107,7 +107,7 @@ def answer(
         chosen, words = (decision.value, text) if decision else interpret(job.question, text or "")
         return await client.answer(job_id, job.question.id, words, decision=chosen)
 
-    _print(_call(client_for(config, url, key), send), _print_state, as_json)
+    print_as(call(client_for(config, url, key), send), _print_state, as_json)
 
 
 def cancel(
@@ -119,9 +119,4 @@ def cancel(
         await client.cancel(job_id)
         return await client.wait(job_id, CANCEL_WAIT_SECONDS)
 
-    _print(_call(client_for(config, url, key), stop), _print_state, as_json)
-
-
-def pool(config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
-    """Show instances, guests and workers against their caps."""
-    _print(_call(client_for(config, url, key), lambda client: client.pool()), render.print_pool, as_json)
+    print_as(call(client_for(config, url, key), stop), _print_state, as_json)

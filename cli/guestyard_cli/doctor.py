@@ -9,7 +9,7 @@ from guestyard.settings import Settings
 from guestyard_cli.private_redis import find_server
 from guestyard_cli.stores import inspected, throwaway_store
 from guestyard_vmpool.pool import Pool
-from guestyard_vmpool.trial import alone, try_guest
+from guestyard_vmpool.trial import FileTrial, alone, try_guest
 from guestyard_worker.model.diagnosis import diagnose_model
 
 Findings = AsyncIterator[tuple[str, Finding]]
@@ -40,16 +40,20 @@ async def _instances(settings: Settings) -> Findings:
                 yield f"instances.{name}", finding
 
 
-async def _live(settings: Settings) -> Findings:
+async def _live(settings: Settings, files: FileTrial) -> Findings:
     for name, instance in settings.instances.items():
         for image in instance.images:
             single = alone(settings, name, image)
-            async with throwaway_store(single) as store, aclosing(try_guest(single, store)) as findings:
+            async with (
+                throwaway_store(single) as store,
+                aclosing(try_guest(single, store, files)) as findings,
+            ):
                 async for finding in findings:
                     yield f"instances.{name}.images.{image}", finding
 
 
-async def examine(settings: Settings, live: bool) -> Findings:
+async def examine(settings: Settings, live: FileTrial | None) -> Findings:
+    """With `live`, a guest of each image is tried too."""
     for finding in await _redis(settings):
         yield "redis", finding
     for name, model in settings.models.items():
@@ -57,6 +61,6 @@ async def examine(settings: Settings, live: bool) -> Findings:
             yield f"models.{name}", finding
     if not settings.models:
         yield "models", Finding("model", "None is set, so only scripts can run.")
-    for checks in (_instances, _live) if live else (_instances,):
-        async for subject, finding in checks(settings):
+    for checks in [_instances(settings), *([_live(settings, live)] if live else [])]:
+        async for subject, finding in checks:
             yield subject, finding

@@ -6,7 +6,14 @@ from collections.abc import Callable
 import typer
 
 from guestyard.errors import GuestyardError
-from guestyard_cli import client_commands, image_commands, run_commands, server_commands, setup_commands
+from guestyard_cli import (
+    client_commands,
+    image_commands,
+    pool_commands,
+    run_commands,
+    server_commands,
+    setup_commands,
+)
 from guestyard_cli.terminal import errors, plain
 
 app = typer.Typer(
@@ -26,13 +33,13 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         client_commands.watch,
         client_commands.answer,
         client_commands.cancel,
-        client_commands.pool,
     ),
     "Set up": (setup_commands.init, setup_commands.doctor),
 }
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(pool_commands.app, name="pool", rich_help_panel="Talk to a running service")
 app.add_typer(image_commands.app, name="image", rich_help_panel="Set up")
 
 

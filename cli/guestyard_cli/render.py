@@ -90,7 +90,9 @@ def print_pool(pool: PoolStatus) -> None:
     for each in pool.instances:
         images = ", ".join(image.name for image in each.images)
         taken = f"{each.guests}/{each.max_guests}"
-        _add(instances, each.name, each.provider, taken, each.foreign_guests, images, each.problem or "ok")
+        foreign = f"{each.foreign_guests} ({', '.join(each.foreign_deployments)})".removesuffix(" ()")
+        health = each.problem or ("drained" if each.drained else "ok")
+        _add(instances, each.name, each.provider, taken, foreign, images, health)
     guests = _table("GUEST", "INSTANCE", "IMAGE", "STATE", "JOB")
     for guest in pool.guests:
         _add(guests, guest.id, guest.instance, guest.image, guest.state, guest.job_id)
@@ -103,3 +105,5 @@ def print_pool(pool: PoolStatus) -> None:
             output.print()
     live = ", ".join(f"{count} {state}" for state, count in pool.jobs.items() if count)
     output.print(plain(f"Jobs: {live or 'none live'}." + ("" if pool.workers else " No worker is running.")))
+    if pool.paused:
+        output.print(plain("Admission is paused.", "yellow"))

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import secrets
+import sys
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -17,7 +18,7 @@ from guestyard.errors import SetupError
 from guestyard.findings import Finding
 from guestyard.logs import configure_logs
 from guestyard_cli.options import AsJson, Config, Model, ModelUrl
-from guestyard_cli.terminal import output, plain
+from guestyard_cli.terminal import errors, output, plain
 
 
 def init(config: Config = None, model_url: ModelUrl = None, model: Model = None) -> None:
@@ -47,19 +48,29 @@ def _print_finding(subject: str, finding: Finding) -> None:
         output.print(plain(f"     Fix: {finding.fix}", "yellow"))
 
 
+async def _print_progress(done: int, total: int) -> None:
+    end = "\r" if errors.is_terminal and done < total else "\n"
+    print(f"     Moving a file in and out: {done / total:.0%}", end=end, file=sys.stderr, flush=True)
+
+
 def doctor(
     config: Config = None,
     live: Annotated[bool, Option("--live", help="Also lease a guest of each image, and try it.")] = False,
+    file_mb: Annotated[
+        float, Option(min=0.001, max=500, help="The size of the file that --live moves.")
+    ] = 0.25,
     as_json: AsJson = False,
 ) -> None:
     """Check Redis, the models and the instances, and name each fix. Exits with 1 if a check fails."""
     from guestyard_cli.doctor import examine
+    from guestyard_vmpool.trial import FileTrial
 
     settings, checks = load_settings(config), []
+    trial = FileTrial(round(file_mb * 10**6), _print_progress) if live else None
     configure_logs("error")
 
     async def run() -> None:
-        async for subject, finding in examine(settings, live):
+        async for subject, finding in examine(settings, trial):
             checks.append({"subject": subject, "ok": not finding.fix, **dataclasses.asdict(finding)})
             if not as_json:
                 _print_finding(subject, finding)

@@ -11,6 +11,7 @@ from guestyard.store.coordination import Coordination
 from guestyard.store.guests import GuestStore
 from guestyard.store.intake import Intake
 from guestyard.store.jobs import JobStore
+from guestyard.store.levers import Levers
 from guestyard.tasks import repeat
 
 SWEEP_SECONDS = 0.2
@@ -21,6 +22,7 @@ class Store:
         self.backend = Backend(redis, settings.namespace, Rules.of(settings))
         self.jobs = JobStore(self.backend)
         self.guests = GuestStore(self.backend)
+        self.levers = Levers(self.backend)
         self.coordination = Coordination(self.backend)
 
     def intake(self, worker: str) -> Intake:

@@ -79,6 +79,9 @@ class Attempt:
     async def guest_lost(self, why: str) -> None:
         await self._run("end_attempt", guest_lost=storable(why))
 
+    async def instance_down(self, why: str) -> None:
+        await self._run("end_attempt", instance_down=storable(why))
+
     async def crashed(self, why: str) -> None:
         await self._run("end_attempt", crash=why)
 

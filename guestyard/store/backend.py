@@ -18,6 +18,7 @@ from guestyard.errors import (
     GuestyardError,
     JobNotFoundError,
     LeaseLostError,
+    NotFoundError,
     QueueFullError,
     SetupError,
     StaleQuestionError,
@@ -29,11 +30,15 @@ from guestyard.tasks import RETRY_SECONDS
 TIMEOUT_SECONDS = 5
 MAX_CONNECTIONS = 16
 
-_LIBRARIES = ("base", "jobs", "guests", "queue", "ending", "workers", "admit", "view")
+_LIBRARIES = ("base", "metrics", "jobs", "guests", "queue", "ending", "workers", "admit", "view")
 # Replies from a server that is up but cannot serve us for now.
 _PASSING_FAULTS = ("OOM", "MISCONF", "BUSY", "MASTERDOWN", "NOREPLICAS", "READONLY")
 _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
     "not_found": (JobNotFoundError, str(JobNotFoundError())),
+    "no_instance": (NotFoundError, "No instance has this name."),
+    "no_guest": (NotFoundError, "No guest has this id. It may be gone already."),
+    "no_such_foreign": (NotFoundError, "The instance has no guest of that deployment. It has those of: {}."),
+    "guest_in_use": (ConflictError, "Only a stopping guest's slot can be released. Cancel its job first."),
     "lease_lost": (LeaseLostError, "Another worker has this now, or it has ended."),
     "different_body": (ConflictError, "This Idempotency-Key was used with another body. Use a new key."),
     "stale_question": (StaleQuestionError, str(StaleQuestionError())),

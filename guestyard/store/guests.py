@@ -45,15 +45,19 @@ class GuestStore:
         strangers: int | None = None,
         dead: Sequence[str] = (),
         problem: str | None = None,
-    ) -> None:
-        await self._backend.run(
+        foreign: Sequence[str] | None = None,
+    ) -> list[str]:
+        """`foreign` are other deployments' ids. Returns those whose guests an admin wants destroyed."""
+        reply = await self._backend.run(
             "survey",
             deployment=deployment,
             instance=instance,
             strangers=strangers,
             dead=dead,
             problem=problem,
+            foreign=foreign,
         )
+        return list(reply.get("purge", ()))
 
     async def status(self, owner: str | None = None) -> PoolStatus:
         """With an owner, only that owner's jobs are named."""
@@ -66,8 +70,10 @@ class GuestStore:
             max_guests=rules.limits.guests,
             max_guests_per_owner=rules.limits.guests_per_owner,
             jobs=reply["jobs"],
+            paused="paused" in reply,
             instances=[
-                _instance(rule, surveys.get(rule.name, _UNSURVEYED), records) for rule in rules.instances
+                _instance(rule, surveys.get(rule.name, _UNSURVEYED), records, rule.name in reply["drained"])
+                for rule in rules.instances
             ],
             guests=[
                 PoolGuest(**guest.model_dump(), job_id=guest.job if owner in (None, guest.owner) else None)
@@ -77,7 +83,7 @@ class GuestStore:
         )
 
 
-def _instance(rule: InstanceRule, survey: Reply, records: list[GuestRecord]) -> PoolInstance:
+def _instance(rule: InstanceRule, survey: Reply, records: list[GuestRecord], drained: bool) -> PoolInstance:
     taken = Counter(guest.image for guest in records if guest.instance == rule.name)
     return PoolInstance(
         name=rule.name,
@@ -86,6 +92,8 @@ def _instance(rule: InstanceRule, survey: Reply, records: list[GuestRecord]) -> 
         problem=survey.get("problem"),
         max_guests=rule.max_guests,
         guests=taken.total(),
+        drained=drained,
+        foreign_deployments=survey.get("foreign", "").split(),
         foreign_guests=survey.get("strangers", 0),
         images=[PoolImage(**image.model_dump(), guests=taken[image.name]) for image in rule.images],
     )

@@ -44,5 +44,6 @@ def _guest(view: Reply) -> JobGuest | None:
     record = view["record"]
     if "guest" not in record:
         return None
-    state = view["guest"]["state"] if "guest" in view else "stopped"
+    gone = "stop_pending" if "guest_released" in record else "stopped"
+    state = view["guest"]["state"] if "guest" in view else gone
     return JobGuest(id=record["guest"], instance=record["instance"], state=state)

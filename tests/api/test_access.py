@@ -5,7 +5,7 @@ import pytest
 from tests.rig.deployment import secret
 from tests.rig.model_server import call
 
-OPEN = {"/healthz", "/readyz", "/tools/openapi.json"}
+OPEN = {"/healthz", "/readyz", "/metrics", "/tools/openapi.json"}
 
 
 async def routes(yard):

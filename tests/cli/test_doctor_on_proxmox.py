@@ -33,4 +33,13 @@ async def test_doctor_live_tries_a_real_desktop_through_proxmox_and_removes_it(t
 
     assert code == 0, "\n".join(check["detail"] for check in checks if check["fix"])
     live = [check["name"] for check in checks if check["subject"].endswith("ubuntu")]
-    assert live == ["lease", "UTF-8", "exit codes", "tree kill", "a visible window", "typing", "destroy"]
+    assert live == [
+        "lease",
+        "UTF-8",
+        "exit codes",
+        "tree kill",
+        "files",
+        "a visible window",
+        "typing",
+        "destroy",
+    ]

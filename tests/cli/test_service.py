@@ -75,9 +75,13 @@ async def test_init_writes_settings_that_doctor_passes_on_a_live_guest(terminal,
     assert (await terminal.run("init", "--model-url", model.url, "--model", 'we"ird $name')).code == 0
     assert "File exists" in (await terminal.run("init")).err
 
-    done = await terminal.run("doctor", "--config", "guestyard.toml", "--live", "--json")
+    done = await terminal.run("doctor", "--config", "guestyard.toml", "--live", "--json", "--file-mb", "20")
     names = [check["name"] for check in json.loads(done.out)["checks"] if check["ok"]]
-    assert (done.code, names[-5:]) == (0, ["lease", "UTF-8", "exit codes", "tree kill", "destroy"]), done.out
+    assert (done.code, names[-6:]) == (
+        0,
+        ["lease", "UTF-8", "exit codes", "tree kill", "files", "destroy"],
+    ), done.out
+    assert all(f"in and out: {percent}%" in done.err for percent in (3, 50, 100))
     assert model.requests[0]["model"] == 'we"ird $name'
     assert processes_in(terminal.folder / "data") == []
 
@@ -101,3 +105,11 @@ async def test_an_up_that_cannot_listen_leaves_the_running_deployments_rules_alo
 
     assert (await second.exited(), "cannot listen" in second.log.read_text()) == (2, True)
     assert (await yard.client().pool()).max_guests is None
+
+
+async def test_a_levers_options_count_on_either_side_of_its_name(terminal, yard):
+    service = ("--url", yard.url, "--key", secret("admin"))
+
+    assert "Admission is paused" in (await terminal.run("pool", *service, "pause")).out
+    drained = json.loads((await terminal.run("pool", "drain", "local", "--json", *service)).out)
+    assert (drained["paused"], drained["instances"][0]["drained"]) == (True, True)

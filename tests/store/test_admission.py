@@ -231,3 +231,17 @@ async def test_a_job_whose_image_is_removed_fails_and_frees_its_project(bench):
 
     assert "the image old" in (await bench.sweep_to(stranded, "failed")).report
     assert await bench.state(behind) == "starting"
+
+
+async def test_an_instance_that_cannot_make_guests_rests_and_costs_the_job_nothing(bench):
+    await bench.configure(instances={"big": sandboxes(9), "small": sandboxes(1)}, worker={"lease_seconds": 1})
+    job, intake = await bench.submit(), bench.store.intake("w")
+    for instance in ("big", "small"):
+        attempt = await intake.begin(*await intake.read(1, 1))
+        assert attempt.guest.instance == instance
+        await attempt.instance_down("No quorum.")
+        await bench.survey(instance, strangers=0)
+
+    assert [each.problem for each in (await bench.guests.status()).instances] == ["No quorum."] * 2
+    assert (await bench.jobs.get(job.id)).waiting_for == "instance"
+    await bench.sweep_to(job, "starting")

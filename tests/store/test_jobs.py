@@ -193,7 +193,7 @@ async def test_finished_jobs_expire_and_leave_no_key(bench):
     assert all([await bench.redis.pttl(f"{bench.namespace}:{key}") != -1 for key in own])
 
     async def is_clean():
-        return await bench.keys() == before
+        return await bench.keys() == before | {"metrics"}
 
     await bench.sweep_until(is_clean)
     with pytest.raises(JobNotFoundError):

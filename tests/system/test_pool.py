@@ -4,11 +4,13 @@ import asyncio
 import shutil
 import signal
 from collections import Counter
+from pathlib import Path
 
 import httpx
 
 from guestyard.guests import GuestRecord
 from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.runner.processes import descendants
 from tests.rig.basics import free_port, processes_in, processes_with, unique_sleep, until
 from tests.rig.deployment import sandboxes
 from tests.rig.model_server import HANG
@@ -153,3 +155,19 @@ async def test_each_worker_answers_for_its_own_health(deploy):
 
     async with httpx.AsyncClient() as http:
         assert (await http.get(f"http://127.0.0.1:{ports[1]}/healthz")).status_code == 200
+
+
+async def test_a_warm_guest_that_hangs_is_passed_over(deploy, monkeypatch):
+    monkeypatch.setattr("guestyard_vmpool.pool.WARM_SECONDS", 1)
+    yard = await deploy(instances={"local": sandboxes(1, ubuntu={"warm": 1})}).serve()
+
+    async def warm():
+        return [guest for guest in (await yard.store.guests.records())[1] if guest.state == "warm"]
+
+    (hung,) = await until(warm)
+    await Pool(yard.settings, yard.store).providers["local"].pause(hung)
+    (warden,) = processes_in(yard.settings.data_dir)
+    await until(lambda: all(") T " in Path(f"/proc/{pid}/stat").read_text() for pid in descendants(warden)))
+
+    job = await yard.run(script="echo fine")
+    assert (job.report, job.guest.id != hung.id) == ("fine", True)

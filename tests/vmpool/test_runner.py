@@ -2,10 +2,12 @@ import asyncio
 import base64
 import codecs
 import os
+from dataclasses import replace
 
 import pytest
 
 from guestyard_vmpool.output import RunResult
+from guestyard_vmpool.provider import ChannelError, GuestLostError
 from guestyard_vmpool.runner.wire import HEAD_BYTES, TAIL_BYTES, seal
 from guestyard_vmpool.runner_client import RunnerClient
 from tests.rig.basics import processes_with, unique_sleep, until
@@ -197,3 +199,13 @@ async def test_without_isolation_commands_run_in_a_folder_of_their_own_and_are_s
 
     await box.provider.destroy(box.guest.name)
     assert processes_with(marker) == []
+
+
+async def test_a_runner_that_cannot_be_started_loses_the_guest_with_the_reason(box, monkeypatch):
+    async def refuse(_arguments):
+        raise ChannelError("Nobody is logged on.")
+
+    monkeypatch.setattr(box.channel, "start_python", refuse)
+    monkeypatch.setattr(box.channel, "limits", replace(box.channel.limits, patience_seconds=0))
+    with pytest.raises(GuestLostError, match=r"could not be started\. Nobody is logged on"):
+        await box.runner.generation()

@@ -17,6 +17,7 @@ from guestyard_vmpool.provider import GuestLostError, Provider, ProviderContext,
 from guestyard_vmpool.providers import build_provider
 from guestyard_vmpool.runner_client import RunnerClient
 
+WARM_SECONDS: float = 20
 _LOCAL_SETTINGS: dict[str, Callable[[], InstanceSettings]] = {
     "sandbox": SandboxSettings,
     "qemu": QemuSettings,
@@ -55,8 +56,11 @@ class Pool:
             return self._build(guest.instance, defaults())
         raise ProviderError(f"This worker's settings have no [instances.{guest.instance}].")
 
-    async def attach(self, guest: GuestRecord, token: str) -> Lease:
-        """Make the guest if nobody has yet, or resume it, and see that its runner is there."""
+    async def attach(self, guest: GuestRecord, token: str, *, unused: bool = False) -> Lease:
+        """Make the guest if nobody has yet, or resume it, and see that its runner is there.
+
+        A warm guest that is still `unused` gets little patience, because another can take its place.
+        """
         provider, image = self.provider(guest), self._image(guest)
         if guest.state == "starting":
             if image is None:
@@ -69,7 +73,11 @@ class Pool:
             await _resume(provider, guest)
             await self._store.guests.report(guest.id, token, "resumed")
         runner = RunnerClient(provider.channel(guest), wake=lambda: _resume(provider, guest))
-        await runner.generation()
+        try:
+            async with asyncio.timeout(WARM_SECONDS if unused and guest.state != "starting" else None):
+                await runner.generation()
+        except TimeoutError:
+            raise GuestLostError("it did not answer when it was leased.") from None
         if guest.state == "starting":
             await self._store.guests.report(guest.id, token, "made")
         return Lease(guest, image or ImageSettings(), provider, runner)

@@ -61,6 +61,7 @@ class RunnerClient:
         self._wake = wake
         self._folder = channel.paths.runner
         self._generation: str | None = None
+        self._start_error = ""
 
     async def generation(self) -> str:
         """The name under which the runner takes new requests. Installs it if it is not there."""
@@ -123,8 +124,12 @@ class RunnerClient:
         try:
             await self.channel.write(program, _program())
             await self.channel.start_python([program, self._folder, self.channel.paths.project])
-        except ChannelError:
+        except ChannelError as error:
+            if str(error) != self._start_error:
+                log.warning("runner_not_started", error=str(error))
+            self._start_error = str(error)
             return SILENCE_SECONDS
+        self._start_error = ""
         # A slow guest would never catch up if we kept starting more.
         return min(self.channel.limits.patience_seconds / 6, MAX_START_SECONDS)
 
@@ -157,7 +162,8 @@ class RunnerClient:
                 last, heard, silence, allowed = current, time.monotonic(), 0.0, SILENCE_SECONDS
             elif time.monotonic() - heard > allowed:
                 if silence >= limits.patience_seconds:
-                    raise GuestLostError("its runner does not answer, and could not be started again.")
+                    why = "its runner does not answer, and could not be started."
+                    raise GuestLostError(f"{why} {self._start_error}".strip())
                 if self._wake:
                     await self._wake()
                 allowed = await revive()

@@ -4,6 +4,7 @@ import asyncio
 from typing import NoReturn
 
 import structlog
+from prometheus_client import Counter
 
 from guestyard.guests import parse_guest_name
 from guestyard.store.guests import GuestStore
@@ -11,6 +12,8 @@ from guestyard.tasks import repeat
 from guestyard_vmpool.provider import Provider, ProviderError
 
 log = structlog.get_logger()
+
+_REAPED = Counter("guestyard_guests_reaped", "Guests destroyed as strays, or in a purge.", ["instance"])
 
 
 class Survey:
@@ -23,6 +26,7 @@ class Survey:
         self._stray: set[str] = set()
         self._dead: set[str] = set()
         self._strangers = 0
+        _REAPED.labels(instance)
         self._failed = False
 
     async def run(self, seconds: float) -> NoReturn:
@@ -44,7 +48,8 @@ class Survey:
         # Of every instance, because two may share a cluster and so list each other's guests.
         recorded = {guest.name for guest in (*earlier, *records)}
         unrecorded = {guest.name for guest in found} - recorded
-        stray = {name for name in unrecorded if (ids := parse_guest_name(name)) and ids[0] == deployment}
+        makers = {name: ids[0] for name in unrecorded if (ids := parse_guest_name(name))}
+        stray = {name for name, maker in makers.items() if maker == deployment}
         dead = {
             guest.id
             for guest in earlier
@@ -59,9 +64,14 @@ class Survey:
         if strangers > self._strangers:
             log.warning("foreign_guests", instance=self._instance, count=strangers)
         self._strangers = strangers
-        await self._store.surveyed(deployment, self._instance, strangers=strangers, dead=sorted(lost))
+        foreign = sorted(set(makers.values()) - {deployment})
+        purge = await self._store.surveyed(
+            deployment, self._instance, strangers=strangers, dead=sorted(lost), foreign=foreign
+        )
+        reap |= {name for name, maker in makers.items() if maker in purge}
         await asyncio.gather(*map(self._reap, reap))
 
     async def _reap(self, name: str) -> None:
         await self._provider.destroy(name)
+        _REAPED.labels(self._instance).inc()
         log.warning("guest_reaped", instance=self._instance, name=name)

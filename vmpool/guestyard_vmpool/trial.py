@@ -1,7 +1,9 @@
 """Leases one real guest, and tries on it what jobs rely on."""
 
 import asyncio
+import io
 import secrets
+import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 
@@ -16,14 +18,24 @@ from guestyard.text import one_line
 from guestyard.transcript import new_call_id
 from guestyard_vmpool.output import RunResult
 from guestyard_vmpool.pool import Lease, Pool
+from guestyard_vmpool.provider import ChannelError
 from guestyard_vmpool.screen.checks import check_desktop
 from guestyard_vmpool.survey import Survey
+from guestyard_vmpool.transfer import OnProgress, TransferError, download, upload
 
 COMMAND_SECONDS = 120
 TREE_SECONDS = 8
 
 _TEXT = "héllo € 日本語"
 _RUNNER_FIX = "Check that the image has Python 3.8 or later on its PATH, as the template guide says."
+
+
+@dataclass(frozen=True)
+class FileTrial:
+    """A random file to move in and out. Its progress counts both ways."""
+
+    size: int
+    on_progress: OnProgress
 
 
 @dataclass(frozen=True)
@@ -53,11 +65,11 @@ def alone(settings: Settings, instance: str, image: str) -> Settings:
     return settings.model_copy(update={"instances": {instance: whole.model_copy(update={"images": images})}})
 
 
-async def try_guest(settings: Settings, store: Store) -> AsyncGenerator[Finding, None]:
+async def try_guest(settings: Settings, store: Store, files: FileTrial) -> AsyncGenerator[Finding, None]:
     """`settings` have one image, and `store` is a new deployment's, so other guests count against the cap."""
     pool = Pool(settings, store, tethered=True)
     try:
-        async for finding in _lease_and_try(settings, store, pool):
+        async for finding in _lease_and_try(settings, store, pool, files):
             yield finding
     except (GuestyardError, TimeoutError) as error:
         detail = str(error) or "The guest was not ready within limits.start_seconds."
@@ -70,7 +82,9 @@ async def try_guest(settings: Settings, store: Store) -> AsyncGenerator[Finding,
         yield finding
 
 
-async def _lease_and_try(settings: Settings, store: Store, pool: Pool) -> AsyncIterator[Finding]:
+async def _lease_and_try(
+    settings: Settings, store: Store, pool: Pool, files: FileTrial
+) -> AsyncIterator[Finding]:
     ((instance, provider),) = pool.providers.items()
     (image,) = settings.instances[instance].images
     await store.configure()
@@ -88,6 +102,7 @@ async def _lease_and_try(settings: Settings, store: Store, pool: Pool) -> AsyncI
     yield _expect("UTF-8", (await _shell(lease, f"echo '{_TEXT}'")).text().strip(), _TEXT)
     yield _expect("exit codes", (await _shell(lease, "exit 7")).exit_code, 7)
     yield await _tree_kill(lease)
+    yield await _round_trip(lease, files)
     if lease.image.os == "windows":
         result = await _shell(lease, f"set X={_TEXT}\necho %X%\nexit /b 3", shell="cmd")
         yield _expect("batch", (result.text().strip(), result.exit_code), (_TEXT, 3))
@@ -112,6 +127,25 @@ async def _tree_kill(lease: Lease) -> Finding:
     left = await _shell(lease, commands.count_tree.replace("MARK", mark))
     seen = f"{started.text().strip()}, {started.state}, {left.text().strip()} left"
     return _expect("tree kill", seen, "started, timeout, 0 left")
+
+
+async def _round_trip(lease: Lease, trial: FileTrial) -> Finding:
+    sent, received, size = secrets.token_bytes(trial.size), io.BytesIO(), trial.size
+    began = time.monotonic()
+    try:
+        await upload(
+            lease.runner, io.BytesIO(sent), size, "trial", lambda done, _: trial.on_progress(done, 2 * size)
+        )
+        turned = time.monotonic()
+        await download(
+            lease.runner, "trial", received, size, lambda done, _: trial.on_progress(size + done, 2 * size)
+        )
+    except (TransferError, ChannelError) as error:
+        return Finding("files", str(error), fix="Check that the guest has room on its disk.")
+    if received.getvalue() != sent:
+        return Finding("files", "The file came back changed.", fix=_RUNNER_FIX)
+    rates = [size / 1000 / seconds for seconds in (turned - began, time.monotonic() - turned)]
+    return Finding("files", f"{size} bytes went in at {rates[0]:.0f} kB/s, and out at {rates[1]:.0f} kB/s.")
 
 
 async def _destroy(pool: Pool, guest: GuestRecord) -> Finding:

@@ -14,7 +14,8 @@ from guestyard_vmpool.pool import Pool
 
 log = structlog.get_logger()
 
-MAX_CHORES = 64
+# Only the caps bound the chores in hand, so that guests which boot for minutes hold up no cancel.
+BATCH = 16
 POLL_SECONDS = 0.25
 
 
@@ -37,9 +38,10 @@ class Upkeep:
 
     async def _take_chores(self) -> None:
         token = secrets.token_hex(16)
-        for guest in await self._store.take_chores(
-            token, MAX_CHORES - len(self._chores), self._chores.values()
-        ):
+        guests = await self._store.take_chores(token, BATCH, self._chores.values())
+        if len(guests) == BATCH:
+            self.wake.set()
+        for guest in guests:
             task = asyncio.create_task(self._tend(guest, token))
             self._chores[task] = (guest.id, token)
             task.add_done_callback(self._chores.pop)

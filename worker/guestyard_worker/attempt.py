@@ -7,7 +7,7 @@ import structlog
 
 from guestyard.blobs import Blobs
 from guestyard.errors import GuestyardError, LeaseLostError, StoreUnavailableError
-from guestyard.jobs import Outcome, Question, Reason
+from guestyard.jobs import Outcome, Question, Reason, State
 from guestyard.requests import RecordedCall
 from guestyard.settings import Settings
 from guestyard.store import Store
@@ -56,7 +56,10 @@ class AttemptRunner:
             ending = await self._continue(attempt)
         except LeaseLostError:
             raise
-        except (GuestLostError, InstanceDownError) as error:
+        except InstanceDownError as error:
+            log.warning("instance_down", error=str(error))
+            await attempt.instance_down(str(error))
+        except GuestLostError as error:
             log.warning("guest_lost", error=str(error))
             await attempt.guest_lost(str(error))
         except Exception as error:
@@ -77,7 +80,7 @@ class AttemptRunner:
         try:
             model = self._models.get(job.model) if job.kind == "task" else None
             journal, recorded = await self._load(attempt)
-            lease = await self._pool.attach(attempt.guest, attempt.token)
+            lease = await self._pool.attach(attempt.guest, attempt.token, unused=job.state is State.STARTING)
         except ModelError as error:
             return Outcome.failed(Reason.MODEL_ERROR, str(error))
         except InstanceDownError:

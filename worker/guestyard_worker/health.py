@@ -1,17 +1,39 @@
-"""The worker's /healthz."""
+"""The worker's /healthz, /readyz and /metrics."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 
-from guestyard.errors import SetupError
+from prometheus_client import generate_latest
+
+from guestyard.errors import GuestyardError, SetupError
+from guestyard.metrics import CONTENT_TYPE
 from guestyard.settings import WorkerSettings
+from guestyard.store import Store
+
+
+async def _page(path: bytes, store: Store, is_alive: Callable[[], bool]) -> tuple[HTTPStatus, bytes]:
+    if path == b"/metrics":
+        return HTTPStatus.OK, generate_latest()
+    if path not in (b"/healthz", b"/readyz"):
+        return HTTPStatus.NOT_FOUND, b"Try /healthz, /readyz or /metrics.\n"
+    if not is_alive():
+        return HTTPStatus.SERVICE_UNAVAILABLE, b"One of the worker's loops has ended.\n"
+    try:
+        # Not for liveness: restarting every worker does not bring Redis back.
+        if path == b"/readyz":
+            await store.rules()
+    except GuestyardError:
+        return HTTPStatus.SERVICE_UNAVAILABLE, b"Redis is not available.\n"
+    return HTTPStatus.OK, b"ok\n"
 
 
 @asynccontextmanager
-async def serve_health(settings: WorkerSettings, is_healthy: Callable[[], bool]) -> AsyncIterator[None]:
-    """Served from the event loop, so that a blocked worker fails the check too."""
+async def serve_health(
+    settings: WorkerSettings, store: Store, is_alive: Callable[[], bool]
+) -> AsyncIterator[None]:
+    """Served from the event loop, so that a blocked worker fails the checks too."""
     if not settings.metrics_port:
         yield
         return
@@ -20,13 +42,12 @@ async def serve_health(settings: WorkerSettings, is_healthy: Callable[[], bool])
         with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
             async with asyncio.timeout(5):
                 request = await reader.readuntil(b"\r\n\r\n")
-            status = HTTPStatus.OK if is_healthy() else HTTPStatus.SERVICE_UNAVAILABLE
-            if request.split()[1:2] != [b"/healthz"]:
-                status = HTTPStatus.NOT_FOUND
+            status, body = await _page(b"".join(request.split()[1:2]).partition(b"?")[0], store, is_alive)
             head = (
-                f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+                f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {CONTENT_TYPE}\r\n"
+                f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
             )
-            writer.write(head.encode())
+            writer.write(head.encode() + body)
         writer.close()
 
     try:

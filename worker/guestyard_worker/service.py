@@ -66,7 +66,9 @@ class WorkerService:
         async with AsyncExitStack() as stack:
             loops: list[asyncio.Task[object]] = []
             worker = self._settings.worker
-            await stack.enter_async_context(serve_health(worker, lambda: not any(t.done() for t in loops)))
+            await stack.enter_async_context(
+                serve_health(worker, self._store, lambda: not any(t.done() for t in loops))
+            )
             await self._store.configure(self._pool.host(), forget_host)
             stack.push_async_callback(self._models.close)
             stack.push_async_callback(self._pool.close)

@@ -7,7 +7,7 @@ if not job or job.ready_entry ~= args.entry then return refuse('lease_lost') end
 if job.token ~= args.token then
   local mine = call('XPENDING', key('ready'), GROUP, args.entry, args.entry, 1, args.worker)
   if job.token or #mine == 0 then return refuse('lease_lost') end
-  write_job(job, {token = args.token, attempts = tonumber(job.attempts or 0) + 1, writes = 0})
+  write_job(job, {token = args.token, attempts = tonumber(job.attempts or 0) + 1, writes = 0, renewed_at = now})
   write_guest(read_guest(job.guest), {keeper = args.token})
   -- Counted from here, because the wait for a free worker is no fault of the guest's.
   if job.state == 'starting' then set_deadline(job, rules.limits.start_seconds) else run_clock(job) end

@@ -1,7 +1,4 @@
 local job = read_job(args.id)
 if not job then return refuse('not_found') end
-if not job.outcome then
-  call('SET', key('cancel', job.id), '1')
-  load_job(job.id)
-end
+if not job.outcome then cancel(job) end
 return {show = job.id}

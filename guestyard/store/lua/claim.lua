@@ -8,6 +8,7 @@ local claimed = {}
 for _, row in ipairs(found[2]) do
   local job = load_job(row[2][2])
   if job and job.token then
+    observe('takeover', job.renewed_at)
     revoke_token(job)
     count_crash(job, 'crashed', 'its worker went silent.')
   end

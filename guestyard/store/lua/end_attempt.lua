@@ -1,4 +1,4 @@
--- Ends an attempt with an outcome, a question, a lost guest or a crash.
+-- Ends an attempt with an outcome, a question, a lost guest, a failed instance or a crash.
 
 local job = held_job()
 if not job then return refuse('lease_lost') end
@@ -18,7 +18,14 @@ elseif args.question then
   hand_to_upkeep(guest)
 elseif args.guest_lost then
   lose_guest(job, args.guest_lost)
+elseif args.instance_down and job.state == 'starting' then
+  -- An instance can answer a survey and still make nothing, as when its cluster has no quorum.
+  local survey = key('instance', job.instance)
+  if call('EXISTS', survey) == 1 then
+    call('HSET', survey, 'down_until', after(3 * rules.lease_seconds), 'down_why', args.instance_down)
+  end
+  requeue(job)
 else
-  count_crash(job, 'crashed', args.crash)
+  count_crash(job, 'crashed', args.crash or args.instance_down)
   hand_over(job)
 end

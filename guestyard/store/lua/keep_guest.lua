@@ -28,11 +28,5 @@ elseif args.change == 'failed' then
   write_guest(guest, {keeper = false})
   call('ZADD', key('chores'), after(math.min(REST_SECONDS, rules.lease_seconds / 4)), guest.id)
 elseif args.change == 'gone' and guest.wanted == 'off' then
-  for _, ledger in ipairs(ledgers(guest)) do call('SREM', ledger, guest.id) end
-  call('SREM', key('yielding', guest.instance), guest.id)
-  call('ZREM', key('chores'), guest.id)
-  call('DEL', key('guest', guest.id))
-  local job = guest.job and read_job(guest.job)
-  if job and job.state == 'stopping' then conclude(job) end
-  admission_due = true
+  free_slot(guest)
 end

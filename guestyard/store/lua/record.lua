@@ -4,9 +4,11 @@ local job = held_job()
 if not job then return refuse('lease_lost') end
 -- Writes are numbered, so one whose reply was lost can be sent again.
 if args.write <= tonumber(job.writes) then return {seconds_left = seconds_left(job)} end
-write_job(job, {writes = args.write, output_at = args.output_at, crashes = args.progress and 0 or nil})
+write_job(job, {writes = args.write, output_at = args.output_at})
+if args.progress then write_job(job, {crashes = 0, progress_at = now}) end
 
 if job.state == 'starting' then
+  observe('guest_start', job.moved_at)
   move(job, 'running')
   run_clock(job)
 end

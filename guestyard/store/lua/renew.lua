@@ -8,6 +8,7 @@ for _, hold in ipairs(args.holds) do
   local held = call('HMGET', key('job', hold.id), 'token', 'ready_entry')
   if held[1] == hold.token then
     call('XCLAIM', key('ready'), GROUP, args.worker, 0, held[2], 'JUSTID')
+    call('HSET', key('job', hold.id), 'renewed_at', whole(now))
   else
     lost[#lost + 1] = hold.token
   end

@@ -8,6 +8,20 @@ local name = key('instance', args.instance)
 local survey = read_hash(name) or {}
 write_hash(name, survey, {problem = args.problem or false, strangers = args.strangers or survey.strangers or 0})
 
+-- A purge stays in force until a survey finds nothing of that deployment.
+local purge = {}
+if args.foreign then
+  write_hash(name, survey, {foreign = table.concat(args.foreign, ' ')})
+  for field in pairs(read_hash(name)) do
+    local id = string.match(field, '^purge:(%x+)')
+    if id and string.find(survey.foreign, id, 1, true) then
+      purge[#purge + 1] = id
+    elseif id then
+      call('HDEL', name, field)
+    end
+  end
+end
+
 for _, id in ipairs(args.dead) do
   local guest = read_guest(id)
   if guest and guest.wanted ~= 'off' then
@@ -21,3 +35,4 @@ for _, id in ipairs(args.problem and call('SMEMBERS', key('guests', args.instanc
   if guest.job and guest.wanted == 'on' and not guest.made then requeue(read_job(guest.job)) end
 end
 admission_due = true
+return {purge = purge}

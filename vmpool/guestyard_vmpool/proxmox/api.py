@@ -6,11 +6,14 @@ import random
 import ssl
 import time
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import requests
+from prometheus_client import Counter
 from proxmoxer import ProxmoxAPI, ResourceException
 
 from guestyard.settings.proxmox import ProxmoxSettings
@@ -24,6 +27,10 @@ RETRY_PAUSES = (0.05, 0.1, 0.25, 0.5, 1)
 RETRY_SECONDS = 15
 # Proxmox closes a connection after 5 idle seconds, and a call that meets the close may or may not have run.
 KEEP_SECONDS = 3
+
+_CALLS = Counter(
+    "guestyard_proxmox_calls", "Calls to Proxmox, each retry too.", ["host", "method", "outcome"]
+)
 
 Method = Literal["get", "post", "delete"]
 
@@ -98,9 +105,10 @@ class Api:
         retry_until = min(send_by, time.monotonic() + RETRY_SECONDS)
         while True:
             try:
-                return await loop.run_in_executor(
-                    self._threads, self._send, method, path, parameters, send_by
-                )
+                with self._counted(method):
+                    return await loop.run_in_executor(
+                        self._threads, self._send, method, path, parameters, send_by
+                    )
             except PassingError as error:
                 pause = next(pauses, None)
                 if pause is None or (once and error.may_have_run) or time.monotonic() > retry_until:
@@ -111,6 +119,16 @@ class Api:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for connection in self._idle.copy():
             connection.close()
+
+    @contextmanager
+    def _counted(self, method: Method) -> Iterator[None]:
+        counter = partial(_CALLS.labels, self.settings.url.removeprefix("https://"), method.upper())
+        try:
+            yield
+        except CallError as error:
+            counter("fault" if isinstance(error, PassingError) else "refused").inc()
+            raise
+        counter("ok").inc()
 
     def _send(self, method: Method, path: str, parameters: dict[str, object], send_by: float) -> Any:
         call = f"{method.upper()} /{path}"

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 
+from prometheus_client import Counter
 from pydantic import ValidationError
 
 from guestyard.jobs import Question
 from guestyard.requests import explain
 from guestyard.transcript import Call, Result, ToolCall
 from guestyard_worker.agent.tool import Bench, Ending, Tool, headline
+
+_CALLS = Counter("guestyard_tool_calls", "Tool calls that have ended.", ["tool", "status"])
 
 
 class Toolbox:
@@ -21,6 +24,9 @@ class Toolbox:
         if isinstance(ending, Question):
             return ending
         await self._bench.journal.add(*ending)
+        # A model can make up any name.
+        tool = call.name if call.name in self._tools else "unknown"
+        _CALLS.labels(tool, next(entry.status for entry in ending if isinstance(entry, Result))).inc()
         return None
 
     async def show_screen(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import httpx
 import structlog
+from prometheus_client import Counter, Histogram
 
 from guestyard.errors import GuestyardError
 from guestyard.http import open_http
@@ -24,6 +25,15 @@ MAX_REPLY_BYTES = 64 * 2**20
 MAX_FAULTS = 3
 MAX_PAUSE_SECONDS = 30
 _OUTAGE_STATUSES = (408, 429, 502, 503, 504, 529)
+
+_CALLS = Counter("guestyard_model_calls", "Requests to a model, each retry too.", ["model", "outcome"])
+_TOKENS = Counter("guestyard_model_tokens", "Tokens read and written.", ["model", "kind"])
+_SECONDS = Histogram(
+    "guestyard_model_reply_seconds",
+    "The time that a whole reply took.",
+    ["model"],
+    buckets=(1, 5, 15, 30, 60, 120, 300, 900),
+)
 
 
 class ModelError(GuestyardError):
@@ -67,7 +77,7 @@ class ModelClient:
         faults, pause, give_up_at = 0, 0.5, None
         while True:
             try:
-                return await self._request(body)
+                return await self._counted_request(body)
             except (_FaultError, _OutageError) as error:
                 give_up_at = give_up_at or time.monotonic() + self.settings.retry_seconds
                 faults += isinstance(error, _FaultError)
@@ -79,6 +89,19 @@ class ModelClient:
                 asked = error.retry_after if isinstance(error, _OutageError) else 0
                 await asyncio.sleep(min(max(asked, pause * random.uniform(0.5, 1)), left))
                 pause = min(pause * 2, MAX_PAUSE_SECONDS)
+
+    async def _counted_request(self, body: bytes) -> Reply:
+        name, started = self.settings.name, time.monotonic()
+        try:
+            reply = await self._request(body)
+        except ModelError:
+            _CALLS.labels(name, "error").inc()
+            raise
+        _CALLS.labels(name, "ok").inc()
+        _SECONDS.labels(name).observe(time.monotonic() - started)
+        _TOKENS.labels(name, "prompt").inc(reply.usage.prompt_tokens)
+        _TOKENS.labels(name, "completion").inc(reply.usage.completion_tokens)
+        return reply
 
     async def _request(self, body: bytes) -> Reply:
         headers = {"Content-Type": "application/json"}

@@ -82,6 +82,8 @@ local function place(job, offer)
   leave_lane(job)
   call('SADD', key('holding', job.owner), job.id)
   go_to_the_back(job.owner)
+  count('leases', guest.instance, offer.warm and 'warm' or 'cold')
+  observe('queue_wait', job.moved_at)
   move(job, 'starting')
   need_worker(job)
 end
@@ -131,7 +133,7 @@ end
 
 local function admit()
   local open = {}
-  each_offer(function(_, image) open[image.name] = true end)
+  if not meta.paused then each_offer(function(_, image) open[image.name] = true end) end
   for _ = 1, BATCH do
     -- Warm guests get only the room that no queued job can use.
     if not admit_one(open) then return each_offer(tend_warm) end

@@ -1,7 +1,7 @@
 -- Every script is these libraries, in the order that backend.py lists, around one script's body.
 -- ARGV[1] is the namespace and ARGV[2] the arguments as JSON. A body returns a table, sent back as JSON.
 --
--- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, host, scan:STATE
+-- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, paused, host, scan:STATE
 
 local FORMAT = '1'
 local ns, args = ARGV[1], cjson.decode(ARGV[2])

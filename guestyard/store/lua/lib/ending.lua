@@ -11,6 +11,8 @@ end
 
 local function conclude(job)
   write_job(job, {finished_at = now})
+  count('jobs_finished', job.outcome, job.reason)
+  if job.outcome == 'cancelled' and job.state == 'stopping' then observe('cancel', job.moved_at) end
   move(job, job.outcome)
   leave_project(job)
   leave_slot(job)
@@ -43,6 +45,21 @@ local function load_job(id)
     stop(job, 'cancelled', 'user', 'The job was cancelled.')
   end
   return job
+end
+
+local function cancel(job)
+  call('SET', key('cancel', job.id), '1')
+  load_job(job.id)
+end
+
+local function free_slot(guest)
+  for _, ledger in ipairs(ledgers(guest)) do call('SREM', ledger, guest.id) end
+  call('SREM', key('yielding', guest.instance), guest.id)
+  call('ZREM', key('chores'), guest.id)
+  call('DEL', key('guest', guest.id))
+  local job = guest.job and read_job(guest.job)
+  if job and job.state == 'stopping' then conclude(job) end
+  admission_due = true
 end
 
 local function count_crash(job, reason, why)

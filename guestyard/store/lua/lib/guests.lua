@@ -5,7 +5,8 @@
 -- spare:INSTANCE:IMAGE     sorted set of wanted guests with no job, by the time when each became ready
 -- yielding:INSTANCE        set of warm guests that are being retired
 -- chores                   sorted set, by due time, of guests that upkeep must create, pause or destroy
--- instance:NAME            hash from the last survey: strangers, problem, rest_until
+-- instance:NAME            hash from the last survey: strangers, foreign (ids), problem, rest_until, purge:ID.
+--                          From the last guest that it could not make: down_until, down_why
 
 local NOT_READY = 2 ^ 52
 local guests_made = 0
@@ -46,7 +47,7 @@ end
 
 local function discard(guest)
   if guest.wanted == 'off' then return end
-  write_guest(guest, {wanted = 'off'})
+  write_guest(guest, {wanted = 'off', discarded_at = now})
   call('ZREM', spares(guest), guest.id)
   hand_to_upkeep(guest)
 end
@@ -73,10 +74,16 @@ local function deployment_room()
   return (rules.limits.guests or math.huge) - call('SCARD', key('guests'))
 end
 
+local function read_survey(name)
+  local survey = read_hash(key('instance', name))
+  if survey and now < tonumber(survey.down_until or 0) then survey.problem = survey.problem or survey.down_why end
+  return survey
+end
+
 -- Free slots under each cap, negative while a lowered cap drains. Nil if the instance cannot be used.
 local function room(instance, image)
-  local survey = read_hash(key('instance', instance.name))
-  if not survey or survey.problem then return nil end
+  local survey = read_survey(instance.name)
+  if not survey or survey.problem or call('SISMEMBER', key('drained'), instance.name) == 1 then return nil end
   local free = {
     instance = instance.max_guests - tonumber(survey.strangers) - call('SCARD', key('guests', instance.name)),
     image = (image.max_guests or math.huge) - call('SCARD', key('guests', instance.name, image.name)),

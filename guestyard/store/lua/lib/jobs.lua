@@ -70,6 +70,7 @@ local function move(job, state)
   end
   call('ZREM', key('timers'), 'state:' .. job.id)
   write_job(job, {
+    moved_at = now, progress_at = now,
     state = state, ran_ms = seconds_run(job) * 1000, running_since = false,
     status = false, question = false, question_id = false, asked_at = false, seen = false,
   })

@@ -1,6 +1,7 @@
 -- A job as it is sent to Python: the record, and what is derived from the queue and the ledger.
 
 local function obstacle(job)
+  if meta.paused then return 'paused' end
   if not job.lane_entry then return 'project' end
   if call('SCARD', key('holding', job.owner)) >= (rules.limits.guests_per_owner or math.huge) then
     return 'owner_cap'

@@ -1,0 +1,34 @@
+"""The deployment's own counters and ages, which one process at a time may report."""
+
+import secrets
+
+from pydantic import BaseModel
+
+from guestyard.store.backend import Backend
+
+
+class Figures(BaseModel):
+    counts: dict[str, int]
+    buckets: list[float]
+    ages: dict[str, float]
+    ready: int
+
+    def count(self, *name: object) -> int:
+        return self.counts.get("|".join(map(str, name)), 0)
+
+
+class Reporter:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._name = secrets.token_hex(8)
+
+    async def read(self) -> Figures | None:
+        """None if another process is the reporter."""
+        reply = await self._backend.run("metrics", process=self._name, read=True)
+        return Figures(**reply | {"counts": dict(reply["counts"])}) if reply else None
+
+    async def stay(self) -> None:
+        await self._backend.run("metrics", process=self._name)
+
+    async def leave(self) -> None:
+        await self._backend.run("metrics", process=self._name, leave=True)

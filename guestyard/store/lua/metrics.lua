@@ -1,0 +1,27 @@
+-- The deployment's figures, for one process at a time, so that a sum over replicas is right.
+-- The work grows with the number of guests, and not with the number of jobs.
+--
+-- reporter   the name of that process, kept for a lease
+
+local reporter = key('reporter')
+if (call('GET', reporter) or args.process) ~= args.process then return end
+if args.leave then
+  call('DEL', reporter)
+  return
+end
+call('SET', reporter, args.process, 'PXAT', after(rules.lease_seconds))
+if not args.read then return end
+
+local function age(since)
+  return since and (now - tonumber(since)) / 1000 or 0
+end
+
+local oldest = call('ZRANGE', key('index', 'queued', 'all'), 0, 0)[1]
+local ages = {queued = age(oldest and call('HGET', key('job', oldest), 'moved_at')), step = 0, stopping = 0}
+for _, id in ipairs(call('SMEMBERS', key('guests'))) do
+  local guest = read_guest(id)
+  local job = call('HMGET', key('job', guest.job or ''), 'state', 'progress_at')
+  ages.stopping = math.max(ages.stopping, age(guest.discarded_at))
+  ages.step = math.max(ages.step, age(job[1] == 'running' and job[2]))
+end
+return {counts = read_hash(key('metrics')) or {}, buckets = BUCKETS, ages = ages, ready = call('XLEN', key('ready'))}
