@@ -72,7 +72,7 @@ async def test_after_silence_the_agent_is_pinged_before_it_is_asked_anything(rel
     agent.reads = [(b"", None), (b"", CONTENT)]
 
     with monkeypatch.context() as patch:
-        patch.setattr(peers, "CALL_SECONDS", 0.5)
+        patch.setattr(peers, "CALL_SECONDS", 2)
         with pytest.raises(ChannelError, match="no answer"):
             await channel.read("/file", 4)
     before = len(agent.asked)
