@@ -20,11 +20,11 @@ from guestyard_vmpool.qemu.image import RAM
 from guestyard_vmpool.runner_client import RunnerClient
 from tests.rig.basics import until
 from tests.rig.deployment import Deployment
-from tests.rig.proxmox import ColdVm, StandIn
+from tests.rig.proxmox import ColdVm, RealVm, StandIn
 from tests.rig.redis_server import RedisServer
 from tests.rig.vm import shared_image, vms
 
-WARM_JOBS = 3
+WARM_JOBS = 5
 NO_OPS = 11
 WAIT_SECONDS = 300
 BARE = ["/bin/sh", "-c", "true"]
@@ -145,7 +145,8 @@ async def on_proxmox(bench):
     print("proxmox, through the stand-in with its delays on")
     with StandIn(machines=ColdVm, delays=True) as pve:
         cold = await bench.start("cold boot", pve.instance())
-    with StandIn(machines=ColdVm, delays=True) as pve:
+    # Restored, like a guest that has been warm for a while: one that has just booted is still starting X.
+    with StandIn(machines=RealVm, delays=True) as pve:
         async with bench.serving(pve.instance(images={"ubuntu": {"warm": 1}})) as yard:
             await bench.warm_start(yard, cold, times=10)
             channel, api = await warm_channel(yard), Api(yard.settings.instances["here"])
