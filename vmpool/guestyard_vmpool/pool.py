@@ -12,6 +12,8 @@ from guestyard.settings.instances import ImageSettings, InstanceSettings
 from guestyard.settings.qemu import QemuSettings
 from guestyard.settings.sandbox import SandboxSettings
 from guestyard.store import Store
+from guestyard.text import one_line
+from guestyard.transcript import new_call_id
 from guestyard_vmpool.host import host_identity
 from guestyard_vmpool.provider import GuestLostError, Provider, ProviderContext, ProviderError
 from guestyard_vmpool.providers import build_provider
@@ -78,6 +80,8 @@ class Pool:
                 await runner.generation()
         except TimeoutError:
             raise GuestLostError("it did not answer when it was leased.") from None
+        if guest.job is None:
+            await _exercise(runner)
         if guest.state == "starting":
             await self._store.guests.report(guest.id, token, "made")
         return Lease(guest, image or ImageSettings(), provider, runner)
@@ -118,6 +122,16 @@ class Pool:
     def _build(self, name: str, instance: InstanceSettings) -> Provider:
         context = ProviderContext(name, self._settings.data_dir, self._store.coordination, self._tethered)
         return build_provider(instance, context)
+
+
+async def _exercise(runner: RunnerClient) -> None:
+    """Proves that a warm guest runs commands, and leaves its shell in the cache for the job's first."""
+    request = {"operation": "shell", "command": "exit 0", "timeout_seconds": 300}
+    result = await runner.run(new_call_id(), await runner.generation(), request)
+    if result.exit_code != 0:
+        raise ProviderError(
+            f"A new guest cannot run a command ({result.state}): {one_line(result.text(), 200)}"
+        )
 
 
 async def _resume(provider: Provider, guest: GuestRecord) -> None:

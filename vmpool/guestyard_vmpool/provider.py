@@ -62,6 +62,8 @@ class ChannelLimits:
     poll_seconds: float
     # How long the guest may be silent, as in a reboot, before it counts as lost.
     patience_seconds: float
+    # The shortest pause before a look. Where a look is dear, one that comes too early is a waste.
+    first_look_seconds: float = 0.001
 
 
 class Channel(Protocol):

@@ -154,7 +154,9 @@ class RunnerClient:
         # Summed in bounded steps, so that a worker which was itself frozen does not give its guest up.
         silence = 0.0
         while True:
-            await asyncio.sleep(min(0.001 + (time.monotonic() - started) / 8, limits.poll_seconds))
+            await asyncio.sleep(
+                min(limits.first_look_seconds + (time.monotonic() - started) / 8, limits.poll_seconds)
+            )
             current = await self._read(name, shape)
             if current is not None and current != last:
                 if await is_over(current):

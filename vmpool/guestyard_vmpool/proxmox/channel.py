@@ -56,7 +56,11 @@ class ProxmoxChannel:
         self._lock = asyncio.Lock()
         self.paths = self._system.paths
         self.limits = ChannelLimits(
-            WRITE_BYTES, READ_BYTES, poll_seconds=1, patience_seconds=image.boot_seconds
+            WRITE_BYTES,
+            READ_BYTES,
+            poll_seconds=1,
+            patience_seconds=image.boot_seconds,
+            first_look_seconds=0.15,
         )
 
     async def read(self, path: str, limit: int) -> bytes | None:
