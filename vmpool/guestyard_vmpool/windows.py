@@ -14,11 +14,14 @@ $ProgressPreference = 'SilentlyContinue'
 trap { [Console]::Error.WriteLine($_.Exception.Message); exit 1 }
 """
 
+_NEED_USER = """
+$user = (Get-CimInstance Win32_ComputerSystem).UserName
+if (-not $user) { throw 'Nobody is logged on. The template needs automatic logon.' }
+"""
+
 # S-1-5-4 is whoever is logged on, who could otherwise not delete what SYSTEM writes. A task's defaults
 # would end it after three days, run it at low priority, and refuse a start while its children live.
 _START = """
-$user = (Get-CimInstance Win32_ComputerSystem).UserName
-if (-not $user) { throw 'Nobody is logged on. The template needs automatic logon.' }
 $python = @(Get-Command pythonw.exe -CommandType Application -ErrorAction SilentlyContinue)
 if (-not $python) { throw 'pythonw.exe is not on the machine PATH. Install Python for all users.' }
 $null = icacls.exe $folder /grant '*S-1-5-4:(OI)(CI)M' /Q
@@ -54,4 +57,7 @@ class Windows:
     def start_python(self, arguments: Sequence[str]) -> list[str]:
         # pythonw, because python would put a console window on the desktop.
         line = subprocess.list2cmdline(["-I", "-S", *arguments])
-        return _powershell(_START, folder=self.paths.runner.replace("/", "\\"), arguments=line)
+        return _powershell(_NEED_USER + _START, folder=self.paths.runner.replace("/", "\\"), arguments=line)
+
+    def need_desktop(self) -> list[str]:
+        return _powershell(_NEED_USER)

@@ -20,6 +20,7 @@ from guestyard_vmpool.screen.reader import ScreenError
 
 WINDOW, TYPING = "a visible window", "typing"
 KEYED, PASTED = "Hello_World-42 (a>b)\n", "Grüße, 世界\n€ $x `y` 'z'"
+DISPLAY_SECONDS = 60
 WINDOW_SECONDS = 180
 TYPING_SECONDS = 90
 
@@ -27,10 +28,18 @@ _COLOUR = (250, 10, 200)
 _MIN_PIXELS = 10_000
 _FILE = "guestyard_window.py"
 _PYTHON: dict[OperatingSystem, str] = {"linux": "python3", "windows": "python"}
-# Prints what it holds once that is long enough, or some time after a click.
+# Waits for the display. Prints what it holds once that is long enough, or some time after a click.
 _PROGRAM = f"""\
-import json, tkinter
-root = tkinter.Tk()
+import json, time, tkinter
+give_up = time.monotonic() + {DISPLAY_SECONDS}
+while True:
+    try:
+        root = tkinter.Tk()
+        break
+    except tkinter.TclError:
+        if time.monotonic() > give_up:
+            raise
+        time.sleep(0.25)
 root.title("Guestyard")
 root.geometry("400x200+150+150")
 root.attributes("-topmost", True)
