@@ -1,15 +1,19 @@
 import asyncio
 import io
+import itertools
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
 from guestyard_vmpool import transfer
 from guestyard_vmpool.provider import ChannelError, GuestLostError, ProviderError
+from guestyard_vmpool.proxmox import api
 from guestyard_vmpool.proxmox.channel import WRITE_BYTES
 from tests.proxmox.bench import shell
 from tests.rig.basics import until
+from tests.rig.proxmox.routing import Refusal
 
 
 async def test_every_byte_survives_and_the_largest_part_fits_in_a_request(each_pve, bench):
@@ -84,6 +88,36 @@ async def test_a_guest_whose_agent_never_answers_is_given_up_with_the_fix(pve, b
     site = await bench(pve, images={"ubuntu": {"boot_seconds": 0.2}})
     with pytest.raises(ProviderError, match=r"guest agent is not running.*Install qemu-guest-agent"):
         await site.create()
+
+
+async def test_a_desktop_that_never_comes_is_given_up_with_the_fix(pve, bench):
+    site = await bench(pve, images={"ubuntu": {"desktop": True}})
+    channel = site.provider.channel(await (await bench(pve)).create())
+    channel.limits = replace(channel.limits, patience_seconds=0)
+    with pytest.raises(ProviderError, match=r"had no desktop.*(:0 is not up|X11 is not).*log on"):
+        await channel.wait_for_boot()
+
+
+async def test_an_outage_during_the_check_at_attach_loses_no_guest(pve, bench, monkeypatch):
+    def fail(given):
+        raise Refusal("Connection refused")
+
+    monkeypatch.setattr(api, "RETRY_PAUSES", ())
+    site = await bench(pve)
+    guest = await site.create()
+    generation = await site.runner(guest).generation()
+    runner = site.runner(guest)
+    pve.go_down()
+    with pytest.raises(ChannelError):
+        await runner.channel.read("/a", 1)
+    pve.come_up()
+    firewall = ("/cluster/firewall/options", "firewall/rules", "/cluster/firewall/groups/{group}")
+    for name, fault in itertools.product(("config", *firewall), ("refused", "hung up", fail)):
+        pve.plan(f"GET {name}", fault)
+        with pytest.raises(ChannelError):
+            await runner.channel.read("/a", 1)
+    pve.plan("GET config", "refused", "refused", "refused")
+    assert await runner.generation() == generation
 
 
 async def test_a_program_that_may_have_started_is_not_started_again(pve, bench):

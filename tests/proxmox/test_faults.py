@@ -20,12 +20,19 @@ async def test_two_hundred_jobs_end_while_calls_fail_and_workers_die_in_mid_clon
         pve.add_vm(530, "pve2", pool="guestyard", name="gy-0123abcd-0123456789ab"),
     ]
     images = {"ubuntu": {"template": [9000, 9002]}}
-    instance = pve.instance(CAP, images, vmids=[500, 559], request_seconds=2, agent_calls_per_node=8)
+    instance = pve.instance(CAP, images, vmids=[500, 559], request_seconds=2, agent_calls_per_node=4)
     yard = await deploy(instances={"pve": instance}, worker={"lease_seconds": 3}).serve(worker=False)
     workers = list(await asyncio.gather(yard.start_worker(), yard.start_worker()))
-    pve.fault_rate = 0.1
     script = "echo ran >> log; echo job {} $(cat log)."
-    jobs = [await yard.client().submit(script=script.format(number)) for number in range(JOBS)]
+    jobs = [await yard.client().submit(script=script.format(number)) for number in range(2 * CAP)]
+
+    # The caps are exact only so far: a call that fails, or whose worker dies, can outlast its turn.
+    await until(lambda: len(pve.deleted) >= 2 * CAP, 300)
+    for node in pve.nodes:
+        assert 1 <= pve.peaks[f"clones {node}/local-lvm"] <= 2
+        assert 1 <= pve.peaks[f"agent calls {node}"] <= 4
+    pve.fault_rate, calm_calls = 0.1, len(pve.calls)
+    jobs += [await yard.client().submit(script=script.format(number)) for number in range(len(jobs), JOBS)]
 
     for kill in range(1, KILLS + 1):
         await until(lambda kill=kill: len(pve.deleted) >= kill * JOBS // (KILLS + 2), 300)
@@ -42,7 +49,7 @@ async def test_two_hundred_jobs_end_while_calls_fail_and_workers_die_in_mid_clon
     assert [(job.reason, job.report) for job in ended if job.state != "done"] == []
     assert all(f"job {number} ran." in job.report for number, job in enumerate(ended))
     assert sum(job.attempts > 1 for job in ended) >= KILLS
-    assert sum(call.fault is not None for call in pve.calls) > len(pve.calls) / 12
+    assert sum(call.fault is not None for call in pve.calls) > (len(pve.calls) - calm_calls) / 12
     assert pve.peaks["guests"] <= CAP
     assert pve.guests() == []
     assert all(pve.vms[vm.vmid] is vm for vm in strangers)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from guestyard_vmpool.provider import InstanceDownError, ProviderError
+from guestyard_vmpool.provider import GuestLostError, InstanceDownError, ProviderError
 from guestyard_vmpool.proxmox.cloning import Clone
 from tests.rig.basics import until
 from tests.rig.proxmox import TEMPLATE
@@ -154,12 +154,61 @@ async def test_deletion_is_confirmed_although_a_deleted_vm_answers_403(each_pve,
     site = await bench(each_pve)
     guest = await site.create()
     await site.destroy(guest)
+    await site.another_provider().destroy(guest.name, guest)
     assert [(call.name, call.status) for call in each_pve.calls[-2:]] == [
         ("GET config", 403),
         ("GET /cluster/nextid", 200),
     ]
-    await site.destroy(guest)
     assert each_pve.guests() == []
+
+
+async def test_a_guest_taken_out_of_the_pool_is_not_reported_gone(pve, bench):
+    site = await bench(pve)
+    guest = await site.create()
+    pve.guests()[0].pool = None
+    with pytest.raises(ProviderError, match=f"may still be running.*pool release {guest.id}"):
+        await site.destroy(guest)
+    pve.guests()[0].pool = "guestyard"
+    await site.destroy(guest)
+    assert pve.guests() == []
+
+
+async def test_a_stranger_who_takes_the_id_after_our_delete_holds_no_slot(pve, bench):
+    site = await bench(pve)
+    guest = await site.create()
+    pve.plan("GET config", None, lambda given: pve.add_vm(int(given["vmid"]), name="theirs"))
+    await site.destroy(guest)
+    await site.destroy(guest)
+    assert pve.vms[Clone.of(guest).vmid].config == {"name": "theirs"}
+
+
+async def test_a_guest_whose_id_has_gone_to_the_next_is_gone_and_its_channel_is_dead(pve, bench):
+    site = await bench(pve, vmids=[500, 500], max_guests=1, images={"ubuntu": {"require_firewall": False}})
+    old = await site.create()
+    await site.destroy(old)
+    new = site.provider.channel(await site.create())
+    await new.write("/project/a", b"the next job's")
+    stale = site.provider.channel(old)
+    for call in (stale.read("/project/a", 99), stale.write("/project/a", b"")):
+        with pytest.raises(GuestLostError, match="deleted"):
+            await call
+    await site.another_provider().destroy(old.name, old)
+    assert await new.read("/project/a", 99) == b"the next job's"
+
+
+async def test_an_abandoned_clone_holds_its_turn_while_it_is_awaited(pve, bench):
+    site = await bench(pve, clones_per_storage=1)
+    guest = await abandoned_in_mid_clone(pve, site)
+    looks = len(pve.calls)
+    destroying = asyncio.create_task(site.destroy(guest))
+    await until(lambda: len(pve.calls) > looks + 2)
+    creating = asyncio.create_task(site.create())
+    await until(lambda: len(pve.called("GET /cluster/firewall/groups/{group}")) == 2)
+    looks = len(pve.calls)
+    await until(lambda: len(pve.calls) > looks + 4)
+    pve.clone_seconds = 0
+    await asyncio.gather(destroying, creating)
+    assert pve.peaks["clones pve1/local-lvm"] == 1
 
 
 async def test_a_token_that_lost_its_rights_does_not_take_its_guests_for_gone(pve, bench):
@@ -183,13 +232,18 @@ async def test_a_locked_vm_is_reported_and_its_lock_is_never_skipped(pve, bench)
     assert pve.guests() == []
 
 
-@pytest.mark.parametrize("change", [{"template": 1}, {"name": "kept"}, {"description": "Mine now."}], ids=str)
+@pytest.mark.parametrize(
+    "change",
+    [{"template": 1}, {"name": "kept"}, {"description": "Mine now."}, {"name": "kept", "description": ""}],
+    ids=str,
+)
 async def test_a_guest_that_someone_has_made_their_own_is_left_alone(pve, bench, change):
     site = await bench(pve)
     guest = await site.create()
     await site.listed()
     pve.guests()[0].config |= change
-    await site.destroy(guest)
+    with pytest.raises(ProviderError, match="may still be running"):
+        await site.destroy(guest)
     await site.provider.destroy(guest.name)
     assert pve.guests()[0].running
     assert await site.listed() == {}

@@ -12,10 +12,11 @@ from tests.rig.vm import BUILD_SECONDS
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(BUILD_SECONDS + 600)]
 
 
-async def test_a_job_runs_in_a_vm_that_boots_cold(stand_in, deploy):
+async def test_a_job_runs_in_a_vm_that_boots_cold_once_its_desktop_is_up(stand_in, deploy):
     pve = stand_in(8, machines=ColdVm, delays=True)
-    yard = await deploy(instances={"pve": pve.instance()}).serve()
-    job = await yard.run(script="cat /sys/class/dmi/id/sys_vendor; echo 'café €'", seconds=400)
+    yard = await deploy(instances={"pve": pve.instance(images={"ubuntu": {"desktop": True}})}).serve()
+    script = "xdotool get_num_desktops && cat /sys/class/dmi/id/sys_vendor && echo 'café €'"
+    job = await yard.run(script=script, seconds=400)
     assert job.state == "done"
     assert "QEMU\ncafé €" in job.report
     assert pve.guests() == []

@@ -79,7 +79,9 @@ async def _clone(pve, source, given, storage):
         raise Refusal(f"can't lock file '/var/lock/qemu-server/lock-{newid}.conf' - got timeout")
     if newid in pve.vms:
         raise Refusal(f"close (rename) atomic file '/etc/pve/qemu-server/{newid}.conf' failed: File exists")
-    vm = pve.add_vm(newid, source.node, lock="clone", vmgenid=str(uuid.uuid4()))
+    vm = pve.add_vm(
+        newid, source.node, lock="clone", vmgenid=str(uuid.uuid4()), smbios1=f"uuid={uuid.uuid4()}"
+    )
     pve.peaks["guests"] = max(pve.peaks["guests"], len(pve.guests()))
     vm.firewall, vm.rules = copy.deepcopy((source.firewall, source.rules))
     try:

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import posixpath
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -45,11 +45,12 @@ class Agents:
 
 
 class ProxmoxChannel:
-    """Unless `vetted`, its first call checks the firewall, since a warm guest may be hours old."""
+    """Unless `vetted`, its first call checks the VM's owner and firewall: a guest may be hours old."""
 
     def __init__(self, vm: Vm, image: ProxmoxImage, agents: Agents, *, vetted: bool = False) -> None:
         self._vm = vm
-        self._vetted = vetted or not image.require_firewall
+        self._image = image
+        self._vetted = vetted
         self._agents = agents
         self._system = SYSTEMS[image.os]
         # The agent serves one client at a time.
@@ -95,19 +96,29 @@ class ProxmoxChannel:
         await self._run(self._system.start_python(arguments))
 
     async def wait_for_boot(self) -> None:
-        """Until a command runs: an agent answers pings before the guest is up."""
+        """An agent answers pings before commands run, and runs commands before the desktop is up."""
         started = time.monotonic()
+        fix = "Install qemu-guest-agent in the template"
+        await self._wait(self._run_first_command, started, "ran no command", fix)
+        if self._image.desktop:
+            fix = "Make the template log on to its desktop by itself"
+            await self._wait(lambda: self._run(self._system.need_desktop()), started, "had no desktop", fix)
+
+    async def _run_first_command(self) -> None:
+        async with self._agents.boot_turn(self._vm.node):
+            await self._call("post", "ping")
+        await self._run(self._system.make_folder(self.paths.runner))
+
+    async def _wait(self, step: Callable[[], Awaitable[None]], started: float, lack: str, fix: str) -> None:
         while True:
             try:
-                async with self._agents.boot_turn(self._vm.node):
-                    await self._call("post", "ping")
-                return await self._run(self._system.make_folder(self.paths.runner))
+                return await step()
             except ChannelError as error:
                 waited = time.monotonic() - started
                 if waited > self.limits.patience_seconds:
                     raise ProviderError(
-                        f"VM {self._vm.vmid} ran no command within {self.limits.patience_seconds:g} s. "
-                        f"{error} Install qemu-guest-agent in the template, or raise boot_seconds."
+                        f"VM {self._vm.vmid} {lack} within {self.limits.patience_seconds:g} s. "
+                        f"{error} {fix}, or raise boot_seconds."
                     ) from None
             await asyncio.sleep(min(0.1 + waited / 8, 3))
 
@@ -126,12 +137,13 @@ class ProxmoxChannel:
 
     async def _call(self, method: Method, action: str, *, once: bool = False, **parameters: object) -> Any:
         vm = self._vm
-        try:
-            if not self._vetted:
-                await need_firewall(vm)
-                self._vetted = True
+
+        async def ask() -> Any:
             async with self._lock, self._agents.turn(vm.node):
                 return await vm.call(method, f"/agent/{action}", once=once, **parameters) or {}
+
+        try:
+            return await (ask() if self._vetted else self._vet_and(ask, is_read=method == "get"))
         except CallError as error:
             # From its start, because a guest's own words follow "Agent error".
             if error.reason.startswith(f"VM {vm.vmid} ") and error.reason.endswith("not running"):
@@ -139,6 +151,25 @@ class ProxmoxChannel:
             if error.is_missing:
                 await self._see_that_it_exists()
             raise _RefusedError(str(error), error.status) from None
+
+    async def _vet_and(self, ask: Callable[[], Awaitable[Any]], *, is_read: bool) -> Any:
+        """A read changes nothing, so it runs beside the check, which then adds no time to a lease."""
+        if not is_read:
+            await self._vet()
+            return await ask()
+        outcomes = await asyncio.gather(self._vet(), ask(), return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
+        return outcomes[1]
+
+    async def _vet(self) -> None:
+        config = await self._vm.config()
+        if not self._vm.is_shown_by(config):
+            raise self._vm.lost()
+        if self._image.require_firewall:
+            await need_firewall(self._vm, config)
+        self._vetted = True
 
     async def _see_that_it_exists(self) -> None:
         try:

@@ -7,7 +7,9 @@ to have failed, so the record always names the one VM that the guest can have.
 import asyncio
 import time
 import zlib
-from contextlib import AsyncExitStack
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
 import structlog
@@ -40,8 +42,10 @@ class Clone(BaseModel):
     vmid: int
     node: str
     source_node: str
+    storages: list[str] = []
     upid: str | None = None
     landed: bool = False
+    uuid: str | None = None
 
     @classmethod
     def of(cls, guest: GuestRecord) -> Self | None:
@@ -57,11 +61,13 @@ class Cloner:
         self._settings = api.settings
         self._coordination = coordination
         self._placement = Placement(api)
+        # For a removal that is repeated after a stranger has taken the id.
+        self._removed: deque[str] = deque(maxlen=1000)
 
     async def make(self, guest: GuestRecord, image: ProxmoxImage, remember: Remember) -> Vm:
         clone, failure = Clone.of(guest), None
         if clone:
-            failure = await self.settle(guest.name, clone, guest.handle_age_seconds)
+            failure = await self._take_over(guest, clone)
         tries = 0
         while clone is None or failure:
             if failure:
@@ -75,13 +81,44 @@ class Cloner:
             place = await self._placement.choose(guest.image, image)
             with self._placement.arriving(place.node):
                 clone, failure = await self._clone(guest.name, image, place, remember)
-        await remember(clone.model_copy(update={"landed": True}).model_dump_json())
-        return clone.vm(self._api, guest.name)
+        vm = clone.vm(self._api, guest.name)
+        if not clone.landed:
+            clone.landed, clone.uuid = True, await vm.uuid()
+            await remember(clone.model_dump_json())
+        return vm
 
-    async def settle(self, name: str, clone: Clone, age_seconds: float) -> str | None:
-        """Waits until the request can do nothing more. Gives the reason if it made no VM."""
+    async def remove(self, guest: GuestRecord, clone: Clone) -> None:
+        """Raises unless the VM is known to be gone, or never to have been made."""
+        if guest.name in self._removed:
+            return
+        was_made = await self._take_over(guest, clone) is None
+        vm = clone.vm(self._api, guest.name)
+        if not await vm.remove() and was_made and not await _is_another(vm, clone):
+            raise ProviderError(
+                f"VM {vm.vmid} may still be running: it has been renamed, changed or taken out of the pool. "
+                f"Undo that or delete it, or free its slot with `guestyard pool release {guest.id}`."
+            )
+        self._removed.append(guest.name)
+
+    async def _take_over(self, guest: GuestRecord, clone: Clone) -> str | None:
+        """Settles a request whose sender has gone. It may still be using its storages."""
         if clone.landed:
             return None
+        async with self._turns(clone.storages):
+            return await self._settle(guest.name, clone, guest.handle_age_seconds)
+
+    @asynccontextmanager
+    async def _turns(self, storages: list[str]) -> AsyncIterator[None]:
+        async with AsyncExitStack() as turns:
+            for storage in sorted(storages):
+                name = f"clone:{self._settings.url}:{storage}"
+                await turns.enter_async_context(
+                    self._coordination.turn(name, self._settings.clones_per_storage)
+                )
+            yield
+
+    async def _settle(self, name: str, clone: Clone, age_seconds: float) -> str | None:
+        """Waits until the request can do nothing more. Gives the reason if it made no VM."""
         vm = clone.vm(self._api, name)
         if clone.upid:
             failure = await failure_of(self._api, clone.upid)
@@ -111,13 +148,11 @@ class Cloner:
     async def _clone(
         self, name: str, image: ProxmoxImage, place: Place, remember: Remember
     ) -> tuple[Clone, str | None]:
-        async with AsyncExitStack() as turns:
-            for storage in place.storages:
-                turn = f"clone:{self._settings.url}:{storage}"
-                await turns.enter_async_context(
-                    self._coordination.turn(turn, self._settings.clones_per_storage)
-                )
-            clone = Clone(vmid=await self._free_id(name), node=place.node, source_node=place.template.node)
+        async with self._turns(place.storages):
+            vmid = await self._free_id(name)
+            clone = Clone(
+                vmid=vmid, node=place.node, source_node=place.template.node, storages=place.storages
+            )
             recorded = time.monotonic()
             await remember(clone.model_dump_json())
             try:
@@ -129,7 +164,7 @@ class Cloner:
                         return clone, error.reason
                     await remember(NOTHING)
                     raise
-            return clone, await self.settle(name, clone, time.monotonic() - recorded)
+            return clone, await self._settle(name, clone, time.monotonic() - recorded)
 
     async def _request(
         self, name: str, image: ProxmoxImage, place: Place, clone: Clone, recorded: float
@@ -159,6 +194,10 @@ class Cloner:
             if await is_free(self._api, vmid):
                 return vmid
         raise InstanceDownError(f"No VMID from {first} to {last} is free. Widen vmids.")
+
+
+async def _is_another(vm: Vm, clone: Clone) -> bool:
+    return clone.uuid is not None and await vm.uuid() not in (None, clone.uuid)
 
 
 def _may_pass(failure: str) -> bool:

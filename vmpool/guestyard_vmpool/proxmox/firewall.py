@@ -75,9 +75,8 @@ async def firewall_findings(api: Api, template: Template) -> list[Finding]:
     ]
 
 
-async def need_firewall(vm: Vm) -> None:
+async def need_firewall(vm: Vm, config: Mapping[str, Any]) -> None:
     """For a guest that exists already: the datacenter's switch and groups may have changed since."""
-    config = await vm.call("get", "/config")
     for each in await firewall_findings(vm.api, Template(vm.vmid, vm.node, config)):
         if each.fix:
             raise GuestLostError(f"its firewall is no longer in force. {each.detail}")

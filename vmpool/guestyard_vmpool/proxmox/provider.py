@@ -70,8 +70,7 @@ class ProxmoxProvider:
                     self._census.forget(vm)
                     await vm.remove()
         elif clone := Clone.of(guest):
-            await self._cloner.settle(name, clone, guest.handle_age_seconds)
-            await clone.vm(self._api, name).remove()
+            await self._cloner.remove(guest, clone)
 
     async def guests(self) -> list[FoundGuest]:
         return [FoundGuest(vm.name, running) for vm, running in (await self._census.take()).items()]

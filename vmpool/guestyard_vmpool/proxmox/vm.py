@@ -1,6 +1,7 @@
 """One guest's VM: proving that it is ours, its power, and its removal."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,7 +45,13 @@ class Vm:
 
     async def is_ours(self) -> bool:
         """Whether it is in sight, and provably the guest of this name."""
-        config = await self._look("/config")
+        return self.is_shown_by(await self.config())
+
+    async def config(self) -> Mapping[str, Any]:
+        """Empty if it is out of sight."""
+        return await self._look("/config")
+
+    def is_shown_by(self, config: Mapping[str, Any]) -> bool:
         return (
             config.get("name") == self.name
             and self.mark in config.get("description", "")
@@ -55,8 +62,11 @@ class Vm:
         """Live, unlike the cluster's listing."""
         status = await self._look("/status/current")
         if status.get("name") != self.name:
-            raise GuestLostError(f"VM {self.vmid} has been deleted, renamed or taken out of the pool.")
+            raise self.lost()
         return status
+
+    def lost(self) -> GuestLostError:
+        return GuestLostError(f"VM {self.vmid} has been deleted, renamed or taken out of the pool.")
 
     async def start(self) -> float:
         """Returns the number of seconds for which it has run."""
@@ -79,8 +89,11 @@ class Vm:
                 return
         raise ProviderError(f"VM {self.vmid} did not {action}: {failure}.")
 
-    async def remove(self) -> None:
-        """Stop, delete, and see that it is gone. Each round begins with the proof that it is ours."""
+    async def remove(self) -> bool:
+        """Stop, delete, and see that it is gone. Each round begins with the proof that it is ours.
+
+        False if the id is held by a VM that was left alone, which may or may not be the guest.
+        """
         failure, rounds = None, 0
         while await self.is_ours():
             if rounds == TRIES:
@@ -88,9 +101,17 @@ class Vm:
             await asyncio.sleep(rounds / 4)
             rounds += 1
             failure = await self._task("post", "/status/stop") or await self._task("delete", "", purge=1)
-        if not await is_free(self.api, self.vmid):
-            await need_sight_of_pool(self.api)
-            log.warning("vm_left_alone", vmid=self.vmid, name=self.name, why="it is not provably ours")
+        # Whoever has the id after our own delete is a stranger.
+        if (rounds and failure is None) or await is_free(self.api, self.vmid):
+            return True
+        await need_sight_of_pool(self.api)
+        log.warning("vm_left_alone", vmid=self.vmid, name=self.name, why="it is not provably ours")
+        return False
+
+    async def uuid(self) -> str | None:
+        """Each clone gets its own, and keeps it under any name. None if it is out of sight."""
+        found = re.search(r"\buuid=([^,]+)", (await self.config()).get("smbios1", ""))
+        return found[1] if found else None
 
     async def _task(self, method: Method, path: str, **parameters: object) -> str | None:
         """Why it failed, whether at once or in the task. For calls that do no harm when repeated."""
