@@ -3,7 +3,8 @@
 #
 #   ops/setup.sh run    what `make demo` needs
 #   ops/setup.sh dev    that, and the test and lint tools
-#   ops/setup.sh all    that, and what the slow tests need: QEMU, an image builder, PowerShell and Wine
+#   ops/setup.sh all    that, and what the slow tests need: QEMU, an image builder, PowerShell, Wine,
+#                       Prometheus, buildah, Helm, Kubernetes' servers and kubectl, etcd and SeaweedFS
 set -eu
 cd "$(dirname "$0")/.."
 mode=${1:-run}
@@ -37,6 +38,8 @@ if [ "$mode" = all ]; then
   [ -x /sbin/depmod ] || missing="$missing kmod"
   [ -x /sbin/mke2fs ] || missing="$missing e2fsprogs"
   have wine || missing="$missing wine wine64"
+  have prometheus || missing="$missing prometheus"
+  have buildah || missing="$missing buildah"
 fi
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
@@ -48,12 +51,13 @@ install_packages() {
   # shellcheck disable=SC2086
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
     ca-certificates $missing >/dev/null || return 1
-  case "$missing" in *redis-server*)
-    if [ -d /run/systemd/system ]; then
-      say "turning off the redis-server service that the package started; Guestyard starts its own"
-      as_root systemctl disable --now redis-server || true
-    fi
-  esac
+  [ -d /run/systemd/system ] || return 0
+  for service in $missing; do
+    case "$service" in redis-server | prometheus)
+      say "turning off the $service service that the package started; Guestyard and its tests start their own"
+      as_root systemctl disable --now "$service" || true
+    esac
+  done
 }
 
 if [ -n "$missing" ] && ! install_packages; then
@@ -78,7 +82,7 @@ if [ "$(cat ".venv/installed-$mode" 2>/dev/null)" != "$wanted" ]; then
   echo "$wanted" >".venv/installed-$mode"
 fi
 
-# Debian has neither PowerShell nor a Python built for Windows.
+# Debian has neither PowerShell nor a Python built for Windows, nor Kubernetes' servers.
 from_conda() {
   # Two levels down, or that Python would take .venv/pyvenv.cfg for its own.
   folder=.venv/conda/$1
@@ -88,7 +92,7 @@ from_conda() {
     say "missing, and cannot be installed without micromamba: $folder. Its tests will be skipped"
     return 0
   fi
-  say "installing $folder from conda-forge"
+  say "installing $folder from conda-forge: $*"
   rm -rf "$folder"
   if micromamba create --quiet --yes --prefix "$PWD/$folder" --channel conda-forge "$@" >/dev/null; then
     touch "$folder/installed"
@@ -99,6 +103,7 @@ from_conda() {
 
 if [ "$mode" = all ]; then
   have pwsh || from_conda powershell powershell
+  from_conda ops kubernetes-helm kubernetes-server kubernetes-client etcd seaweedfs
   # The oldest Python that the runner supports.
   from_conda windows-python --platform win-64 python=3.8
   # pip lands in lib, which hides the standard library in Lib from Wine.

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+OPS_TOOLS = Path(__file__).parents[2] / ".venv/conda/ops/bin"
+
 
 def need(program):
     """A missing part skips the test on a laptop, and fails it in CI."""
-    found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+    found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin:{OPS_TOOLS}")
     if found is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
     return found
