@@ -204,7 +204,7 @@ async def test_the_vm_of_a_one_shot_run_dies_with_it(tmp_path):
     log, environment = tmp_path / "log", clean_environment(TMPDIR=str(tmp_path))
 
     def vm_processes():
-        return [pid for pid in processes_in(tmp_path) if "/vms/" in os.path.realpath(f"/proc/{pid}/cwd")]
+        return [pid for folder in tmp_path.glob("**/vms") for pid in processes_in(folder)]
 
     with log.open("w") as file:
         run = subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=file, stderr=file)

@@ -13,7 +13,8 @@ from tests.rig.model_server import HANG, call, shell
 
 def daemons():
     sleep, marker = unique_sleep()
-    return f"(trap '' TERM HUP; env -i setsid nohup {sleep} >/dev/null 2>&1 &); {sleep} & echo up", marker
+    daemon = f"(trap '' TERM HUP; env -i setsid nohup {sleep} >/dev/null 2>&1 &)"
+    return f"{daemon}; {sleep} & until [ $(pgrep -fcx '{sleep}') = 2 ]; do :; done; echo up", marker
 
 
 async def cancel(yard, job, how, marker="no such process"):

@@ -64,7 +64,10 @@ async def test_a_question_frees_the_worker_and_the_job_goes_on_in_the_same_guest
 async def test_a_waiting_jobs_guest_is_paused_until_the_answer(yard, model):
     sleep, marker = unique_sleep()
     task = model.script(
-        shell(f"{sleep} &"), call("ask_user", question="Go on?"), shell("echo awake"), repeat_result
+        shell(f"{sleep} & until grep -q {marker} /proc/$!/cmdline; do :; done"),
+        call("ask_user", question="Go on?"),
+        shell("echo awake"),
+        repeat_result,
     )
     job = await yard.reaches(await yard.client().submit(task), "waiting")
 
