@@ -119,8 +119,8 @@ groups:
 
       - alert: GuestyardApiErrors
         expr: |
-          (sum by (namespace) (increase(guestyard_http_requests_total{route=~"/v1/.*", status=~"5.."}[10m])) > 5)
-          / sum by (namespace) (increase(guestyard_http_requests_total{route=~"/v1/.*"}[10m]))
+          (sum by (namespace) (increase(guestyard_http_requests_total{route=~"/(v1|vm|tools)/.*", status=~"5.."}[10m])) > 5)
+          / sum by (namespace) (increase(guestyard_http_requests_total{route=~"/(v1|vm|tools)/.*"}[10m]))
           > 0.05
         for: 10m
         labels:
