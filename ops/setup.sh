@@ -4,7 +4,7 @@
 #   ops/setup.sh run    what `make demo` needs
 #   ops/setup.sh dev    that, and the test and lint tools
 #   ops/setup.sh all    that, and what the slow tests need: QEMU, an image builder, PowerShell, Wine,
-#                       Prometheus, buildah, Helm, Kubernetes' servers and kubectl, etcd and SeaweedFS
+#                       Chromium, Prometheus, buildah, Helm, Kubernetes' servers and kubectl, etcd and SeaweedFS
 set -eu
 cd "$(dirname "$0")/.."
 mode=${1:-run}
@@ -40,6 +40,7 @@ if [ "$mode" = all ]; then
   have wine || missing="$missing wine wine64"
   have prometheus || missing="$missing prometheus"
   have buildah || missing="$missing buildah"
+  have chromium || missing="$missing chromium fonts-dejavu-core"
 fi
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
