@@ -31,6 +31,8 @@ class Reason(StrEnum):
     TIME_LIMIT = "time_limit"
     STEP_LIMIT = "step_limit"
     TOKEN_LIMIT = "token_limit"
+    COST_LIMIT = "cost_limit"
+    ASKED_TO_FINISH = "asked_to_finish"
     MODEL_ERROR = "model_error"
     START_FAILED = "start_failed"
     GUEST_LOST = "guest_lost"
@@ -44,12 +46,25 @@ class Reason(StrEnum):
 
 
 _CANCELS = (Reason.USER, Reason.DECLINED, Reason.CHANGE_REQUESTED, Reason.UNCONFIRMED, Reason.ABANDONED)
-# The state in which each reason leaves a job.
+# The state in which each reason leaves a job, unless the model gave a best-effort report.
 ENDINGS = (
     dict.fromkeys(Reason, State.FAILED)
     | dict.fromkeys(_CANCELS, State.CANCELLED)
     | {Reason.COMPLETED: State.DONE}
 )
+
+Acceptance = Literal["accepted", "unaccepted", "unchecked"]
+AcceptanceReason = Literal[
+    "checks_passed",
+    "checks_failed",
+    "review_passed",
+    "review_failed",
+    "review_unavailable",
+    "nothing_to_check",
+    "cut_short",
+]
+# The options of the `ask` question that puts a plan to the owner. Any other answer asks for a change.
+PLAN_OPTIONS = ["approve", "cancel"]
 
 GuestState = Literal["starting", "warm", "running", "paused", "stopping", "stop_pending", "stopped"]
 Obstacle = Literal[
@@ -101,12 +116,37 @@ class Usage(BaseModel):
     prompt_tokens: int = 0
     completion_tokens: int = 0
     total_tokens: int = 0
+    # In the currency of the models' prices.
+    cost: float = 0
 
 
 class Limits(BaseModel):
     seconds: float
     steps: int
     tokens: int | None = None
+    cost: float | None = None
+
+
+class Turn(BaseModel):
+    """An earlier message of the conversation that a job carries on."""
+
+    role: Literal["user", "assistant"]
+    text: str
+
+
+class CheckResult(BaseModel):
+    command: str
+    passed: bool
+    exit_code: int | None = None
+    output: str = ""
+
+
+class Judgement(BaseModel):
+    """What the service found when it checked a report."""
+
+    acceptance: Acceptance = "unchecked"
+    acceptance_reason: AcceptanceReason | None = None
+    check_results: list[CheckResult] = []
 
 
 class JobSpec(BaseModel):
@@ -120,11 +160,17 @@ class JobSpec(BaseModel):
     model: str | None = None
     confirm: ConfirmMode = "never"
     unattended: bool = False
+    checks: list[str] = []
+    plan: bool = False
+    # From a saved agent: added to the system prompt, the only tools that it may use, and earlier messages.
+    instructions: str | None = None
+    tools: list[str] | None = None
+    history: list[Turn] = []
     limits: Limits
     labels: dict[str, str] = {}
 
 
-class Job(JobSpec):
+class Job(Judgement, JobSpec):
     """Times are seconds since 1970, by Redis's clock."""
 
     id: str
@@ -133,7 +179,6 @@ class Job(JobSpec):
     status: str
     reason: Reason | None = None
     report: str | None = None
-    acceptance: Literal["accepted", "unaccepted", "unchecked"] = "unchecked"
     exit_code: int | None = None
     question: Question | None = None
     guest: JobGuest | None = None
@@ -176,7 +221,11 @@ class Outcome(BaseModel):
     reason: Reason
     report: str
     exit_code: int | None = None
+    judgement: Judgement | None = None
 
     @classmethod
     def failed(cls, reason: Reason, report: str) -> "Outcome":
         return cls(state=State.FAILED, reason=reason, report=report)
+
+    def noting(self, note: str) -> "Outcome":
+        return self.model_copy(update={"report": f"{self.report}\n\n{note}".strip()})

@@ -63,6 +63,7 @@ def _not_blank(text: str) -> str:
 
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_storable)]
 ShortText = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
+Checks = Annotated[list[Annotated[Text, AfterValidator(_not_blank)]], Field(max_length=20)]
 
 
 class Body(BaseModel):
@@ -82,6 +83,7 @@ class JobLimits(Body):
     seconds: Annotated[float, Field(gt=0)] | None = None
     steps: Annotated[int, Field(gt=0)] | None = None
     tokens: Annotated[int, Field(gt=0, le=10**12)] | None = None
+    cost: Annotated[float, Field(gt=0)] | None = None
 
 
 class RecordedCall(Body):
@@ -114,11 +116,11 @@ class JobRequest(Body):
     unattended: bool = False
     limits: JobLimits = JobLimits()
     labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
-    checks: list[str] = Field([], exclude=True)
-    plan: bool = Field(False, exclude=True)
+    checks: Checks = []
+    plan: bool = False
     files: list[str] = Field([], exclude=True)
 
-    @field_validator("checks", "plan", "files")
+    @field_validator("files")
     @classmethod
     def _unsupported(cls, value: object) -> object:
         if value:
@@ -136,3 +138,8 @@ class AnswerRequest(Body):
     question_id: ShortText
     decision: Decision | None = None
     text: Text | None = None
+
+
+class MessageRequest(Body):
+    text: Annotated[Text, AfterValidator(_not_blank)]
+    files: Annotated[list[ShortText], Field(max_length=10)] = []

@@ -30,6 +30,8 @@ class ToolCall(BaseModel):
     arguments: dict[str, Any]
     # Why the call cannot run, when the model sent it broken.
     problem: str | None = None
+    # Fields that we do not know, such as a signature, which the server wants back untouched.
+    extra: dict[str, Any] = {}
 
 
 class Reply(BaseModel):
@@ -39,6 +41,10 @@ class Reply(BaseModel):
     text: str = ""
     calls: list[ToolCall] = []
     usage: Usage = Usage()
+    # Reasoning and other fields that the server wants back untouched.
+    extra: dict[str, Any] = {}
+    # The token limit cut the text off.
+    cut: bool = False
 
 
 class Call(BaseModel):

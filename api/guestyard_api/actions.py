@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from guestyard.errors import InvalidRequestError, StaleQuestionError
-from guestyard.jobs import Job, JobSpec, Limits
+from guestyard.errors import ConflictError, InvalidRequestError, StaleQuestionError
+from guestyard.jobs import PLAN_OPTIONS, Job, JobSpec, Limits
 from guestyard.requests import AnswerRequest, ConfirmMode, JobLimits, JobRequest
 from guestyard.rules import Rules
 from guestyard.store.jobs import Once
@@ -40,8 +40,20 @@ def _limits(wanted: JobLimits, rules: Rules) -> Limits:
         if asked and asked > allowed:
             raise InvalidRequestError(f"limits.{name}", f"this deployment allows at most {allowed:g}")
     return Limits(
-        seconds=wanted.seconds or most.job_seconds, steps=wanted.steps or most.job_steps, tokens=wanted.tokens
+        seconds=wanted.seconds or most.job_seconds,
+        steps=wanted.steps or most.job_steps,
+        tokens=wanted.tokens,
+        cost=wanted.cost,
     )
+
+
+def _check_waits(spec: JobSpec) -> None:
+    if spec.plan and spec.kind != "task":
+        raise InvalidRequestError("plan", "only a task has an agent to make one; leave it out")
+    if spec.unattended and spec.plan:
+        raise InvalidRequestError("plan", "a plan waits for a person, and this job is unattended")
+    if spec.unattended and spec.confirm != "never":
+        raise InvalidRequestError("unattended", "this job or its key asks a person to confirm; leave it out")
 
 
 async def submit(
@@ -57,9 +69,12 @@ async def submit(
         model=_model(request.model, rules) if request.task else None,
         confirm=max(request.confirm, caller.key.confirm, key=get_args(ConfirmMode).index),
         unattended=request.unattended,
+        checks=request.checks,
+        plan=request.plan,
         limits=_limits(request.limits, rules),
         labels=request.labels,
     )
+    _check_waits(spec)
     if request.calls and len(request.calls) > spec.limits.steps:
         raise InvalidRequestError("calls", f"each is a step, and the limit is {spec.limits.steps}")
     return await services.store.jobs.submit(caller.owner, spec, request.calls or (), once, chat)
@@ -70,7 +85,11 @@ async def answer(services: Services, job: Job, request: AnswerRequest) -> Job:
         raise StaleQuestionError
     if job.question.kind == "confirm" and request.decision is None:
         raise InvalidRequestError("decision", "a confirmation needs one: run, change or cancel")
+    if job.question.kind == "operator":
+        raise ConflictError("An operator holds this job, and only an admin's release lets it go on.")
     text = request.text if request.text and request.text.strip() else None
+    if job.question.options == PLAN_OPTIONS and request.decision == "run":
+        text = PLAN_OPTIONS[0]
     if job.question.kind == "ask" and request.decision != "cancel" and text is None:
         raise InvalidRequestError("text", "the agent's question needs an answer in words")
     if request.decision == "change":

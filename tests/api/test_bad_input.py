@@ -35,7 +35,7 @@ JOB_BODIES = [
     ({"task": "x", "limits": {"steps": True}}, 422, "limits.steps:"),
     ({"task": "x", "limits": {"seconds": -1}}, 422, "limits.seconds:"),
     ({"task": "x", "limits": {"seconds": 14401}}, 422, "at most 14400"),
-    ({"task": "x", "checks": ["true"]}, 422, "checks: this version does not support"),
+    ({"task": "x", "checks": [" "]}, 422, "checks.0: must not be empty"),
     ({"calls": [{"name": "ask_user", "arguments": {}}]}, 422, "calls.0.name"),
     ({"calls": [{"name": "shell", "arguments": {"command": "a\x00"}}]}, 422, "NUL"),
     (b'{"calls": [{"name": "shell", "arguments": {"a": %s}}]}' % (b"[" * 150 + b"]" * 150), 422, "nested"),
