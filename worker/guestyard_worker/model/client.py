@@ -40,6 +40,15 @@ class ModelError(GuestyardError):
     """The model gave no usable reply, and asking again would not help."""
 
 
+class ContextOverflowError(ModelError):
+    """The request did not fit the model's context. A shorter one may."""
+
+    def __init__(self, message: str, context_tokens: int | None = None) -> None:
+        super().__init__(message)
+        # The server's true size, if it is known.
+        self.context_tokens = context_tokens
+
+
 class _FaultError(ModelError):
     """The server failed on this request. It may not on the next, but often does."""
 
@@ -67,10 +76,11 @@ class ModelClient:
         request: dict[str, object] = {
             "model": self.settings.name,
             "messages": messages,
-            "tools": tools,
             "stream": True,
             "stream_options": {"include_usage": True},
         }
+        if tools:
+            request["tools"] = tools
         if self.settings.temperature is not None:
             request["temperature"] = self.settings.temperature
         body = json.dumps(request, ensure_ascii=False).encode()
