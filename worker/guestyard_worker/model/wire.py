@@ -7,7 +7,7 @@ from guestyard.transcript import Reply, ToolCall
 
 
 def assistant_message(reply: Reply, *, extras: bool = True) -> dict[str, Any]:
-    """`extras` are the reasoning and signatures that came with it. Only the model that wrote them takes them."""
+    """`extras` are its reasoning and signatures, which only the model that wrote them takes back."""
     # Some servers refuse a message that holds nothing.
     message: dict[str, Any] = {"role": "assistant", "content": reply.text or ("" if reply.calls else "…")}
     if reply.calls:
