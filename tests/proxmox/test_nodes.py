@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from guestyard_vmpool.provider import InstanceDownError, ProviderError
+from guestyard_vmpool.survey import Survey
 from tests.proxmox.bench import shell
 from tests.rig.proxmox import TEMPLATE
 
@@ -65,6 +66,16 @@ async def test_an_instance_with_no_node_left_is_down(pve, bench):
     for call in (site.create(), site.listed()):
         with pytest.raises(InstanceDownError, match="No node"):
             await call
+
+
+async def test_a_guest_outside_the_instances_nodes_is_found_but_takes_no_capacity(pve, bench):
+    site = await bench(pve, nodes=["pve1"])
+    guest, store = await site.create(), site.yard.store.guests
+    for node, foreign in (("pve1", 1), ("pve2", 0)):
+        pve.guests()[0].node = node
+        await Survey("pve", site.provider, store).once()
+        assert (await store.status()).instances[0].foreign_guests == foreign
+        assert await site.listed() == {guest.name: True}
 
 
 async def test_a_guest_that_has_been_migrated_is_followed(pve, bench):

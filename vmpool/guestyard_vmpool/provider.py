@@ -44,6 +44,8 @@ class FoundGuest:
     name: str
     # A paused guest counts as running.
     running: bool
+    # It is outside the instance's nodes, so it takes none of its capacity.
+    elsewhere: bool = False
 
 
 @dataclass(frozen=True)

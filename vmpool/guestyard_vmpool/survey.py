@@ -60,7 +60,7 @@ class Survey:
         reap, lost = stray & self._stray, dead & self._dead
         self._stray, self._dead = stray, dead
 
-        strangers = len(unrecorded & running)
+        strangers = len(unrecorded & (running - {guest.name for guest in found if guest.elsewhere}))
         if strangers > self._strangers:
             log.warning("foreign_guests", instance=self._instance, count=strangers)
         self._strangers = strangers

@@ -73,7 +73,12 @@ class ProxmoxProvider:
             await self._cloner.remove(guest, clone)
 
     async def guests(self) -> list[FoundGuest]:
-        return [FoundGuest(vm.name, running) for vm, running in (await self._census.take()).items()]
+        # Those on other nodes are listed too, because one of ours may have been migrated.
+        nodes = self._settings.nodes
+        return [
+            FoundGuest(vm.name, running, elsewhere=bool(nodes) and vm.node not in nodes)
+            for vm, running in (await self._census.take()).items()
+        ]
 
     def channel(self, guest: GuestRecord) -> ProxmoxChannel:
         return ProxmoxChannel(self._vm(guest), self._image(guest), self._agents)
