@@ -20,7 +20,7 @@ async def _redis(settings: Settings) -> list[Finding]:
         fix = None if find_server() else "Run `apt-get install redis-server`, or set redis_url."
         return [Finding("server", "redis_url is not set, so `guestyard up` starts its own.", fix=fix)]
     try:
-        async with inspected(settings.redis_url.get_secret_value()) as (_, findings):
+        async with inspected(settings.redis_url.get_secret_value(), settings.redis_ca_file) as (_, findings):
             return findings
     except SetupError as error:
         return [Finding("server", str(error), fix="Start Redis 7 or later there, or correct redis_url.")]

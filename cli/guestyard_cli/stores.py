@@ -14,6 +14,7 @@ from guestyard.findings import Finding
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.backend import connect, translated
+from guestyard.store.sentinel import SentinelPool
 from guestyard.text import without_login
 from guestyard_cli.private_redis import find_server, private_redis
 
@@ -21,20 +22,25 @@ log = structlog.get_logger()
 
 MIN_REDIS_VERSION = 7
 
+_UNTRUSTED = (
+    " The certificate is not trusted. Set redis_ca_file to its CA, and use a host name that it is made for."
+)
+
 
 @asynccontextmanager
-async def inspected(url: str) -> AsyncIterator[tuple[Redis, list[Finding]]]:
+async def inspected(url: str, ca_file: Path | None) -> AsyncIterator[tuple[Redis, list[Finding]]]:
     """A connection, and how safe jobs are there. Raises SetupError for a server that cannot work at all."""
     try:
-        redis = connect(url)
-    except ValueError as error:
+        redis = connect(url, ca_file)
+    except (ValueError, TypeError) as error:
         raise SetupError(f"redis_url: {error}") from None
     async with redis:
         try:
             async with translated():
                 info = await redis.info()
         except (StoreUnavailableError, ResponseError, TypeError) as error:
-            raise SetupError(f"redis_url: cannot use {without_login(url)}. {error}") from None
+            advice = _UNTRUSTED if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
+            raise SetupError(f"redis_url: cannot use {without_login(url)}. {error}{advice}") from None
         version, policy = str(info["redis_version"]), info.get("maxmemory_policy")
         if int(version.partition(".")[0]) < MIN_REDIS_VERSION:
             raise SetupError(f"redis_url: Guestyard needs Redis {MIN_REDIS_VERSION} or later, not {version}.")
@@ -55,13 +61,32 @@ async def inspected(url: str) -> AsyncIterator[tuple[Redis, list[Finding]]]:
                     f"The policy is {policy}.",
                     fix=None if policy == "noeviction" else "Set `maxmemory-policy noeviction` in Redis.",
                 ),
+                *await _fail_over_findings(redis, info.get("connected_slaves", 0)),
             ],
         )
 
 
+async def _fail_over_findings(redis: Redis, replicas: int) -> list[Finding]:
+    if not isinstance(pool := redis.connection_pool, SentinelPool):
+        return []
+    answers, faults = await pool.ask_all()
+    return [
+        Finding(
+            "sentinels",
+            " ".join([f"{len(answers)} of {len(answers) + len(faults)} name a primary.", *faults]),
+            fix="Mend each of those, or take it out of redis_url." if faults else None,
+        ),
+        Finding(
+            "replicas",
+            f"The primary has {replicas}.",
+            fix=None if replicas else "Start a replica, or there is nothing to fail over to.",
+        ),
+    ]
+
+
 @asynccontextmanager
 async def open_store(settings: Settings, url: str) -> AsyncIterator[Store]:
-    async with inspected(url) as (redis, findings):
+    async with inspected(url, settings.redis_ca_file) as (redis, findings):
         for finding in findings:
             if finding.fix:
                 log.warning("redis_unsafe", detail=finding.detail, fix=finding.fix)

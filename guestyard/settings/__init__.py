@@ -31,6 +31,7 @@ from guestyard.settings.fields import (
 from guestyard.settings.instances import InstanceSettings
 from guestyard.settings.proxmox import ProxmoxSettings
 from guestyard.settings.qemu import QemuSettings
+from guestyard.settings.redis_url import check_redis_url, uses_tls
 from guestyard.settings.sandbox import SandboxSettings
 
 _PROVIDERS: dict[str, type[InstanceSettings]] = {
@@ -129,6 +130,7 @@ class KeySettings(Section):
 
 class Settings(Section):
     redis_url: SecretStr | None = None
+    redis_ca_file: LocalPath | None = None
     namespace: Annotated[
         str, matching(r"[A-Za-z0-9._:-]{1,64}", "must be up to 64 letters, digits, '.', '_', ':' or '-'")
     ] = "guestyard"
@@ -150,8 +152,15 @@ class Settings(Section):
     @classmethod
     def _redis_url(cls, url: SecretStr | None) -> SecretStr | None:
         if url is not None:
-            check_url(url.get_secret_value(), "redis", "rediss", "unix")
+            check_redis_url(url.get_secret_value())
         return url
+
+    @field_validator("redis_ca_file")
+    @classmethod
+    def _only_with_tls(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        if path and (url := info.data.get("redis_url")) and not uses_tls(url.get_secret_value()):
+            raise ValueError("is for TLS, so redis_url must start with rediss:// or rediss+sentinel://")
+        return path
 
     @field_validator("keys")
     @classmethod

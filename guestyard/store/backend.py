@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from redis import exceptions
@@ -25,6 +26,8 @@ from guestyard.errors import (
     StoreUnavailableError,
 )
 from guestyard.rules import Rules
+from guestyard.settings.redis_url import parse_sentinel_url, read_certificates, uses_tls
+from guestyard.store.sentinel import SentinelPool
 from guestyard.tasks import RETRY_SECONDS
 
 TIMEOUT_SECONDS = 5
@@ -56,9 +59,15 @@ _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
 Reply = dict[str, Any]
 
 
-def connect(url: str) -> Redis:
+def connect(url: str, ca_file: Path | None = None) -> Redis:
     # No socket time-out: redis-py builds it on asyncio.wait_for, which can swallow a cancellation.
-    redis: Redis = Redis.from_url(url, decode_responses=True, socket_connect_timeout=TIMEOUT_SECONDS)
+    options: dict[str, Any] = {"decode_responses": True, "socket_connect_timeout": TIMEOUT_SECONDS}
+    if uses_tls(url):
+        # redis-py would accept a certificate for any host.
+        options |= {"ssl_check_hostname": True, "ssl_ca_data": ca_file and read_certificates(ca_file)}
+    if sentinel_url := parse_sentinel_url(url):
+        return Redis.from_pool(SentinelPool(sentinel_url, options))
+    redis: Redis = Redis.from_url(url, **options)
     return redis
 
 

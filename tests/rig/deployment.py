@@ -100,7 +100,7 @@ class Deployment:
         }
         self.configure(**changes)
         self.url = f"http://127.0.0.1:{self.settings.api.port}"
-        self.redis = connect(redis_url)
+        self.redis = connect(redis_url, self.settings.redis_ca_file)
         self.store = Store(self.redis, self.settings)
         self.processes = []
         self._stack = AsyncExitStack()
