@@ -13,7 +13,8 @@ from guestyard_vmpool.provider import Provider, ProviderError
 
 log = structlog.get_logger()
 
-_REAPED = Counter("guestyard_guests_reaped", "Guests destroyed as strays, or in a purge.", ["instance"])
+# Not `instance`: under honor_labels that would replace the address that tells the workers apart.
+_REAPED = Counter("guestyard_guests_reaped", "Guests destroyed as strays, or in a purge.", ["guest_instance"])
 
 
 class Survey:
