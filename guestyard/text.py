@@ -9,6 +9,9 @@ from guestyard.errors import SetupError
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _COMMENT = re.compile(rb"^[ \t]*#[^\r\n]*", re.MULTILINE)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+# Control characters, and the marks that reorder a line.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # UTF-32 first: its little-endian mark starts with UTF-16's.
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -25,6 +28,12 @@ def is_storable(text: str) -> bool:
 def storable(text: str) -> str:
     """Replace NULs and lone surrogates, for text that cannot be refused."""
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Drop colours, and spell out whatever else could move a cursor or reorder a line."""
+    text = _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def clip(text: str, limit: int) -> str:
