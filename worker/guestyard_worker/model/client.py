@@ -4,27 +4,48 @@ import asyncio
 import json
 import random
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx
 import structlog
 from prometheus_client import Counter, Histogram
 
-from guestyard.errors import GuestyardError
 from guestyard.http import open_http
 from guestyard.settings import ModelSettings
 from guestyard.sse import read_sse
 from guestyard.text import one_line, storable, without_login
 from guestyard.transcript import Reply
-from guestyard_worker.model.stream import Chunk, ReplyBuilder, estimate_tokens
+from guestyard_worker.model.context import OLLAMA_PAGE, key_headers, served_context
+from guestyard_worker.model.errors import (
+    ContextOverflowError,
+    FaultError,
+    ModelError,
+    OutageError,
+    UnreadableCallError,
+    error_in_reply,
+    refusal,
+)
+from guestyard_worker.model.progress import OnStatus, watch
+from guestyard_worker.model.stream import Chunk, ReplyBuilder, estimate_tokens, fewest_tokens
+from guestyard_worker.model.text_calls import Tools
+
+__all__ = ["ContextOverflowError", "ModelClient", "ModelClients", "ModelError"]
 
 log = structlog.get_logger()
 
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_FAULTS = 3
 MAX_PAUSE_SECONDS = 30
-_OUTAGE_STATUSES = (408, 429, 502, 503, 504, 529)
+SMALLEST_CONTEXT = 512
+# How long to leave a server alone that does not tell the size of its context.
+UNTOLD_SECONDS = 300
+
+_HINT = {
+    "role": "user",
+    "content": "Your last reply could not be parsed. Send one short tool call in the exact format, or text.",
+}
 
 _CALLS = Counter("guestyard_model_calls", "Requests to a model, each retry too.", ["model", "outcome"])
 _TOKENS = Counter("guestyard_model_tokens", "Tokens read and written.", ["model", "kind"])
@@ -36,29 +57,11 @@ _SECONDS = Histogram(
 )
 
 
-class ModelError(GuestyardError):
-    """The model gave no usable reply, and asking again would not help."""
-
-
-class ContextOverflowError(ModelError):
-    """The request did not fit the model's context. A shorter one may."""
-
-    def __init__(self, message: str, context_tokens: int | None = None) -> None:
-        super().__init__(message)
-        # The server's true size, if it is known.
-        self.context_tokens = context_tokens
-
-
-class _FaultError(ModelError):
-    """The server failed on this request. It may not on the next, but often does."""
-
-
-class _OutageError(ModelError):
-    """The server is away or busy."""
-
-    def __init__(self, message: str, retry_after: float = 0) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
+@dataclass(frozen=True)
+class _Request:
+    messages: Sequence[Mapping[str, Any]]
+    tools: Tools
+    on_status: OnStatus
 
 
 class ModelClient:
@@ -66,111 +69,129 @@ class ModelClient:
         self.settings = settings
         self._http = http
         self._key = settings.api_key.get_secret_value() if settings.api_key else ""
+        self._ask_size_at = 0.0
 
     async def complete(
-        self,
-        messages: Sequence[Mapping[str, Any]],
-        tools: Sequence[Mapping[str, Any]],
-        on_status: Callable[[str], Awaitable[None]],
+        self, messages: Sequence[Mapping[str, Any]], tools: Tools, on_status: OnStatus
     ) -> Reply:
-        request: dict[str, object] = {
-            "model": self.settings.name,
-            "messages": messages,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
-        if tools:
-            request["tools"] = tools
-        if self.settings.temperature is not None:
-            request["temperature"] = self.settings.temperature
-        body = json.dumps(request, ensure_ascii=False).encode()
+        request = _Request(messages, tools, on_status)
         faults, pause, give_up_at = 0, 0.5, None
         while True:
             try:
-                return await self._counted_request(body)
-            except (_FaultError, _OutageError) as error:
+                return await self._counted(request)
+            except (FaultError, OutageError) as error:
                 give_up_at = give_up_at or time.monotonic() + self.settings.retry_seconds
-                faults += isinstance(error, _FaultError)
+                faults += isinstance(error, FaultError)
                 left = give_up_at - time.monotonic()
-                if faults == MAX_FAULTS or left <= 0:
+                asked = max(error.retry_after, 0) if isinstance(error, OutageError) else 0
+                if faults == MAX_FAULTS or left <= asked:
                     raise
+                if isinstance(error, UnreadableCallError):
+                    # Unchanged, the request would get the same reply.
+                    request = replace(request, messages=[*messages, _HINT])
                 log.warning("model_retry", error=str(error))
                 await on_status(one_line(f"Trying the model again. {error}", 200))
-                asked = error.retry_after if isinstance(error, _OutageError) else 0
-                await asyncio.sleep(min(max(asked, pause * random.uniform(0.5, 1)), left))
+                await asyncio.sleep(min(asked + pause * random.uniform(0.5, 1), left))
                 pause = min(pause * 2, MAX_PAUSE_SECONDS)
 
-    async def _counted_request(self, body: bytes) -> Reply:
-        name, started = self.settings.name, time.monotonic()
+    async def _counted(self, request: _Request) -> Reply:
+        name, started, body = self.settings.name, time.monotonic(), self._body(request)
         try:
-            reply = await self._request(body)
+            builder = await self._send(body, request.on_status)
+            await self._refuse_truncated(builder.prompt_tokens, body, request.on_status)
         except ModelError:
             _CALLS.labels(name, "error").inc()
             raise
+        reply = builder.build(estimate_tokens(body), request.tools)
         _CALLS.labels(name, "ok").inc()
         _SECONDS.labels(name).observe(time.monotonic() - started)
         _TOKENS.labels(name, "prompt").inc(reply.usage.prompt_tokens)
         _TOKENS.labels(name, "completion").inc(reply.usage.completion_tokens)
         return reply
 
-    async def _request(self, body: bytes) -> Reply:
-        headers = {"Content-Type": "application/json"}
-        if self._key:
-            headers["Authorization"] = f"Bearer {self._key}"
+    def _body(self, request: _Request) -> bytes:
+        fields = {
+            "model": self.settings.name,
+            "messages": request.messages,
+            "tools": request.tools or None,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "temperature": self.settings.temperature,
+            "max_tokens": self.settings.max_tokens,
+        }
+        given = {name: value for name, value in fields.items() if value is not None}
+        return json.dumps(given, ensure_ascii=False).encode()
+
+    async def _refuse_truncated(self, read: int | None, body: bytes, on_status: OnStatus) -> None:
+        """A low count alone proves nothing: some servers count only the tokens that were not cached."""
+        if not read:
+            return
+        sent, is_round = fewest_tokens(body), read >= SMALLEST_CONTEXT and read.bit_count() == 1
+        if sent <= max(read, SMALLEST_CONTEXT) and not is_round:
+            return
+        if size := await self._told_size():
+            truncated = read == size or sent > size
+        else:
+            # A cache would hold more the second time. A full context gives the same count again.
+            size = read
+            truncated = is_round and sent > read and (await self._send(body, on_status)).prompt_tokens == read
+        if truncated:
+            raise ContextOverflowError(
+                f"The model server silently cut the request to fit its context of {size} tokens. "
+                f"Raise that (OLLAMA_CONTEXT_LENGTH), or set context_tokens = {size}.",
+                size,
+            )
+
+    async def _told_size(self) -> int | None:
+        if time.monotonic() < self._ask_size_at:
+            return None
+        # Only Ollama's: the other servers that tell their size refuse a request that exceeds it.
+        size = await served_context(self.settings, self._http, [OLLAMA_PAGE])
+        self._ask_size_at = 0 if size else time.monotonic() + UNTOLD_SECONDS
+        return size
+
+    async def _send(self, body: bytes, on_status: OnStatus) -> ReplyBuilder:
+        builder = ReplyBuilder()
+        await watch(self._post(body, builder), builder, self.settings.silence_seconds, on_status)
+        return builder
+
+    async def _post(self, body: bytes, builder: ReplyBuilder) -> None:
         url = f"{self.settings.base_url}/chat/completions"
-        timeout = httpx.Timeout(self.settings.silence_seconds, connect=10)
+        headers = {"Content-Type": "application/json"} | key_headers(self.settings)
+        timeout = httpx.Timeout(None, connect=10)
         try:
             async with self._http.stream(
                 "POST", url, content=body, headers=headers, timeout=timeout
             ) as response:
                 if not response.is_success:
-                    raise await self._refusal(response)
-                return (await self._read(response)).build(estimate_tokens(body))
-        except httpx.ReadTimeout:
-            raise _FaultError(f"The model was silent for {self.settings.silence_seconds:g} s.") from None
+                    start = (await anext(response.aiter_bytes(8192), b"")).decode(errors="replace")
+                    wait = response.headers.get("Retry-After", "")
+                    raise refusal(response.status_code, start, wait, self._quote)
+                await self._read(response, builder)
         except httpx.RequestError as error:
             why = self._quote(str(error) or type(error).__name__)
-            raise _OutageError(f"Cannot reach the model at {without_login(url)}: {why}") from None
+            raise OutageError(f"Cannot reach the model at {without_login(url)}: {why}") from None
 
-    async def _read(self, response: httpx.Response) -> ReplyBuilder:
-        builder = ReplyBuilder()
+    async def _read(self, response: httpx.Response, builder: ReplyBuilder) -> None:
         # Some servers ignore `stream`.
         if "json" in response.headers.get("Content-Type", ""):
             builder.add(self._parse(b"".join([part async for part in _bounded(response)])))
-            return builder
+            return
         async for data in read_sse(_bounded(response)):
             if data not in (b"[DONE]", b""):
                 builder.add(self._parse(data))
         if builder.finish_reason in (None, "error"):
-            raise _FaultError("The model's reply broke off before its end.")
-        return builder
+            raise FaultError("The model's reply broke off before its end.")
 
     def _parse(self, data: bytes) -> Chunk:
         text = data.decode(errors="replace")
         try:
             chunk = Chunk.model_validate(json.loads(text))
         except (ValueError, RecursionError):
-            raise _FaultError(
-                f"The model server sent something that is no reply: {self._quote(text)}"
-            ) from None
+            raise FaultError(f"The model server sent something that is no reply: {self._quote(text)}") from None
         if chunk.error:
-            raise _FaultError(f"The model server reported an error: {self._quote(_error_text(text))}")
+            raise error_in_reply(chunk.error, self._quote)
         return chunk
-
-    async def _refusal(self, response: httpx.Response) -> ModelError:
-        start = await anext(response.aiter_bytes(8192), b"")
-        status = response.status_code
-        message = (
-            f"The model server answered {status}: {self._quote(_error_text(start.decode(errors='replace')))}"
-        )
-        if status in _OUTAGE_STATUSES:
-            wait = response.headers.get("Retry-After", "")
-            return _OutageError(message, float(wait) if wait.isdecimal() else 0)
-        if status == httpx.codes.NOT_FOUND:
-            message += (
-                " (Check the model's name, and that base_url ends as the server expects, often in /v1.)"
-            )
-        return _FaultError(message) if response.is_server_error else ModelError(message)
 
     def _quote(self, text: str) -> str:
         # Servers repeat a wrong key in their error.
@@ -186,14 +207,6 @@ async def _bounded(response: httpx.Response) -> AsyncIterator[bytes]:
         yield part
     # Ends a last event that the server left open.
     yield b"\n\n"
-
-
-def _error_text(body: str) -> str:
-    try:
-        error = json.loads(body)["error"]
-        return str(error["message"] if isinstance(error, dict) else error)
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return body
 
 
 class ModelClients:

@@ -1,41 +1,17 @@
 """Checks a model server: that the model really calls a tool, and how much context it really has."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import Any
-
-import httpx
-
 from guestyard.findings import Finding
 from guestyard.http import open_http
 from guestyard.settings import ModelSettings
 from guestyard.text import one_line
 from guestyard_worker.agent.basic_tools import Shell
 from guestyard_worker.model.client import ModelClient, ModelError
+from guestyard_worker.model.context import served_context
 
 _PROBE = [
     {"role": "system", "content": "Do the user's task by calling a tool."},
     {"role": "user", "content": "Run the shell command: uname -a"},
 ]
-
-
-def _ollama(body: Any, name: str) -> Iterator[int]:
-    return (each["context_length"] for each in body["models"] if each["name"] in (name, f"{name}:latest"))
-
-
-def _llama_cpp(body: Any, _name: str) -> Iterator[int]:
-    yield body["default_generation_settings"]["n_ctx"]
-
-
-def _vllm(body: Any, name: str) -> Iterator[int]:
-    return (each["max_model_len"] for each in body["data"] if each["id"] == name)
-
-
-_CONTEXT_SOURCES: dict[str, Callable[[Any, str], Iterator[int]]] = {
-    "/api/ps": _ollama,
-    "/props": _llama_cpp,
-    "/v1/models": _vllm,
-}
 
 
 async def diagnose_model(settings: ModelSettings) -> list[Finding]:
@@ -50,22 +26,11 @@ async def diagnose_model(settings: ModelSettings) -> list[Finding]:
         else:
             fix = "Use a model whose chat template has tools. llama.cpp needs --jinja, vLLM a tool parser."
             called = Finding("tool call", f"It called none, and said: {one_line(reply.text, 100)!r}", fix=fix)
-        # Second, because Ollama tells the size only of a model that is loaded.
-        return [called, _context(settings, await _served_context(settings, http))]
+        return [called, _context(settings, await served_context(settings, http))]
 
 
 async def _ignore(_status: str) -> None:
     pass
-
-
-async def _served_context(settings: ModelSettings, http: httpx.AsyncClient) -> int | None:
-    headers = {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
-    for path, read in _CONTEXT_SOURCES.items():
-        with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
-            response = await http.get(settings.base_url.removesuffix("/v1") + path, headers=headers)
-            for tokens in read(response.raise_for_status().json(), settings.name):
-                return int(tokens)
-    return None
 
 
 def _context(settings: ModelSettings, served: int | None) -> Finding:

@@ -2,35 +2,53 @@
 
 import json
 import re
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from guestyard.jobs import Usage
 from guestyard.requests import MAX_DEPTH
 from guestyard.text import one_line, storable
 from guestyard.transcript import Reply, ToolCall
+from guestyard_worker.model.extras import REASONING_FIELDS, merge
+from guestyard_worker.model.text_calls import Tools, recover_calls
 
 CHARACTERS_PER_TOKEN = 4
 TOKENS_PER_IMAGE = 1300
 _IMAGE = re.compile(rb'"url": "data:image/[^"]*"')
+_CHEAP = re.compile(rb"([^a-zA-Z0-9])\1+|\\.")
 
 
-class _Function(BaseModel):
+class _Function(BaseModel, extra="allow"):
     name: str | None = None
     arguments: Any = None
 
 
-class _CallDelta(BaseModel):
+class _CallDelta(BaseModel, extra="allow"):
     id: str | int | None = None
     index: int | None = None
+    type: Any = None
     function: _Function | None = None
 
 
-class _Delta(BaseModel):
+class _Delta(BaseModel, extra="allow"):
     content: str | None = None
     tool_calls: list[_CallDelta] | None = None
+    refusal: str | None = None
+    # Named so that they are not sent back.
+    role: Any = None
+    index: Any = None
+    annotations: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _content_in_parts(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and isinstance(parts := fields.get("content"), list):
+            texts = (part.get("text") for part in parts if isinstance(part, dict))
+            return fields | {"content": "".join(text for text in texts if isinstance(text, str))}
+        return fields
 
 
 class _Choice(BaseModel):
@@ -58,12 +76,18 @@ class _Draft:
     index: int | None
     name: str = ""
     arguments: str = ""
+    extra: dict[str, Any] = field(default_factory=dict)
 
 
 def estimate_tokens(request: bytes) -> int:
     """For a server that reports no usage."""
     text, images = _IMAGE.subn(b"", request)
     return len(text) // CHARACTERS_PER_TOKEN + images * TOKENS_PER_IMAGE
+
+
+def fewest_tokens(request: bytes) -> int:
+    """A low estimate, without what a server may count for little: images, escapes, indentation and rules."""
+    return len(_CHEAP.sub(b" ", _IMAGE.sub(b"", request))) // (CHARACTERS_PER_TOKEN + 1)
 
 
 def _whole_text(text: str) -> str:
@@ -86,33 +110,53 @@ def storable_arguments(value: Any, depth: int = 0) -> Any:
 class ReplyBuilder:
     def __init__(self) -> None:
         self.finish_reason: str | None = None
+        # In characters, and when the last of them came.
+        self.written = 0
+        self.grew_at = time.monotonic()
         self._text: list[str] = []
         self._drafts: list[_Draft] = []
+        self._extra: dict[str, Any] = {}
         self._usage = _Usage()
+
+    @property
+    def prompt_tokens(self) -> int | None:
+        return self._usage.prompt_tokens
 
     def add(self, chunk: Chunk) -> None:
         self._usage = chunk.usage or self._usage
         for choice in (chunk.choices or [])[:1]:
             self.finish_reason = choice.finish_reason or self.finish_reason
             delta = choice.delta or choice.message or _Delta()
-            self._text.append(delta.content or "")
+            text, extra = delta.content or delta.refusal or "", delta.model_extra or {}
+            self._text.append(text)
+            self.written += len(text) + len(_reasoning(extra))
+            merge(self._extra, extra)
             for position, part in enumerate(delta.tool_calls or []):
                 self._add_call(part, listed_after_another=position > 0)
+            if text or delta.tool_calls or any(extra.values()):
+                self.grew_at = time.monotonic()
 
-    def build(self, estimated_prompt_tokens: int) -> Reply:
-        raw = _whole_text("".join(self._text))
-        text = raw.rpartition("</think>")[2].strip()
+    def thought(self) -> str:
+        """The reasoning so far, until the answer begins."""
+        reasoning, answer = _split_reasoning(_whole_text("".join(self._text)))
+        return "" if answer or self._drafts else reasoning or _whole_text(_reasoning(self._extra))
+
+    def build(self, estimated_prompt_tokens: int, tools: Tools) -> Reply:
+        text, drafts = _split_reasoning(_whole_text("".join(self._text)))[1], self._drafts
+        if not drafts:
+            text, written = recover_calls(text, tools)
+            drafts = [_Draft(None, None, call.name, _as_text(call.arguments)) for call in written]
         cut = self.finish_reason == "length"
-        calls = [_finish(draft, cut and draft is self._drafts[-1]) for draft in self._drafts]
+        calls = [_finish(draft, cut and draft is drafts[-1]) for draft in drafts]
         ids = [call.model_call_id for call in calls]
         for call in calls:
             if ids.count(call.model_call_id) > 1:
                 call.model_call_id = None
-        written = len(raw) + sum(len(draft.arguments) for draft in self._drafts)
         prompt = self._usage.prompt_tokens or estimated_prompt_tokens
-        completion = self._usage.completion_tokens or written // CHARACTERS_PER_TOKEN
+        completion = self._usage.completion_tokens or self.written // CHARACTERS_PER_TOKEN
         usage = Usage(prompt_tokens=prompt, completion_tokens=completion, total_tokens=prompt + completion)
-        return Reply(text="" if text.startswith("<think>") else text, calls=calls, usage=usage)
+        extra = storable_arguments(self._extra)
+        return Reply(text=text, calls=calls, usage=usage, extra=extra, cut=cut and not calls)
 
     def _add_call(self, part: _CallDelta, listed_after_another: bool) -> None:
         function = part.function or _Function()
@@ -125,8 +169,9 @@ class ReplyBuilder:
             self._drafts.append(draft := _Draft(call_id, part.index))
         draft.name = draft.name or function.name or ""
         if function.arguments is not None:
-            is_text = isinstance(function.arguments, str)
-            draft.arguments += function.arguments if is_text else json.dumps(function.arguments)
+            draft.arguments += (piece := _as_text(function.arguments))
+            self.written += len(piece)
+        merge(draft.extra, (part.model_extra or {}) | {"function": function.model_extra or None})
 
     def _find(self, call_id: str | None, index: int | None) -> _Draft | None:
         """A new id starts a new call. Failing an id the index decides, and failing that, the order."""
@@ -134,6 +179,23 @@ class ReplyBuilder:
             if call_id in (None, draft.id) and index in (None, draft.index):
                 return draft
         return None
+
+
+def _as_text(arguments: Any) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _reasoning(extra: dict[str, Any]) -> str:
+    """Some servers send it under two names at once."""
+    return next((text for name in REASONING_FIELDS if isinstance(text := extra.get(name), str) and text), "")
+
+
+def _split_reasoning(content: str) -> tuple[str, str]:
+    """The opening tag is missing where the server's template wrote it."""
+    reasoning, _, answer = (part.strip() for part in content.rpartition("</think>"))
+    if answer.startswith("<think>"):
+        reasoning, answer = answer, ""
+    return reasoning.removeprefix("<think>"), answer
 
 
 def _parse(arguments: str) -> dict[str, Any] | None:
@@ -160,4 +222,5 @@ def _finish(draft: _Draft, cut: bool) -> ToolCall:
         name=one_line(_whole_text(draft.name), 64) or "unnamed",
         arguments=storable_arguments(arguments),
         problem=problem,
+        extra=storable_arguments(draft.extra),
     )
