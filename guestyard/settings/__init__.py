@@ -104,6 +104,7 @@ class ModelSettings(Section):
     context_tokens: Annotated[Positive, Field(ge=1024)] = 32768
     vision: bool = False
     temperature: Annotated[float, Field(ge=0)] | None = None
+    max_tokens: Positive | None = None
     silence_seconds: Seconds = 900
     retry_seconds: Annotated[float, Field(ge=0)] = 600
 

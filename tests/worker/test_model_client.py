@@ -284,7 +284,11 @@ async def test_an_error_after_a_200_is_judged_by_its_code(ask):
         (f"<tool_call>{LS}</tool_call>\n<tool_call>{LS}</tool_call>", "", 2),
         ('<|python_tag|>{"name": "shell", "parameters": {"command": "ls"}}', "", 1),
         (json.dumps({"function": {"name": "shell", "arguments": '{"command": "ls"}'}}), "", 1),
-        ("Now.\n<function=shell>\n<parameter=command>\nls\n</parameter>\n</function>\n</tool_call>", "Now.", 1),
+        (
+            "Now.\n<function=shell>\n<parameter=command>\nls\n</parameter>\n</function>\n</tool_call>",
+            "Now.",
+            1,
+        ),
     ],
 )
 async def test_a_call_written_as_text_is_recovered(ask, text, before, count):
@@ -293,7 +297,9 @@ async def test_a_call_written_as_text_is_recovered(ask, text, before, count):
 
 
 async def test_arguments_in_xml_get_their_declared_types(ask):
-    text = "<function=shell><parameter=command>12</parameter><parameter=timeout_seconds>5</parameter></function>"
+    text = (
+        "<function=shell><parameter=command>12</parameter><parameter=timeout_seconds>5</parameter></function>"
+    )
     assert (await ask(say(text), tools=TOOLS)).calls[0].arguments == {"command": "12", "timeout_seconds": 5}
 
 

@@ -188,7 +188,9 @@ class ModelClient:
         try:
             chunk = Chunk.model_validate(json.loads(text))
         except (ValueError, RecursionError):
-            raise FaultError(f"The model server sent something that is no reply: {self._quote(text)}") from None
+            raise FaultError(
+                f"The model server sent something that is no reply: {self._quote(text)}"
+            ) from None
         if chunk.error:
             raise error_in_reply(chunk.error, self._quote)
         return chunk

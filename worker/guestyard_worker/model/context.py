@@ -15,7 +15,7 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _SIZE = re.compile(
-    r'(?:"n_ctx":\s*|maximum context length is |tokens > |tokens allowed \(|maximum model length of )(\d{3,9})'
+    r'(?:"n_ctx":\s*|context length is |tokens > |tokens allowed \(|model length of )(\d{3,9})'
 )
 
 

@@ -30,7 +30,7 @@ def _extend(blocks: list[Any], pieces: list[Any]) -> None:
 
 
 def _continues(block: Any, piece: Any) -> bool:
-    """In `reasoning_details` a block of text comes in pieces, and its signature, the last of them, ends it."""
+    """In `reasoning_details` a block of text comes in pieces, and its signature ends it."""
     if not (isinstance(block, dict) and isinstance(piece, dict)) or block.get("signature"):
         return False
     is_text = any(name in block for name in _STREAMED)

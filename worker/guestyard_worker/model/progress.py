@@ -25,7 +25,8 @@ async def watch(
         while (left := builder.grew_at + silence_seconds - time.monotonic()) > 0:
             await asyncio.wait([task], timeout=min(STATUS_SECONDS, left))
             if task.done():
-                return task.result()
+                task.result()
+                return
             if (status := _status(builder)) != shown:
                 await on_status(shown := status)
     raise FaultError(f"The model was silent for {silence_seconds:g} s.")
