@@ -3,6 +3,7 @@ import pytest
 from tests.rig.deployment import Deployment
 from tests.rig.model_server import ModelServer
 from tests.rig.redis_server import RedisServer
+from tests.rig.s3_server import S3Server
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +20,23 @@ def own_redis(tmp_path):
     server = RedisServer(tmp_path / "redis").start()
     yield server
     server.kill()
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    try:
+        yield server.start()
+    finally:
+        server.kill()
+
+
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow)])
+def blob_settings(request, tmp_path):
+    """A `[blobs]` table for an empty store of each kind."""
+    if request.param == "s3":
+        return request.getfixturevalue("s3_server").settings()
+    return {"folder": str(tmp_path / "blob-store")}
 
 
 @pytest.fixture

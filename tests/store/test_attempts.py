@@ -14,11 +14,12 @@ SHORT_LEASE = {"lease_seconds": 1}
 async def test_the_ready_stream_holds_exactly_the_jobs_that_need_a_worker(bench):
     await bench.configure(limits={"guests": 1})
     ready = bench.store.backend.key("ready")
-    job, _queued, _confirming = (
+    job, queued, _confirming = (
         await bench.submit(),
         await bench.submit(),
         await bench.submit(confirm="required"),
     )
+    assert await bench.redis.xlen(ready) == 1
     attempt = await bench.begin()
     assert await bench.redis.xlen(ready) == 1
 
@@ -26,7 +27,13 @@ async def test_the_ready_stream_holds_exactly_the_jobs_that_need_a_worker(bench)
     assert await bench.redis.xlen(ready) == 0
     await bench.jobs.answer(job.id, "q", None, "That one.")
     assert await bench.redis.xlen(ready) == 1
-    assert (await bench.begin()).answers == {"q": "That one."}
+    attempt = await bench.begin()
+    assert attempt.answers == {"q": "That one."}
+
+    await bench.finish(attempt)
+    assert [fields["job"] for _, fields in await bench.redis.xrange(ready)] == [queued.id]
+    await bench.jobs.cancel(queued.id)
+    assert await bench.redis.xlen(ready) == 0
 
 
 async def test_after_a_take_over_the_old_token_changes_nothing(bench):

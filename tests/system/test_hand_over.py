@@ -1,29 +1,17 @@
 """Real processes die, freeze and restart in mid-job."""
 
 import asyncio
-import os
 import signal
 
 import httpx
 import pytest
 
-from tests.rig.basics import free_port, processes_with, unique_sleep, until
+from tests.rig.basics import free_port, processes_with, until
 from tests.rig.chat import Chat, session_id
+from tests.rig.gate import Gate
 from tests.rig.model_server import HANG, repeat_result, say, shell
 
 LEASE = 3
-
-
-class Gate:
-    """A command that counts its runs, and ends when the test lets it."""
-
-    def __init__(self):
-        sleep, self.marker = unique_sleep()
-        self.command = f"echo x >> runs; echo begun; ({sleep}; :) 2>/dev/null; echo runs: $(wc -l < runs)"
-
-    async def open(self):
-        (pid,) = await until(lambda: processes_with(self.marker))
-        os.kill(pid, signal.SIGKILL)
 
 
 async def start_job(yard, model):

@@ -1,0 +1,40 @@
+"""What must hold on a folder and on S3 alike."""
+
+import os
+
+import pytest
+
+from guestyard.blobs import Blobs, BlobStoreError
+
+EXPIRED = "0" * 32
+
+
+async def test_a_blob_comes_back_whole_and_can_be_replaced(deploy, blob_settings):
+    settings = deploy(blobs=blob_settings).settings
+    writer, reader = Blobs(settings), Blobs(settings)
+    assert await reader.get(EXPIRED, "a") is None
+    # The first is sent to S3 in several parts.
+    for data in (os.urandom(12 * 2**20), b"short", b""):
+        await writer.put(EXPIRED, "a b/é+%.png", data)
+        assert await reader.get(EXPIRED, "a b/é+%.png") == data
+    assert await reader.get(EXPIRED, "a") is None
+
+
+async def test_a_sweep_removes_only_the_expired_jobs_of_its_own_namespace(deploy, blob_settings):
+    yard = await deploy(blobs=blob_settings).serve(worker=False)
+    ours, theirs = Blobs(yard.settings), Blobs(deploy(blobs=blob_settings).settings)
+    live = (await yard.client().submit(script="true")).id
+    places = [(ours, EXPIRED, "a"), (ours, EXPIRED, "deep/b"), (ours, live, "a"), (theirs, EXPIRED, "a")]
+    for blobs, job, name in places:
+        await blobs.put(job, name, b"data")
+
+    await ours.remove_expired(yard.store.jobs)
+    assert [await blobs.get(job, name) for blobs, job, name in places] == [None, None, b"data", b"data"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", [{"secret_access_key": "wrong"}, {"url": "s3://absent"}])
+async def test_a_bucket_that_refuses_a_write_is_an_error_of_the_store(deploy, s3_server, change):
+    blobs = Blobs(deploy(blobs=s3_server.settings() | change).settings)
+    with pytest.raises(BlobStoreError):
+        await blobs.put(EXPIRED, "a", b"data")
