@@ -189,6 +189,7 @@ class Job(Judgement, JobSpec):
     queue_position: int | None = None
     waiting_for: Obstacle | None = None
     release_url: str | None = None
+    release_note: str | None = None
     created_at: float
     started_at: float | None = None
     finished_at: float | None = None

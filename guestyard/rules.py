@@ -35,6 +35,9 @@ class Rules(BaseModel):
     retention: RetentionSettings
     instances: list[InstanceRule]
     models: list[str]
+    # By key name.
+    webhooks: dict[str, bool]
+    release_wait_seconds: float | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> "Rules":
@@ -58,6 +61,8 @@ class Rules(BaseModel):
             retention=settings.retention,
             instances=instances,
             models=list(settings.models),
+            webhooks={name: key.webhook_url is not None for name, key in settings.keys.items()},
+            release_wait_seconds=settings.gitea and settings.gitea.wait_seconds,
         )
 
     @property

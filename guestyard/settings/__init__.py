@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -10,6 +10,7 @@ from pydantic import (
     SecretStr,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from guestyard.errors import SetupError as SetupError
@@ -28,11 +29,13 @@ from guestyard.settings.fields import (
     check_url,
     comma_list,
 )
+from guestyard.settings.gitea import GiteaName, GiteaSettings
 from guestyard.settings.instances import InstanceSettings
 from guestyard.settings.proxmox import ProxmoxSettings
 from guestyard.settings.qemu import QemuSettings
 from guestyard.settings.redis_url import check_redis_url, uses_tls
 from guestyard.settings.sandbox import SandboxSettings
+from guestyard.settings.webhooks import WebhookSecret, WebhookUrl
 
 _PROVIDERS: dict[str, type[InstanceSettings]] = {
     "sandbox": SandboxSettings,
@@ -71,6 +74,7 @@ class LimitSettings(Section):
     start_seconds: Seconds = 900
     stop_seconds: Seconds = 60
     question_seconds: Seconds = 3600
+    follow_up_seconds: Seconds = 24 * 3600
     queued_per_owner: Positive = 1000
     queued: Positive = 100_000
     guests: Count | None = None
@@ -120,6 +124,10 @@ class KeySettings(Section):
     scopes: Annotated[list[Scope], BeforeValidator(comma_list)] = ["jobs:run"]
     gateway: bool = False
     confirm: ConfirmMode = "never"
+    webhook_url: WebhookUrl | None = None
+    webhook_secret: WebhookSecret | None = None
+    gitea_user: GiteaName | None = None
+    gitea_by_email: bool = False
 
     @field_validator("secret")
     @classmethod
@@ -127,6 +135,16 @@ class KeySettings(Section):
         if len(secret) < 16:
             raise ValueError("must be at least 16 characters")
         return secret
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if (self.webhook_url is None) != (self.webhook_secret is None):
+            raise ValueError("set both webhook_url and webhook_secret, or neither")
+        if self.gitea_user and self.gateway:
+            raise ValueError("gitea_user would reach every user's projects; a gateway sets gitea_by_email")
+        if self.gitea_by_email and not self.gateway:
+            raise ValueError("gitea_by_email is for a gateway key; any other sets gitea_user")
+        return self
 
 
 class Settings(Section):
@@ -145,6 +163,7 @@ class Settings(Section):
     tool: ToolSettings = ToolSettings()
     agent: AgentSettings = AgentSettings()
     blobs: BlobSettings = BlobSettings()
+    gitea: GiteaSettings | None = None
     models: dict[Name, ModelSettings] = {}
     instances: Annotated[dict[Name, AnyInstance], Field(min_length=1)] = {"local": SandboxSettings()}
     keys: dict[Name, KeySettings] = {}

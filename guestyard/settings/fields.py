@@ -20,7 +20,16 @@ from guestyard.errors import SetupError
 from guestyard.requests import matching
 from guestyard.text import read_saved
 
-SECRETS = ("redis_url", "secret", "api_key", "token_secret", "secret_access_key")
+SECRETS = (
+    "redis_url",
+    "secret",
+    "api_key",
+    "token_secret",
+    "secret_access_key",
+    "token",
+    "webhook_url",
+    "webhook_secret",
+)
 
 
 def _not_boolean(value: object) -> object:

@@ -8,6 +8,7 @@ from guestyard.rules import Rules
 from guestyard.settings import Settings
 from guestyard.store.backend import Backend
 from guestyard.store.coordination import Coordination
+from guestyard.store.follow_ups import FollowUpStore
 from guestyard.store.guests import GuestStore
 from guestyard.store.intake import Intake
 from guestyard.store.jobs import JobStore
@@ -22,6 +23,7 @@ class Store:
         self.backend = Backend(redis, settings.namespace, Rules.of(settings))
         self.jobs = JobStore(self.backend)
         self.guests = GuestStore(self.backend)
+        self.follow_ups = FollowUpStore(self.backend)
         self.levers = Levers(self.backend)
         self.coordination = Coordination(self.backend)
 

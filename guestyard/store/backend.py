@@ -33,7 +33,19 @@ from guestyard.tasks import RETRY_SECONDS
 TIMEOUT_SECONDS = 5
 MAX_CONNECTIONS = 16
 
-_LIBRARIES = ("base", "metrics", "jobs", "guests", "queue", "ending", "workers", "admit", "view")
+_LIBRARIES = (
+    "base",
+    "metrics",
+    "follow_ups",
+    "jobs",
+    "guests",
+    "queue",
+    "ending",
+    "tries",
+    "workers",
+    "admit",
+    "view",
+)
 # Replies from a server that is up but cannot serve us for now.
 _PASSING_FAULTS = ("OOM", "MISCONF", "BUSY", "MASTERDOWN", "NOREPLICAS", "READONLY")
 _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {

@@ -6,7 +6,7 @@ from guestyard.jobs import Job, JobGuest, Question, State, Usage, describe
 from guestyard.store.backend import Reply
 
 _COPIED = ("id", "owner", "attempts", "steps")
-_COPIED_WHEN_FINAL = ("reason", "report", "exit_code")
+_COPIED_WHEN_FINAL = ("reason", "report", "exit_code", "release_url", "release_note")
 _TIMES = ("created_at", "started_at", "finished_at")
 
 

@@ -1,7 +1,8 @@
-"""What StreamWorker relies on in arq. Read arq's worker again before moving its pin."""
+"""What our workers rely on in arq. Read arq's worker again before moving its pin."""
 
 import asyncio
 import inspect
+import json
 from importlib.metadata import version
 
 import pytest
@@ -9,8 +10,9 @@ from arq.worker import Worker
 
 from guestyard.jobs import JobSpec, Limits
 from guestyard.tasks import background
-from guestyard_worker.arq_worker import StreamWorker
+from guestyard_worker.arq_worker import FollowUpWorker, StreamWorker
 from tests.rig.basics import until
+from tests.rig.receiver import WEBHOOK_SECRET
 
 
 def test_arq_has_the_version_and_the_methods_that_we_override():
@@ -26,7 +28,8 @@ def test_arq_has_the_version_and_the_methods_that_we_override():
 
 @pytest.fixture
 async def yard(deploy, own_redis):
-    yard = deploy(own_redis.url, worker={"lease_seconds": 1})
+    ann = {"secret": "x" * 16, "webhook_url": "http://127.0.0.1/", "webhook_secret": WEBHOOK_SECRET}
+    yard = deploy(own_redis.url, worker={"lease_seconds": 1}, keys={"ann": ann})
     await yard.store.configure()
     await yard.store.guests.surveyed((await yard.store.guests.records())[0], "local", strangers=0)
     return yard
@@ -84,3 +87,34 @@ async def test_arq_never_ends_a_job_behind_the_store(yard, ending):
     assert runs[:2] == [job.id] * 2
     assert (await yard.store.jobs.get(job.id)).state == "starting"
     assert await yard.redis.xlen(yard.key("ready")) == 1
+
+
+@pytest.mark.parametrize("ending", ["error", "backstop"])
+async def test_arq_runs_follow_ups_from_json_and_drops_none_behind_the_store(yard, ending):
+    runs, payloads = [], []
+
+    async def run(follow_up):
+        runs.append(follow_up)
+        if follow_up.tries > 1:
+            await yard.store.follow_ups.end(follow_up, "done")
+        elif ending == "error":
+            raise RuntimeError("boom")
+        else:
+            await asyncio.Event().wait()
+
+    async def note_payload(ctx):
+        payloads.append(json.loads(await yard.redis.get(f"arq:job:{ctx['job_id']}")))
+        await forget_payload(ctx)
+
+    job = await submit(yard)
+    await yard.store.jobs.cancel(job.id)
+    (chore,) = await yard.store.guests.take_chores("keeper", 1, [])
+    await yard.store.guests.report(chore.id, "keeper", "gone")
+    worker = FollowUpWorker(yard.store.backend, run, per_lane=1, poll_seconds=0.05, backstop_seconds=0.3)
+    forget_payload, worker.on_job_start = worker.on_job_start, note_payload
+    async with background(worker.main(), yard.store.keep_sweeping()):
+        await until(lambda: len(runs) == 2 and not worker.tasks)
+
+    assert [payload["k"] for payload in payloads] == [each.model_dump() for each in runs]
+    assert [(each.job, each.tries) for each in runs] == [(job.id, 1), (job.id, 2)]
+    assert await yard.redis.keys("arq:*") == await yard.redis.keys("*follow-up*") == []

@@ -1,7 +1,7 @@
-"""arq's Worker with a Redis Streams intake. All use of arq's internals is in this file.
+"""arq's Worker, with the store as its intake. All use of arq's internals is in this file.
 
-Stock arq polls a sorted set and locks a job for its whole time-out. Here the ready stream delivers and
-the store's lease is the lock. arq still runs each attempt, with its hooks and a backstop time-out.
+Stock arq polls a sorted set and locks a job for its whole time-out. Here the store delivers, and its lease is
+the lock. arq still runs each attempt and each follow-up, with its hooks and a backstop time-out.
 """
 
 import asyncio
@@ -20,37 +20,37 @@ from arq.worker import Worker, func
 
 from guestyard.errors import StoreUnavailableError
 from guestyard.store.backend import Backend, translated
+from guestyard.store.follow_ups import FollowUp, FollowUpStore
 from guestyard.store.intake import Delivery, Intake
 from guestyard.tasks import cancel_all, repeat, wait_for
 
 log = structlog.get_logger()
 
-FUNCTION = "attempt"
 BLOCK_SECONDS = 0.5
 PAYLOAD_SECONDS = 60
+DRAIN_SECONDS = 0.5
 
 
 def _to_json(data: dict[str, Any]) -> bytes:
     return json.dumps(data, default=repr).encode()
 
 
-class StreamWorker(Worker):
-    """An attempt that ends without telling the store is no longer renewed, so another worker claims it."""
+class _LeasedWorker(Worker):
+    """Work that ends without telling the store is no longer renewed, so another worker claims it."""
 
     def __init__(
         self,
         backend: Backend,
-        intake: Intake,
-        run_attempt: Callable[[Delivery], Awaitable[None]],
-        *,
+        name: str,
+        run: Callable[[dict[str, Any]], Awaitable[None]],
         max_jobs: int,
         backstop_seconds: float,
     ) -> None:
-        async def attempt(ctx: dict[Any, Any], *args: Any, **delivery: Any) -> None:
-            await run_attempt(Delivery(**delivery))
+        async def function(ctx: dict[Any, Any], *args: Any, **fields: Any) -> None:
+            await run(fields)
 
         super().__init__(
-            functions=[func(attempt, name=FUNCTION)],
+            functions=[func(function, name=name)],
             queue_name=backend.key("arq"),
             redis_pool=ArqRedis(backend.redis.connection_pool),
             on_job_start=self._forget_payload,
@@ -61,49 +61,29 @@ class StreamWorker(Worker):
             job_serializer=_to_json,
             job_deserializer=json.loads,
         )
-        self._intake = intake
-        self._slot_freed = asyncio.Event()
-        self._next_claim = 0.0
-
-    async def main(self) -> None:
-        """Take jobs until cancelled, then cancel the attempts."""
-        try:
-            await repeat("intake", self._take_jobs, 0)
-        finally:
-            await cancel_all(self.tasks.values())
+        self._function = name
+        self.wake = asyncio.Event()
 
     def abort(self, token: str) -> None:
         if task := self.job_tasks.get(token):
             task.cancel()
 
-    async def _take_jobs(self) -> None:
-        free = self.max_jobs - len(self.tasks)
-        if free <= 0:
-            self._slot_freed.clear()
-            await wait_for(self._slot_freed, BLOCK_SECONDS)
-        elif time.monotonic() >= self._next_claim:
-            self._next_claim = time.monotonic() + BLOCK_SECONDS
-            self._start(await self._intake.claim(free))
-        else:
-            self._start(await self._intake.read(free, BLOCK_SECONDS))
+    def _start(self, token: str, job_id: str, fields: dict[str, Any]) -> None:
+        self.tasks[token] = asyncio.create_task(self._run(token, job_id, fields))
 
-    def _start(self, deliveries: list[Delivery]) -> None:
-        for delivery in deliveries:
-            self.tasks[delivery.token] = asyncio.create_task(self._run(delivery))
-
-    async def _run(self, delivery: Delivery) -> None:
-        # arq's job is the attempt, under its token, so arq's count of tries never reaches a limit.
+    async def _run(self, token: str, job_id: str, fields: dict[str, Any]) -> None:
+        # arq's job is one hold, under its token, so arq's count of tries never reaches a limit.
         now = timestamp_ms()
-        payload = serialize_job(FUNCTION, (), dataclasses.asdict(delivery), None, now, serializer=_to_json)
+        payload = serialize_job(self._function, (), fields, None, now, serializer=_to_json)
         try:
             async with translated(None):
-                await self.pool.set(job_key_prefix + delivery.token, payload, ex=PAYLOAD_SECONDS)
-                await self.run_job(delivery.token, now)
+                await self.pool.set(job_key_prefix + token, payload, ex=PAYLOAD_SECONDS)
+                await self.run_job(token, now)
         except StoreUnavailableError as error:
-            log.warning("attempt_not_started", job=delivery.job_id, error=str(error))
+            log.warning(f"{self._function}_not_started", job=job_id, error=str(error))
         finally:
-            del self.tasks[delivery.token]
-            self._slot_freed.set()
+            del self.tasks[token]
+            self.wake.set()
 
     async def _forget_payload(self, ctx: dict[Any, Any]) -> None:
         # arq has read its keys by now. Deleted here, they are not left behind by a killed worker.
@@ -113,4 +93,84 @@ class StreamWorker(Worker):
         await self.pool.delete(job_key_prefix + job_id, retry_key_prefix + job_id)
 
     async def finish_job(self, job_id: str, *_how: object, **_named: object) -> None:
-        """Only the store ends a job, and the attempt has told it."""
+        """Only the store ends a job or a follow-up, and its holder has told it."""
+
+
+class StreamWorker(_LeasedWorker):
+    """Runs attempts, which the ready stream delivers."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        intake: Intake,
+        run_attempt: Callable[[Delivery], Awaitable[None]],
+        *,
+        max_jobs: int,
+        backstop_seconds: float,
+    ) -> None:
+        super().__init__(
+            backend, "attempt", lambda fields: run_attempt(Delivery(**fields)), max_jobs, backstop_seconds
+        )
+        self._intake = intake
+        self._next_claim = 0.0
+
+    async def main(self) -> None:
+        """Take jobs until cancelled, then cancel the attempts."""
+        try:
+            await repeat("intake", self._take_jobs, 0)
+        finally:
+            await cancel_all(self.tasks.values())
+
+    async def _take_jobs(self) -> None:
+        free = self.max_jobs - len(self.tasks)
+        if free <= 0:
+            self.wake.clear()
+            await wait_for(self.wake, BLOCK_SECONDS)
+            return
+        if time.monotonic() >= self._next_claim:
+            self._next_claim = time.monotonic() + BLOCK_SECONDS
+            deliveries = await self._intake.claim(free)
+        else:
+            deliveries = await self._intake.read(free, BLOCK_SECONDS)
+        for delivery in deliveries:
+            self._start(delivery.token, delivery.job_id, dataclasses.asdict(delivery))
+
+
+class FollowUpWorker(_LeasedWorker):
+    """Runs follow-ups. It has places of its own in each lane, so attempts cannot crowd them out."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        run_try: Callable[[FollowUp], Awaitable[None]],
+        *,
+        per_lane: int,
+        poll_seconds: float,
+        backstop_seconds: float,
+    ) -> None:
+        super().__init__(
+            backend, "follow_up", lambda fields: run_try(FollowUp(**fields)), per_lane, backstop_seconds
+        )
+        self._store = FollowUpStore(backend)
+        self._poll_seconds = poll_seconds
+        self._held: list[FollowUp] = []
+
+    async def main(self) -> None:
+        """Take follow-ups until cancelled. A dropped one waits a lease, so each gets a moment to end."""
+        try:
+            await repeat("follow_ups", self._take, self._poll_seconds, self.wake)
+        finally:
+            try:
+                if self.tasks:
+                    await asyncio.wait(self.tasks.values(), timeout=DRAIN_SECONDS)
+            finally:
+                await cancel_all(self.tasks.values())
+
+    async def _take(self) -> None:
+        self._held = [each for each in self._held if each.token in self.tasks]
+        taken, lost = await self._store.take(self._held, self.max_jobs)
+        self._held += taken
+        for token in lost:
+            self.abort(token)
+        for follow_up in taken:
+            self._start(follow_up.token, follow_up.job, follow_up.model_dump())

@@ -20,8 +20,10 @@ from guestyard.tasks import background, cancel_all, repeat
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.survey import Survey
 from guestyard_vmpool.upkeep import Upkeep
-from guestyard_worker.arq_worker import StreamWorker
+from guestyard_worker.arq_worker import FollowUpWorker, StreamWorker
 from guestyard_worker.attempt import AttemptRunner
+from guestyard_worker.follow_ups.tries import TRY_SECONDS, Tries
+from guestyard_worker.follow_ups.webhooks import Webhooks
 from guestyard_worker.health import serve_health
 from guestyard_worker.model.client import ModelClients
 
@@ -30,6 +32,7 @@ log = structlog.get_logger()
 RENEWALS_PER_LEASE = 4
 BACKSTOP_MARGIN_SECONDS = 600
 BLOB_SWEEP_SECONDS = 3600
+FOLLOW_UPS_PER_LANE = 8
 
 
 class WorkerService:
@@ -52,6 +55,14 @@ class WorkerService:
             max_jobs=settings.worker.max_jobs,
             backstop_seconds=limits.start_seconds + limits.job_seconds + BACKSTOP_MARGIN_SECONDS,
         )
+        self._webhooks = Webhooks(settings.keys)
+        self._follow_ups = FollowUpWorker(
+            store.backend,
+            Tries(store.follow_ups, {"webhook": self._webhooks.send}).run,
+            per_lane=FOLLOW_UPS_PER_LANE,
+            poll_seconds=min(settings.worker.lease_seconds / RENEWALS_PER_LEASE, 1),
+            backstop_seconds=TRY_SECONDS + BACKSTOP_MARGIN_SECONDS,
+        )
 
     @asynccontextmanager
     async def running(
@@ -71,6 +82,7 @@ class WorkerService:
             )
             await self._store.configure(self._pool.host(), forget_host)
             stack.push_async_callback(self._models.close)
+            stack.push_async_callback(self._webhooks.close)
             stack.push_async_callback(self._pool.close)
             if destroy:
                 stack.push_async_callback(self._pool.destroy_guests, spare_only=destroy == "spare")
@@ -82,8 +94,9 @@ class WorkerService:
                 background(
                     self._store.keep_sweeping(),
                     self._upkeep.run(),
+                    self._follow_ups.main(),
                     repeat("blobs", self._sweep_blobs, self._blob_sweep_seconds()),
-                    repeat("nudges", lambda: self._intake.listen(self._arq.abort, self._upkeep.wake.set), 0),
+                    repeat("nudges", lambda: self._intake.listen(self._arq.abort, self._wake), 0),
                     *(survey.run(beat) for survey in surveys),
                 )
             )
@@ -109,6 +122,10 @@ class WorkerService:
             await self._runner.run(attempt)
         finally:
             del self._attempts[attempt.token]
+
+    def _wake(self) -> None:
+        self._upkeep.wake.set()
+        self._follow_ups.wake.set()
 
     async def _renew(self) -> None:
         for token in await self._intake.renew(self._attempts.values(), self._settings.worker.max_jobs):

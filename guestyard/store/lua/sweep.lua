@@ -18,7 +18,8 @@ local ON_DEADLINE = {
     stop(job, 'failed', 'unanswered', "Nobody answered the agent's question in time.")
   end,
   stopping = function(job)
-    write_guest(read_guest(job.guest), {overdue = 1})
+    local guest = read_guest(job.guest)
+    if guest then write_guest(guest, {overdue = 1}) end
     conclude(job)
   end,
 }

@@ -25,12 +25,42 @@ local function conclude(job)
   call('ZADD', key('timers'), expiry, table.concat({'expire', job.id, job.state, job.chat or '', job.owner}, ':'))
 end
 
+local RELEASE_NOTES = {
+  done = '',
+  retried = 'Nothing is published yet, and the service keeps trying. ',
+  failed = 'Nothing was published. ',
+}
+
+-- The job's last save is made, so this runs while its guest stops. The job's end then waits a little for the
+-- first try, so that whoever reads the end gets the link. A cancel waits for nothing.
+local function publish(job)
+  if not rules.release_wait_seconds then return end
+  if not (job.project and job.started_at) then
+    local why = job.project and 'The job did not run.' or 'The job named no project.'
+    return write_job(job, {release_note = RELEASE_NOTES.failed .. why})
+  end
+  add_follow_up(job.id .. '-release', 'release', 'gitea', job, {})
+  write_job(job, {
+    release_note = RELEASE_NOTES.retried .. 'The first try is under way.',
+    held_until = job.outcome ~= 'cancelled' and after(rules.release_wait_seconds),
+  })
+end
+
+local function conclude_if_ready(job)
+  if job.state ~= 'stopping' or read_guest(job.guest) then return end
+  local hold_ms = tonumber(job.held_until or 0) - now
+  if hold_ms <= 0 then return conclude(job) end
+  write_job(job, {status = 'Publishing'})
+  set_deadline(job, hold_ms / 1000)
+end
+
 -- The first outcome stands.
 local function stop(job, state, reason, report, exit_code)
   if job.outcome then return end
   write_job(job, {outcome = state, reason = reason, report = report, exit_code = exit_code})
   leave_lane(job)
   need_no_worker(job)
+  publish(job)
   local guest = read_guest(job.guest)
   if not guest then return conclude(job) end
   move(job, 'stopping')
@@ -58,7 +88,7 @@ local function free_slot(guest)
   call('ZREM', key('chores'), guest.id)
   call('DEL', key('guest', guest.id))
   local job = guest.job and read_job(guest.job)
-  if job and job.state == 'stopping' then conclude(job) end
+  if job then conclude_if_ready(job) end
   admission_due = true
 end
 

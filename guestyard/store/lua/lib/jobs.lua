@@ -77,6 +77,7 @@ local function move(job, state)
   local event = {state = state}
   if FINAL[state] then event.reason, event.report = job.reason, job.report end
   emit(job, 'state', cjson.encode(event))
+  if FINAL[state] then announce(job, state) end
 end
 
 -- Only an attempt starts the clock, so an answered job spends nothing while it waits for a worker.
@@ -90,5 +91,6 @@ local function open_question(job, state, question, seconds)
   move(job, state)
   write_job(job, {question_id = question.id, question = question.json, asked_at = now})
   emit(job, 'question', '{"question":' .. question.json .. '}')
+  announce(job, 'question')
   set_deadline(job, seconds)
 end

@@ -25,7 +25,7 @@ local function queue_position(job)
   return math.min(position, count_jobs('queued', 'all'))
 end
 
-local function job_view(job)
+function job_view(job)
   local view = {record = job, spec = call('HGET', key('spec', job.id), 'spec'), seconds = seconds_run(job)}
   local guest = read_guest(job.guest)
   if guest then view.guest = guest_view(guest) end

@@ -1,0 +1,29 @@
+-- Gives a worker the follow-ups that are due, renews the ones that it holds, and names the tokens that it has lost.
+
+local until_then = after(rules.lease_seconds)
+local busy, lost, taken = {}, {}, {}
+for _, hold in ipairs(args.holds) do
+  busy[hold.lane] = (busy[hold.lane] or 0) + 1
+  if call('HGET', key('follow-up', hold.id), 'token') == hold.token then
+    call('ZADD', key('follow-ups', hold.lane), until_then, hold.id)
+  else
+    lost[#lost + 1] = hold.token
+  end
+end
+
+local function take(follow_up)
+  if follow_up.token and recovering() then return end
+  if follow_up.token and overdue(follow_up, 0) then
+    return end_try(follow_up, 'failed', 'The worker that tried last went silent.')
+  end
+  write_hash(key('follow-up', follow_up.id), follow_up, {token = args.token .. #taken, tries = follow_up.tries + 1})
+  call('ZADD', key('follow-ups', follow_up.lane), until_then, follow_up.id)
+  taken[#taken + 1] = follow_up
+end
+
+for _, lane in ipairs(call('SMEMBERS', key('follow-ups'))) do
+  local free = args.per_lane - (busy[lane] or 0)
+  local due = free > 0 and call('ZRANGEBYSCORE', key('follow-ups', lane), '-inf', whole(now), 'LIMIT', 0, free)
+  for _, id in ipairs(due or {}) do take(read_hash(key('follow-up', id))) end
+end
+return {taken = taken, lost = lost}

@@ -1,0 +1,1 @@
+"""What follows a change of state: webhooks, and releases in Gitea."""

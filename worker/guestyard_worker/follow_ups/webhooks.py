@@ -1,0 +1,80 @@
+"""Sends a key's webhooks, signed as Standard Webhooks says."""
+
+import asyncio
+import base64
+import hmac
+import json
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+import httpx
+
+from guestyard.errors import GuestyardError
+from guestyard.http import open_http
+from guestyard.settings import KeySettings
+from guestyard.settings.webhooks import signing_keys
+from guestyard.store.follow_ups import FollowUp
+from guestyard.store.views import job_from_view
+from guestyard_worker.follow_ups.tries import Done, HopelessError
+
+TIMEOUT_SECONDS = 15
+
+
+class WebhookError(GuestyardError):
+    """The receiver did not take a webhook. Any part of its URL may be a credential, so none is named."""
+
+
+def _signed_headers(message_id: str, body: bytes, keys: list[bytes]) -> dict[str, str]:
+    timestamp = str(int(time.time()))
+    signed = f"{message_id}.{timestamp}.".encode() + body
+    signatures = (base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in keys)
+    return {
+        "content-type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": " ".join(f"v1,{signature}" for signature in signatures),
+    }
+
+
+class Webhooks:
+    def __init__(self, keys: Mapping[str, KeySettings]) -> None:
+        self._keys = keys
+        self._http: httpx.AsyncClient | None = None
+
+    async def send(self, follow_up: FollowUp) -> Done:
+        data = json.loads(follow_up.data)
+        key = self._keys.get(data["key"])
+        if not (key and key.webhook_url and key.webhook_secret):
+            # In a rolling upgrade, the next try may reach a worker that has it.
+            raise WebhookError(f"This worker's settings have no keys.{data['key']}.webhook_url.")
+        message = {
+            "type": f"job.{data['what']}",
+            "timestamp": datetime.fromtimestamp(follow_up.created_at / 1000, UTC).isoformat(),
+            "data": job_from_view(data["view"]).model_dump(mode="json"),
+        }
+        body = json.dumps(message, separators=(",", ":")).encode()
+        headers = _signed_headers(f"msg_{follow_up.id}", body, signing_keys(key.webhook_secret))
+        status = await self._post(key.webhook_url.get_secret_value(), body, headers)
+        if not httpx.codes.is_success(status):
+            error = HopelessError if status == httpx.codes.GONE else WebhookError
+            raise error(f"The receiver answered {status}.")
+        return Done()
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.aclose()
+
+    async def _post(self, url: str, body: bytes, headers: dict[str, str]) -> int:
+        self._http = self._http or open_http(timeout=None)
+        try:
+            # Streamed, so that the reply's body is never read, however long it is.
+            async with (
+                asyncio.timeout(TIMEOUT_SECONDS),
+                self._http.stream("POST", url, content=body, headers=headers) as response,
+            ):
+                return response.status_code
+        except TimeoutError:
+            raise WebhookError(f"The receiver did not answer within {TIMEOUT_SECONDS} s.") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise WebhookError(f"The receiver was not reached: {type(error).__name__}.") from None
