@@ -1,30 +1,43 @@
 """What is too large for Redis, in a folder or an S3 bucket.
 
-NAMESPACE/jobs/JOB_ID/NAME   belongs to one job, and is removed once that job has expired
+NAMESPACE/jobs/JOB_ID/NAME              belongs to one job, and is removed once that job has expired
+NAMESPACE/uploads/UPLOAD_ID             is removed once the upload has expired
+NAMESPACE/projects/OWNER/PROJECT/NAME   never expires. OWNER is a hash of the owner's name
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import structlog
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from guestyard.errors import GuestyardError, JobNotFoundError
+from guestyard.errors import GuestyardError, JobNotFoundError, NotFoundError
 from guestyard.settings import Settings
 from guestyard.settings.blobs import BlobSettings
-from guestyard.store.jobs import JobStore
+from guestyard.store.jobs import JobStore, digest
+from guestyard.store.uploads import UploadStore
 
 log = structlog.get_logger()
 
 RETRY_SECONDS = 15
+CHUNK_BYTES = 2**20
 
 
 class BlobStoreError(GuestyardError):
     """The blob store could not be read or written."""
+
+
+class BlobMissingError(NotFoundError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The blob store lacks this file. The API and all workers must share one: see [blobs]."
+        )
 
 
 def _bucket(url: str, settings: BlobSettings) -> S3Store:
@@ -43,57 +56,27 @@ def _bucket(url: str, settings: BlobSettings) -> S3Store:
 def _translated() -> Iterator[None]:
     try:
         yield
+    except FileNotFoundError:
+        raise BlobMissingError from None
     except (BaseError, OSError, ValueError) as error:
         # Its text names hosts, folders and key ids, which are the operator's business.
         log.warning("blob_store_failed", error=str(error).partition("\n")[0])
         raise BlobStoreError("The blob store is not available. The service's log has the cause.") from None
 
 
-class Blobs:
+class _Backend:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.blobs
         self._folder = settings.blobs.folder or settings.data_dir / "blobs"
-        self._jobs = f"{settings.namespace}/jobs"
         self._opened: LocalStore | S3Store | None = None
 
-    async def put(self, job_id: str, name: str, data: bytes) -> None:
-        with _translated():
-            await self._store().put_async(f"{self._jobs}/{job_id}/{name}", data)
-
-    async def get(self, job_id: str, name: str) -> bytes | None:
-        with _translated(), suppress(FileNotFoundError):
-            if not self._is_unused():
-                found = await self._store().get_async(f"{self._jobs}/{job_id}/{name}")
-                return bytes(await found.bytes_async())
-        return None
-
-    async def remove_expired(self, jobs: JobStore) -> None:
-        """A job is in Redis before its first blob is written, so one that is not there has expired."""
-        for job_id in await self._job_ids():
-            try:
-                await jobs.get(job_id)
-            except JobNotFoundError:
-                await self._remove(job_id)
-
-    async def _job_ids(self) -> list[str]:
-        with _translated():
-            if self._is_unused():
-                return []
-            listing = await self._store().list_with_delimiter_async(self._jobs)
-        names = (prefix.rpartition("/")[2] for prefix in listing["common_prefixes"])
-        return [name for name in names if re.fullmatch(r"[0-9a-f]{32}", name)]
-
-    async def _remove(self, job_id: str) -> None:
-        # Another worker may be removing the same ones.
-        with _translated(), suppress(FileNotFoundError):
-            async for batch in self._store().list(f"{self._jobs}/{job_id}"):
-                await self._store().delete_async([each["path"] for each in batch])
-
-    def _is_unused(self) -> bool:
+    def for_reading(self) -> LocalStore | S3Store:
         """Only a write makes the folder, so a deployment with no blobs needs none."""
-        return not (self._settings.url or self._folder.exists())
+        if not (self._settings.url or self._folder.exists()):
+            raise BlobMissingError
+        return self.for_writing()
 
-    def _store(self) -> LocalStore | S3Store:
+    def for_writing(self) -> LocalStore | S3Store:
         if self._opened is None:
             if url := self._settings.url:
                 self._opened = _bucket(url, self._settings)
@@ -101,3 +84,101 @@ class Blobs:
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._opened = LocalStore(self._folder, automatic_cleanup=True)
         return self._opened
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The blobs under one prefix. Whatever their size, little of one is in memory at a time."""
+
+    backend: _Backend
+    prefix: str
+
+    def within(self, *names: str) -> "Shelf":
+        return Shelf(self.backend, "/".join((self.prefix, *names)))
+
+    async def put(self, name: str, content: bytes | Path | AsyncIterable[bytes]) -> None:
+        """The blob appears whole or not at all."""
+        with _translated():
+            await self.backend.for_writing().put_async(f"{self.prefix}/{name}", content, max_concurrency=1)
+
+    async def open(self, name: str, span: tuple[int, int] | None = None) -> AsyncIterator[bytes]:
+        """The blob, or the bytes from one offset up to another. Raises BlobMissingError before any chunk."""
+        with _translated():
+            store, path = self.backend.for_reading(), f"{self.prefix}/{name}"
+            found = await store.get_async(path, options={"range": span} if span else {})
+
+        async def chunks() -> AsyncIterator[bytes]:
+            with _translated():
+                async for chunk in found.stream(CHUNK_BYTES):
+                    yield bytes(chunk)
+
+        return chunks()
+
+    async def read(self, name: str) -> bytes:
+        return b"".join([chunk async for chunk in await self.open(name)])
+
+    async def download(self, name: str, target: Path) -> None:
+        with target.open("wb") as file:
+            async for chunk in await self.open(name):
+                file.write(chunk)
+
+    async def copy(self, name: str, to: "Shelf", new_name: str) -> None:
+        with _translated():
+            await self.backend.for_reading().copy_async(f"{self.prefix}/{name}", f"{to.prefix}/{new_name}")
+
+    async def names(self) -> list[str]:
+        """Of all blobs here and below."""
+        with suppress(BlobMissingError), _translated():
+            found = await self.backend.for_reading().list(self.prefix).collect_async()
+            return [each["path"].removeprefix(f"{self.prefix}/") for each in found]
+        return []
+
+    async def shelves(self) -> list[str]:
+        with suppress(BlobMissingError), _translated():
+            listing = await self.backend.for_reading().list_with_delimiter_async(self.prefix)
+            return [prefix.rpartition("/")[2] for prefix in listing["common_prefixes"]]
+        return []
+
+    async def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            # Another worker may be removing the same ones.
+            with suppress(BlobMissingError), _translated():
+                await self.backend.for_reading().delete_async(f"{self.prefix}/{name}")
+
+
+class Blobs:
+    def __init__(self, settings: Settings) -> None:
+        self._root = Shelf(_Backend(settings), settings.namespace)
+        self.uploads = self._root.within("uploads")
+
+    def of_job(self, job_id: str) -> Shelf:
+        return self._root.within("jobs", job_id)
+
+    def projects(self, owner: str) -> Shelf:
+        return self._root.within("projects", digest(owner))
+
+    async def put(self, job_id: str, name: str, data: bytes) -> None:
+        await self.of_job(job_id).put(name, data)
+
+    async def get(self, job_id: str, name: str) -> bytes | None:
+        with suppress(BlobMissingError):
+            return await self.of_job(job_id).read(name)
+        return None
+
+    async def remove_expired(self, jobs: JobStore) -> None:
+        """A job is in Redis before its first blob is written, so one that is not there has expired."""
+        for job_id in filter(_is_id, await self._root.within("jobs").shelves()):
+            try:
+                await jobs.get(job_id)
+            except JobNotFoundError:
+                shelf = self.of_job(job_id)
+                await shelf.remove(await shelf.names())
+
+    async def remove_expired_uploads(self, uploads: UploadStore) -> None:
+        """So is an upload."""
+        stored = filter(_is_id, await self.uploads.names())
+        await self.uploads.remove([each for each in stored if not await uploads.exists(each)])
+
+
+def _is_id(name: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{32}", name) is not None

@@ -149,6 +149,29 @@ class Judgement(BaseModel):
     check_results: list[CheckResult] = []
 
 
+class InputFile(BaseModel):
+    """An upload. It appears in the project folder under its name."""
+
+    id: str
+    name: str
+    size: int
+    content_type: str
+
+
+class ProjectRef(BaseModel):
+    owner: str
+    name: str
+
+
+class Save(BaseModel):
+    """A job's files at one moment: the commit that holds them, their number and their bytes."""
+
+    id: str
+    commit: str
+    files: int
+    size: int
+
+
 class JobSpec(BaseModel):
     """What was asked for, with every default filled in."""
 
@@ -157,6 +180,9 @@ class JobSpec(BaseModel):
     script: str | None = None
     image: str
     project: str | None = None
+    # In place of `project`: one that is restored into the guest, and never saved back.
+    starts_from: ProjectRef | None = None
+    files: list[InputFile] = []
     model: str | None = None
     confirm: ConfirmMode = "never"
     unattended: bool = False
@@ -188,6 +214,10 @@ class Job(Judgement, JobSpec):
     usage: Usage = Usage()
     queue_position: int | None = None
     waiting_for: Obstacle | None = None
+    saved: Save | None = None
+    # What the last save left out, or why it failed.
+    files_note: str | None = None
+    files_url: str | None = None
     release_url: str | None = None
     release_note: str | None = None
     created_at: float

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from guestyard.text import is_storable, one_line, storable
 
@@ -118,14 +118,7 @@ class JobRequest(Body):
     labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
     checks: Checks = []
     plan: bool = False
-    files: list[str] = Field([], exclude=True)
-
-    @field_validator("files")
-    @classmethod
-    def _unsupported(cls, value: object) -> object:
-        if value:
-            raise ValueError("this version does not support it; leave it out")
-        return value
+    files: Annotated[list[ShortText], Field(max_length=100)] = []
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -66,6 +66,7 @@ async def submit(
         script=request.script,
         image=_image(request.image, rules),
         project=request.project,
+        files=await services.store.uploads.resolve(caller.owner, request.files),
         model=_model(request.model, rules) if request.task else None,
         confirm=max(request.confirm, caller.key.confirm, key=get_args(ConfirmMode).index),
         unattended=request.unattended,

@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from guestyard_api import job_routes, pool_routes, screenshot_routes, system_routes
+from guestyard_api import job_routes, pool_routes, screenshot_routes, system_routes, upload_routes
 from guestyard_api.http_metrics import HttpMetrics
 from guestyard_api.problems import MEDIA_TYPE, Problem, install_handlers
 from guestyard_api.services import Services
@@ -28,6 +28,14 @@ def create_app(services: Services) -> FastAPI:
     app.state.services = services
     install_handlers(app)
     app.add_middleware(HttpMetrics)
-    for module in (job_routes, pool_routes, screenshot_routes, system_routes, tool_routes, chat_routes):
+    for module in (
+        job_routes,
+        pool_routes,
+        screenshot_routes,
+        system_routes,
+        upload_routes,
+        tool_routes,
+        chat_routes,
+    ):
         app.include_router(module.router)
     return app

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from guestyard import errors
+from guestyard.blobs import BlobStoreError
 from guestyard.requests import explain
 
 MEDIA_TYPE = "application/problem+json"
@@ -21,6 +22,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.QueueFullError: 429,
     errors.StoreUnavailableError: 503,
     errors.SetupError: 503,
+    BlobStoreError: 503,
 }
 _RETRY_AFTER = {429: "30", 503: "2"}
 

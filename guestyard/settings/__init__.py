@@ -29,6 +29,7 @@ from guestyard.settings.fields import (
     check_url,
     comma_list,
 )
+from guestyard.settings.files import FileSettings
 from guestyard.settings.gitea import GiteaName, GiteaSettings
 from guestyard.settings.instances import InstanceSettings
 from guestyard.settings.proxmox import ProxmoxSettings
@@ -154,6 +155,8 @@ class Settings(Section):
         str, matching(r"[A-Za-z0-9._:-]{1,64}", "must be up to 64 letters, digits, '.', '_', ':' or '-'")
     ] = "guestyard"
     data_dir: LocalPath = Field(Path("data"), validate_default=True)
+    public_url: str | None = None
+    link_secret: Annotated[SecretStr, Field(min_length=16)] | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     api: ApiSettings = ApiSettings()
     worker: WorkerSettings = WorkerSettings()
@@ -163,6 +166,7 @@ class Settings(Section):
     tool: ToolSettings = ToolSettings()
     agent: AgentSettings = AgentSettings()
     blobs: BlobSettings = BlobSettings()
+    files: FileSettings = FileSettings()
     gitea: GiteaSettings | None = None
     models: dict[Name, ModelSettings] = {}
     instances: Annotated[dict[Name, AnyInstance], Field(min_length=1)] = {"local": SandboxSettings()}
@@ -181,6 +185,15 @@ class Settings(Section):
         if path and (url := info.data.get("redis_url")) and not uses_tls(url.get_secret_value()):
             raise ValueError("is for TLS, so redis_url must start with rediss:// or rediss+sentinel://")
         return path
+
+    @field_validator("public_url")
+    @classmethod
+    def _public_url(cls, url: str | None) -> str | None:
+        if url is not None:
+            check_url(url.strip(), "http", "https")
+            if set(url) & set("@?#"):
+                raise ValueError("must hold no login, query or fragment, because every link starts with it")
+        return url and url.strip().rstrip("/")
 
     @field_validator("keys")
     @classmethod

@@ -26,6 +26,7 @@ SECRETS = (
     "api_key",
     "token_secret",
     "secret_access_key",
+    "link_secret",
     "token",
     "webhook_url",
     "webhook_secret",

@@ -13,6 +13,7 @@ from guestyard.store.guests import GuestStore
 from guestyard.store.intake import Intake
 from guestyard.store.jobs import JobStore
 from guestyard.store.levers import Levers
+from guestyard.store.uploads import UploadStore
 from guestyard.tasks import repeat
 
 SWEEP_SECONDS = 0.2
@@ -24,6 +25,7 @@ class Store:
         self.jobs = JobStore(self.backend)
         self.guests = GuestStore(self.backend)
         self.follow_ups = FollowUpStore(self.backend)
+        self.uploads = UploadStore(self.backend, settings.files)
         self.levers = Levers(self.backend)
         self.coordination = Coordination(self.backend)
 

@@ -1,4 +1,4 @@
-"""Counters and limits that hold across all workers."""
+"""Counters, limits and secrets that hold across all workers."""
 
 import asyncio
 import random
@@ -18,6 +18,14 @@ class Coordination:
     async def count(self, name: str) -> int:
         """1, 2, 3 and so on, each to one caller."""
         return int((await self._backend.insist("count", name=name))["count"])
+
+    async def secret(self, name: str) -> str:
+        """A random secret, the same for every caller for as long as Redis keeps its data."""
+        meta, field = self._backend.key("meta"), f"secret:{name}"
+        async with self._backend.connection() as redis, redis.pipeline() as pipe:
+            pipe.hsetnx(meta, field, secrets.token_hex(32))
+            pipe.hget(meta, field)
+            return str((await pipe.execute())[1])
 
     @asynccontextmanager
     async def turn(self, name: str, limit: int) -> AsyncIterator[None]:

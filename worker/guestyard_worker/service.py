@@ -132,12 +132,14 @@ class WorkerService:
             self._arq.abort(token)
 
     def _blob_sweep_seconds(self) -> float:
-        return min(max(self._settings.retention.job_seconds, 1), BLOB_SWEEP_SECONDS)
+        shortest = min(self._settings.retention.job_seconds, self._settings.files.upload_seconds)
+        return min(max(shortest, 1), BLOB_SWEEP_SECONDS)
 
     async def _sweep_blobs(self) -> None:
         # It has been logged, and the next round is soon enough.
         with suppress(BlobStoreError):
             await self._blobs.remove_expired(self._store.jobs)
+            await self._blobs.remove_expired_uploads(self._store.uploads)
 
     async def _leave(self) -> None:
         try:

@@ -1,0 +1,64 @@
+"""Signed links. Each is read-only, names one purpose, job and path, and expires."""
+
+import hmac
+import json
+import re
+import time
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Depends, HTTPException, Request
+
+from guestyard.jobs import Job
+from guestyard_api.services import Provided, Services
+
+PREFIX = "/v1/links"
+
+
+@dataclass(frozen=True)
+class Links:
+    services: Services
+    # Where the caller reached us. Links start with it unless `public_url` is set.
+    reached_at: str
+
+    async def sign(self, purpose: str, job: Job, path: str) -> str:
+        """The URL `PREFIX/PURPOSE/JOB_ID/PATH?token=...`. Its route calls `verify`."""
+        return (await self.sign_all(purpose, job, [path]))[0]
+
+    async def sign_all(self, purpose: str, job: Job, paths: list[str]) -> list[str]:
+        base = (self.services.settings.public_url or self.reached_at).rstrip("/")
+        secret, expires = await self._secret(), self._expiry(job)
+        tokens = {path: _token(secret, expires, purpose, job.id, path) for path in paths}
+        return [f"{base}{PREFIX}/{purpose}/{job.id}/{quote(path)}?token={tokens[path]}" for path in paths]
+
+    async def verify(self, token: str, purpose: str, job_id: str, path: str) -> None:
+        shape = re.fullmatch(r"([0-9]{1,12})-[0-9a-f]{32}", token)
+        expires = int(shape[1]) if shape else 0
+        if not (
+            shape and hmac.compare_digest(token, _token(await self._secret(), expires, purpose, job_id, path))
+        ):
+            raise HTTPException(403, "This link is not valid. Check that it was copied whole.")
+        if expires <= time.time():
+            raise HTTPException(403, "This link has expired. Read the job again for a new one.")
+
+    def _expiry(self, job: Job) -> int:
+        # A job's links change only at half their lifetime, so that reading it twice gives the same job.
+        half = self.services.settings.files.link_seconds / 2
+        return int(job.created_at + (max(time.time() - job.created_at, 0) // half + 2) * half) + 1
+
+    async def _secret(self) -> str:
+        given = self.services.settings.link_secret
+        return given.get_secret_value() if given else await self.services.store.coordination.secret("links")
+
+
+def _token(secret: str, expires: int, *subject: str) -> str:
+    signature = hmac.digest(secret.encode(), json.dumps([expires, *subject]).encode(), "sha256")
+    return f"{expires}-{signature[:16].hex()}"
+
+
+async def _links(services: Provided, request: Request) -> Links:
+    return Links(services, str(request.base_url))
+
+
+Linked = Annotated[Links, Depends(_links)]

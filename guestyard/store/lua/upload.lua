@@ -1,0 +1,44 @@
+-- Reserves room for an upload, completes it, looks uploads up for a job, or forgets one.
+--
+-- upload:ID       hash, with an expiry: owner, bytes, and once it is complete `file` (JSON)
+-- uploads:OWNER   set of the owner's uploads, some of which may have expired
+
+local owned = key('uploads', args.owner)
+
+local function keep(id)
+  local expiry = after(args.seconds)
+  call('PEXPIREAT', key('upload', id), expiry)
+  if call('PTTL', owned) < args.seconds * 1000 then call('PEXPIREAT', owned, expiry) end
+end
+
+local function own_file(id)
+  local upload = read_hash(key('upload', id))
+  return upload and upload.owner == args.owner and upload.file
+end
+
+if args.action == 'reserve' then
+  local count, bytes = 0, 0
+  for _, id in ipairs(call('SMEMBERS', owned)) do
+    local size = call('HGET', key('upload', id), 'bytes')
+    if size then count, bytes = count + 1, bytes + tonumber(size) else call('SREM', owned, id) end
+  end
+  local room = math.min(args.bytes, args.most_bytes - bytes)
+  if count >= args.most or room < 0 then return end
+  call('HSET', key('upload', args.id), 'owner', args.owner, 'bytes', whole(room))
+  call('SADD', owned, args.id)
+  keep(args.id)
+  return {room = room}
+elseif args.action == 'complete' then
+  call('HSET', key('upload', args.id), 'owner', args.owner, 'bytes', whole(args.bytes), 'file', args.file)
+  call('SADD', owned, args.id)
+  keep(args.id)
+elseif args.action == 'use' then
+  local found = {}
+  for _, id in ipairs(args.ids) do
+    found[id] = own_file(id) or nil
+    if found[id] then keep(id) end
+  end
+  return found
+elseif args.action == 'forget' and call('SREM', owned, args.id) == 1 then
+  return {forgotten = call('DEL', key('upload', args.id)) == 1}
+end
