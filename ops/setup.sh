@@ -4,7 +4,7 @@
 #   ops/setup.sh run    what `make demo` needs
 #   ops/setup.sh dev    that, and the test and lint tools
 #   ops/setup.sh all    that, and what the slow tests need: QEMU, an image builder, PowerShell, Wine,
-#                       Chromium, Prometheus, buildah, Compose, Helm, Kubernetes, etcd and SeaweedFS
+#                       Chromium, Prometheus, buildah, Compose, Helm, Kubernetes, etcd, SeaweedFS and Gitea
 set -eu
 cd "$(dirname "$0")/.."
 mode=${1:-run}
@@ -105,6 +105,8 @@ from_conda() {
 if [ "$mode" = all ]; then
   have pwsh || from_conda powershell powershell
   from_conda ops kubernetes-helm kubernetes-server kubernetes-client etcd seaweedfs docker-compose
+  # Apart, because it brings its own git and Perl.
+  from_conda gitea gitea
   # The oldest Python that the runner supports.
   from_conda windows-python --platform win-64 python=3.8
   # pip lands in lib, which hides the standard library in Lib from Wine.

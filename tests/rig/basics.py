@@ -12,9 +12,9 @@ import pytest
 OPS_TOOLS = Path(__file__).parents[2] / ".venv/conda/ops/bin"
 
 
-def need(program):
+def need(program, folder=OPS_TOOLS):
     """A missing part skips the test on a laptop, and fails it in CI."""
-    found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin:{OPS_TOOLS}")
+    found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin:{folder}")
     if found is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
     return found
