@@ -4,7 +4,9 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from guestyard_api import job_routes, pool_routes, screenshot_routes, system_routes, upload_routes
+from guestyard_api import job_routes, pool_routes, screenshot_routes, system_routes, upload_routes, viewing
+from guestyard_api.console import profile_routes
+from guestyard_api.console.pages import install_console
 from guestyard_api.http_metrics import HttpMetrics
 from guestyard_api.problems import MEDIA_TYPE, Problem, install_handlers
 from guestyard_api.services import Services
@@ -34,8 +36,11 @@ def create_app(services: Services) -> FastAPI:
         screenshot_routes,
         system_routes,
         upload_routes,
+        viewing,
+        profile_routes,
         tool_routes,
         chat_routes,
     ):
         app.include_router(module.router)
+    install_console(app)
     return app

@@ -18,7 +18,7 @@ USER_HEADERS = ("X-OpenWebUI-User-Id", "X-Guestyard-User")
 MAX_HEADER_CHARACTERS = 512
 
 # Only puts the scheme in the API's description.
-_BEARER = Depends(HTTPBearer(auto_error=False))
+BEARER = Depends(HTTPBearer(auto_error=False))
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def header_text(request: Request, name: str) -> str | None:
     return text.strip() or None
 
 
-async def identify(request: Request, _scheme: Annotated[object, _BEARER] = None) -> Caller:
+async def identify(request: Request, _scheme: Annotated[object, BEARER] = None) -> Caller:
     """The key, with its user if it is a gateway that names one."""
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     offered = secret.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
@@ -70,7 +70,7 @@ async def identify(request: Request, _scheme: Annotated[object, _BEARER] = None)
 Identified = Annotated[Caller, Depends(identify)]
 
 
-async def _with_owner(caller: Identified) -> Caller:
+async def with_owner(caller: Identified) -> Caller:
     if caller.key.gateway and not caller.user:
         raise HTTPException(
             400,
@@ -80,7 +80,7 @@ async def _with_owner(caller: Identified) -> Caller:
     return caller
 
 
-Owner = Annotated[Caller, Depends(_with_owner)]
+Owner = Annotated[Caller, Depends(with_owner)]
 
 
 async def find_job(services: Services, caller: Caller, job_id: str) -> Job:

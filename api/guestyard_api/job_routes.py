@@ -16,6 +16,7 @@ from guestyard_api import actions
 from guestyard_api.auth import Owner, OwnJob
 from guestyard_api.bodies import JsonRoute
 from guestyard_api.services import Provided
+from guestyard_api.viewing import Viewed
 
 MAX_WAIT_SECONDS = 86_400
 
@@ -57,22 +58,22 @@ async def list_jobs(
 
 @router.get("/{job_id}")
 async def get_job(
-    job: OwnJob, services: Provided, wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0
+    view: Viewed, services: Provided, wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0
 ) -> Job:
     """With `wait`, returns early once the job is final or has an open question."""
-    return await services.hub.wait(job, lambda seen: seen.state.is_final or bool(seen.question), wait)
+    job = await services.hub.wait(view.job, lambda seen: seen.state.is_final or bool(seen.question), wait)
+    return view.of(job)
 
 
 @router.get("/{job_id}/events", response_class=EventSourceResponse)
 async def stream_events(
-    job: OwnJob,
+    view: Viewed,
     services: Provided,
-    caller: Owner,
     last_event_id: Annotated[int, Header(ge=0, lt=10**14)] = 0,
 ) -> AsyncIterator[ServerSentEvent]:
     """Ends after the final state. An owner who watches a job picks its confirmation up."""
-    jobs, after = services.store.jobs, last_event_id
-    unseen = job.state is State.CONFIRMING and job.owner == caller.owner
+    job, jobs, after = view.job, services.store.jobs, last_event_id
+    unseen = job.state is State.CONFIRMING and job.owner == view.viewer
     with services.hub.watch(job.id, every_event=True) as watch:
         while True:
             try:

@@ -22,13 +22,21 @@ class Links:
     # Where the caller reached us. Links start with it unless `public_url` is set.
     reached_at: str
 
+    @property
+    def base(self) -> str:
+        return (self.services.settings.public_url or self.reached_at).rstrip("/")
+
+    async def token(self, purpose: str, job: Job, path: str) -> tuple[str, int]:
+        """With the time when it expires, for a link whose address is not under PREFIX."""
+        expires = self._expiry(job)
+        return _token(await self._secret(), expires, purpose, job.id, path), expires
+
     async def sign(self, purpose: str, job: Job, path: str) -> str:
         """The URL `PREFIX/PURPOSE/JOB_ID/PATH?token=...`. Its route calls `verify`."""
         return (await self.sign_all(purpose, job, [path]))[0]
 
     async def sign_all(self, purpose: str, job: Job, paths: list[str]) -> list[str]:
-        base = (self.services.settings.public_url or self.reached_at).rstrip("/")
-        secret, expires = await self._secret(), self._expiry(job)
+        base, secret, expires = self.base, await self._secret(), self._expiry(job)
         tokens = {path: _token(secret, expires, purpose, job.id, path) for path in paths}
         return [f"{base}{PREFIX}/{purpose}/{job.id}/{quote(path)}?token={tokens[path]}" for path in paths]
 

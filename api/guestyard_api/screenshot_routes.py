@@ -6,8 +6,8 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from guestyard.blobs import BlobStoreError
 from guestyard.transcript import screenshot_blob
-from guestyard_api.auth import OwnJob
 from guestyard_api.services import Provided
+from guestyard_api.viewing import ViewedJob
 
 router = APIRouter(prefix="/v1/jobs")
 
@@ -20,7 +20,7 @@ class PngResponse(Response):
 
 @router.get("/{job_id}/screenshot", response_class=PngResponse)
 async def get_screenshot(
-    job: OwnJob,
+    job: ViewedJob,
     services: Provided,
     wanted: Annotated[str | None, Query(alias="id", pattern=r"^[0-9a-f]{32}$")] = None,
 ) -> PngResponse:

@@ -1,0 +1,32 @@
+"""Who the caller is, and what they may choose for a job."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from guestyard.requests import ConfirmMode
+from guestyard_api.actions import DEFAULT_IMAGE, DEFAULT_MODEL
+from guestyard_api.auth import Owner
+from guestyard_api.services import Provided
+
+router = APIRouter()
+
+
+class Profile(BaseModel):
+    owner: str
+    admin: bool
+    confirm: ConfirmMode
+    images: list[str]
+    models: list[str]
+
+
+@router.get("/v1/me")
+async def get_profile(services: Provided, caller: Owner) -> Profile:
+    """`confirm` is the least that this key's jobs get. The default image and model come first."""
+    rules = await services.store.rules()
+    return Profile(
+        owner=caller.owner,
+        admin=caller.only_owner is None,
+        confirm=caller.key.confirm,
+        images=sorted(rules.images, key=lambda name: name != DEFAULT_IMAGE),
+        models=sorted(rules.models, key=lambda name: name != DEFAULT_MODEL),
+    )

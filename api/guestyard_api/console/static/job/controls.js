@@ -1,0 +1,84 @@
+// What an owner can do to a job: steer it, have it finish, cancel it, share it and run it again.
+
+import { uploadAll } from "../attachments.js";
+import { fill, h } from "../dom.js";
+import { isFinal } from "../states.js";
+import { date } from "../text.js";
+import { field, form, openDialog } from "../widgets.js";
+
+/** Which controls apply now. */
+export function allowed({ id, kind, state }) {
+  const live = !isFinal(state) && state !== "stopping";
+  return {
+    id,
+    cancel: live,
+    finish: kind === "task" && ["running", "waiting"].includes(state),
+    steer: kind === "task" && live && state !== "confirming",
+    again: kind !== "replay" && isFinal(state),
+  };
+}
+
+function askFirst(heading, text, button, send) {
+  openDialog(heading, (close) => {
+    const back = h("button", { type: "button", onclick: close }, "Keep going");
+    return form(() => send().then(close), h("p", text), h("div.buttons", back, button));
+  });
+}
+
+function share(api, id) {
+  const made = h("div", { hidden: true });
+
+  async function send() {
+    const { url, expires_at } = await api.post(`jobs/${id}/link`);
+    const address = h("input", { readonly: true, value: url });
+    // Only a page on HTTPS or localhost may use the clipboard.
+    const copied = await navigator.clipboard?.writeText(url).then(() => "Copied. ", () => "");
+    fill(made, field("Link", address, [copied, `It works until ${date(expires_at)}.`])).hidden = false;
+    address.select();
+  }
+
+  openDialog("Share this job", (close) =>
+    form(
+      send,
+      h("p", "Anyone with the link can watch this job and download its files, with no key. They can change nothing."),
+      made,
+      h("div.buttons", h("button", { type: "button", onclick: close }, "Close"), h("button.primary", "Make a link")),
+    ),
+  );
+}
+
+export function drawButtons(may, api, act) {
+  const finish = () =>
+    askFirst("Finish now?", "The agent stops working and reports what it has.", h("button.primary", "Finish now"), () => act("finish"));
+  const cancel = () =>
+    askFirst("Cancel this job?", "Its guest is switched off, and work that it has not committed is lost.", h("button.danger", "Cancel job"), () => act("cancel"));
+  return [
+    h("button", { onclick: () => share(api, may.id) }, "Share"),
+    may.finish && h("button", { onclick: finish }, "Finish"),
+    may.cancel && h("button.danger", { onclick: cancel }, "Cancel"),
+    may.again && h("a.button", { href: `#/new?from=${may.id}` }, "Run again"),
+  ];
+}
+
+/** The form that sends the agent a message. `offer(false)` hides it, unless that would lose typed words. */
+export function steering(api, act) {
+  const label = "Tell the agent something";
+  const text = h("textarea", { name: "text", rows: 1, required: true, placeholder: label, "aria-label": label });
+  const files = h("input.unseen", { type: "file", multiple: true, onchange: showFiles });
+  const note = h("p.hint", { role: "status" });
+
+  function showFiles() {
+    fill(note, [...files.files].map((file) => file.name).join(", "));
+  }
+
+  async function send() {
+    fill(note);
+    await act("messages", { text: text.value, files: await uploadAll(api, files) });
+    element.reset();
+    fill(note, "Sent. The agent reads it before its next step.");
+  }
+
+  const element = form(send, h("div.composer", text, h("label.button", files, "Attach"), h("button", "Send")), note);
+  element.hidden = true;
+  return { element, offer: (open) => (element.hidden = !open && !text.value) };
+}

@@ -1,0 +1,78 @@
+// One job's page. Its events feed the timeline and the screen, and the job itself feeds the rest.
+
+import { fill, h, region, setTitle } from "../dom.js";
+import { Poller, persist } from "../live.js";
+import { headline, isFinal } from "../states.js";
+import { drawChecks } from "./checks.js";
+import { allowed, drawButtons, steering } from "./controls.js";
+import { followEvents } from "./events.js";
+import { drawQuestion } from "./question.js";
+import { screenPanel } from "./screen.js";
+import { detailsOf, drawDetails, drawReport, drawRequest, drawStatus, longRequest, statusOf } from "./summary.js";
+import { Timeline } from "./timeline.js";
+
+// Left out: `seen`, which changes while the person is typing an answer.
+function questionOf({ question, kind }) {
+  return question && { ...question, seen: null, script: question.kind === "confirm" && kind !== "task" };
+}
+
+export async function showJob({ main, api, id, signal }) {
+  const poller = new Poller();
+  const timeline = new Timeline();
+  const screen = screenPanel(api, id, signal);
+  const act = api.readOnly ? null : (verb, body) => api.post(`jobs/${id}/${verb}`, body).finally(() => poller.nudge());
+  const steer = act && steering(api, act);
+  const updates = [];
+
+  /** An element that shows `draw(pick(job))`. */
+  function part(element, pick, draw) {
+    const update = region(element, draw);
+    updates.push((job) => update(pick(job)));
+    return element;
+  }
+
+  const page = [
+    h(
+      "div.heading",
+      part(h("h1"), (job) => [job.kind, headline(job)], ([kind, text]) => h("span", { "data-kind": kind }, text)),
+      act && part(h("div.buttons"), allowed, (may) => drawButtons(may, api, act)),
+    ),
+    part(h("p.status", { role: "status" }), statusOf, drawStatus),
+    h(
+      "div.job",
+      h(
+        "div.stack",
+        part(h("section.card.question", { "aria-label": "Question" }), questionOf, (open) => drawQuestion(open, act)),
+        part(h("section.card", { "aria-label": "Report" }), (job) => isFinal(job.state) && job, drawReport),
+        h("section.card", h("h2", "Timeline"), part(h("div"), longRequest, drawRequest), timeline.element, steer?.element),
+      ),
+      h(
+        "aside.stack",
+        screen.element,
+        part(h("section.card", { "aria-label": "Checks" }), (job) => ({ checks: job.checks, results: job.check_results }), drawChecks),
+        part(h("section.card", { "aria-label": "Details" }), detailsOf, drawDetails),
+      ),
+    ),
+  ];
+
+  function show(job) {
+    updates.forEach((update) => update(job));
+    steer?.offer(allowed(job).steer);
+    setTitle(headline(job), Boolean(job.question));
+  }
+
+  function onEvents(events) {
+    timeline.add(events);
+    const newest = events.findLast((event) => event.type === "screenshot");
+    if (newest) screen.show(newest);
+    if (events.some((event) => event.type !== "output")) poller.nudge();
+  }
+
+  const load = () => api.get(`jobs/${id}`);
+  show(await persist(load, signal));
+  fill(main, page);
+  await Promise.all([
+    followEvents(api, id, onEvents, signal),
+    poller.run({ load, show, gist: (job) => [job.state, job.status, job.queue_position], slowestSeconds: 30, signal }),
+  ]);
+}

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.console.browser import chromium
+
+
+@pytest.fixture
+async def browser(deploy):
+    """A script error, a policy violation or a request to another host fails the test."""
+    async with chromium() as started:
+        yield started
+    assert started.faults == []

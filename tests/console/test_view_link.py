@@ -1,0 +1,68 @@
+import re
+
+from guestyard.jobs import JobSpec, Limits, Turn
+from tests.rig.basics import until
+
+READABLE = {"", "/events", "/screenshot"}
+
+
+async def token_for(yard, job):
+    made = (await yard.http().post(f"/v1/jobs/{job.id}/link")).json()
+    assert made["url"] == f"{yard.url}/#/jobs/{job.id}?view={made['token']}"
+    return made["token"]
+
+
+async def test_a_link_opens_its_own_job_for_reading_and_nothing_else(deploy):
+    yard = await deploy().serve(worker=False)
+    job, other = [await yard.client().submit(script="true") for _ in range(2)]
+    await yard.client().cancel(job.id)
+    view, nobody = {"view": await token_for(yard, job)}, yard.http(None)
+
+    opened = set()
+    for path, methods in (await nobody.get("/openapi.json")).json()["paths"].items():
+        for method in methods if "security" in next(iter(methods.values())) else ():
+            own, others = [
+                await nobody.request(method, re.sub(r"{\w+}", each.id, path), params=view)
+                for each in (job, other)
+            ]
+            assert others.status_code in (401, 403), path
+            if own.status_code != 401:
+                assert own.status_code in (200, 404), path
+                opened.add((method, path))
+    assert opened == {("get", "/v1/jobs/{job_id}" + rest) for rest in READABLE}
+
+
+async def test_a_link_that_is_altered_or_old_is_refused(deploy):
+    yard = await deploy(files={"link_seconds": 0.1}).serve(worker=False)
+    job = await yard.client().submit(script="true")
+    token, nobody = await token_for(yard, job), yard.http(None)
+
+    async def refusal(token):
+        reply = await nobody.get(f"/v1/jobs/{job.id}", params={"view": token})
+        return reply.json()["detail"] if reply.status_code == 403 else ""
+
+    assert "not valid" in await refusal(f"9{token}")
+    assert "expired" in await until(lambda: refusal(token))
+
+
+async def test_a_link_picks_no_confirmation_up_and_shows_no_earlier_conversation(deploy):
+    yard = await deploy().serve(worker=False)
+    spec = JobSpec(
+        kind="task",
+        task="Go on.",
+        image="ubuntu",
+        confirm="required",
+        limits=Limits(seconds=9, steps=9),
+        instructions="private",
+        history=[Turn(role="user", text="private")],
+    )
+    job = await yard.store.jobs.submit("alice", spec)
+    view, nobody = {"view": await token_for(yard, job)}, yard.http(None)
+
+    async with nobody.stream("GET", f"/v1/jobs/{job.id}/events", params=view) as events:
+        await anext(events.aiter_lines())
+    seen = await nobody.get(f"/v1/jobs/{job.id}", params=view)
+
+    assert seen.json()["question"]["seen"] is False
+    assert "private" not in seen.text
+    assert (await yard.client().get(job.id)).history == spec.history
