@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
+NAME = "vm_agent"
+SUMMARY = "Run a task on a real computer"
 DESCRIPTION = """\
 Hands a task to an agent on a real, disposable computer, waits, and returns its report.
 
@@ -23,7 +25,7 @@ To start, send task and os. If the result has a question, ask the user, then sen
 answer. To keep waiting, send only session_id. To stop the job, send session_id and cancel."""
 
 
-def describe_tool(images: Iterable[str]) -> dict[str, Any]:
+def arguments_schema(images: Iterable[str]) -> dict[str, Any]:
     fields = {
         "task": {"type": "string", "description": "What to do, complete in itself, in plain words."},
         "os": {"type": "string", "enum": list(images), "description": "The system to work on."},
@@ -32,13 +34,17 @@ def describe_tool(images: Iterable[str]) -> dict[str, Any]:
         "answer": {"type": "string", "description": "The user's answer to the agent's question."},
         "cancel": {"type": "boolean", "description": "True stops the job of session_id."},
     }
+    return {"type": "object", "properties": fields}
+
+
+def describe_tool(images: Iterable[str]) -> dict[str, Any]:
     operation = {
-        "operationId": "vm_agent",
-        "summary": "Run a task on a real computer",
+        "operationId": NAME,
+        "summary": SUMMARY,
         "description": DESCRIPTION,
         "requestBody": {
             "required": True,
-            "content": {"application/json": {"schema": {"type": "object", "properties": fields}}},
+            "content": {"application/json": {"schema": arguments_schema(images)}},
         },
         "responses": {
             "200": {

@@ -6,14 +6,30 @@ Chat prompts and filters match on the opening markers, so those do not change.
 import re
 
 from guestyard.jobs import Job, Reason, State
-from guestyard.text import clip
+from guestyard.text import clip, one_line, printable
 
 QUOTE_CHARACTERS = 4000
+# Marks a job whose task the person edited. Its value is the id of the job that it replaced.
+EDIT_LABEL = "edit_of"
 
 # A chat server takes a string that holds one of these for an image, and drops the text.
 _IMAGE_URI = re.compile(r"data:\s*image/[^\s\"')<>]*", re.IGNORECASE)
 _NO_RETRY = "Do not call this tool again unless the user asks."
 _NO_LINK = "There is no link, because this service does not keep the guest's files. Do not make one up."
+
+UNAVAILABLE = (
+    "FAILED: The service is not available just now. A job that has started is not lost. "
+    "Tell the user to try again shortly."
+)
+
+
+def is_error(text: str) -> bool:
+    return text.startswith(("CANNOT DO THAT:", "FAILED:"))
+
+
+def status(job: Job) -> str:
+    """For the person, not the model."""
+    return one_line(printable(job.status), 200)
 
 
 def without_images(text: str) -> str:
@@ -60,8 +76,31 @@ def after_cancel(job: Job, was_over: bool) -> str:
     )
 
 
-def standing(job: Job) -> str:
+def not_for_the_model(job: Job) -> str:
+    who = "the user can confirm" if job.state is State.CONFIRMING else "an operator can release"
+    return (
+        f"Only {who} this job, and not through you. To wait for that, call again with only {_session(job)}."
+    )
+
+
+def not_confirmed(job: Job, base_url: str) -> str:
+    return (
+        "NOT CONFIRMED: Nothing has run, because the user did not answer the dialog. Tell them that "
+        f"{_in_the_console(job, base_url)}. If they ask for it here, call again with only {_session(job)}."
+    )
+
+
+def _in_the_console(job: Job, base_url: str) -> str:
+    return f"it waits at {base_url}/#/jobs/{job.id} for their confirmation"
+
+
+def standing(job: Job, base_url: str) -> str:
     """Where a job stands: its end, its question, or that it goes on."""
+    edit = f"\n\nThe user changed the task, before it ran, to:\n\n{_quote(job.task)}"
+    return _standing(job, base_url) + (edit if EDIT_LABEL in job.labels else "")
+
+
+def _standing(job: Job, base_url: str) -> str:
     if job.state is State.DONE:
         return (
             f"FINISHED. The agent's report:\n\n{_quote(job.report)}\n\n"
@@ -77,9 +116,16 @@ def standing(job: Job) -> str:
             "Ask the user this question. Do not answer it yourself. "
             f"Then call this tool again with only {_session(job)} and answer."
         )
-    doing = "waits for the user to confirm it" if job.state is State.CONFIRMING else "is not finished"
+    if job.question and job.question.kind == "operator":
+        return (
+            "ON HOLD: An operator has paused the job, and only an operator can release it. Tell the user. "
+            f"When they ask you to check, call this tool again with only {_session(job)}."
+        )
+    doing = "The job is not finished."
+    if job.state is State.CONFIRMING:
+        doing = f"The job has not started. Tell the user now that {_in_the_console(job, base_url)}."
     return (
-        f"STILL WORKING: The job {doing}. Do not start it again. "
+        f"STILL WORKING: {doing} Do not start it again. "
         f"To keep waiting, call this tool again with only {_session(job)}."
     )
 

@@ -1,0 +1,65 @@
+"""A job's question as it is put to the person, past the model, by a client that has dialogs."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from guestyard.jobs import Job
+from guestyard.requests import Body, ShortText, Text
+from guestyard.text import printable
+
+# Open WebUI's dialog neither wraps a code block nor scrolls, so more would push its buttons off the screen.
+COLUMNS = 54
+LINES = 14
+
+
+class Response(Body):
+    """What the person did. The model never sees a question's id, so it cannot send one of these."""
+
+    session_id: ShortText
+    question_id: ShortText
+    action: Literal["accept", "decline", "dismiss"]
+    text: Text | None = None
+
+
+@dataclass(frozen=True)
+class Dialog:
+    session_id: str
+    question_id: str
+    title: str
+    advice: str
+    # Written by a model, a guest or a user, unlike the title and the advice.
+    quote: str
+    label: str
+    prefilled: str = ""
+
+    @classmethod
+    def of(cls, job: Job | None) -> Self | None:
+        if job is None or job.question is None or job.question.kind == "operator":
+            return None
+        question, text = job.question, shown(job.question.text)
+        if question.kind == "ask":
+            options = "".join(f"\n- {shown(option)}" for option in question.options)
+            advice = "Answer here, or cancel to answer in the chat."
+            return cls(job.id, question.id, "The agent has a question", advice, text + options, "Your answer")
+        project = f", in the project {job.project}" if job.project else ""
+        attached = "".join(f"\nAttached: {shown(file.name)}" for file in job.files)
+        advice = "Confirm to run it as it is, edit it first, or cancel."
+        title = f"Run this on {job.image}{project}?"
+        return cls(job.id, question.id, title, advice, text + attached, "Task", text)
+
+    def as_text(self) -> str:
+        return f"{self.title}\n\n{self.quote}\n\n{self.advice}"
+
+    def as_markdown(self) -> str:
+        lines = [part for line in self.quote.split("\n") for part in textwrap.wrap(line, COLUMNS) or [""]]
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.quote))])
+        where = "Scroll the box below to read it all." if self.prefilled else "Cancel to read it in the chat."
+        more = f"**There are {len(lines) - LINES} more lines.** {where} " if len(lines) > LINES else ""
+        return "\n".join([fence, *lines[:LINES], fence, "", more + self.advice])
+
+
+def shown(text: str) -> str:
+    """As a dialog shows it, and gives it back if the person changes nothing."""
+    return printable(text).strip()
