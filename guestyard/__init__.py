@@ -1,5 +1,6 @@
 """Guestyard's Python client and the types that it returns."""
 
+from guestyard.agents import Agent
 from guestyard.client import AsyncClient
 from guestyard.errors import ApiError, GuestyardError, UnreachableError
 from guestyard.guests import PoolStatus
@@ -8,6 +9,7 @@ from guestyard.sync_client import Client
 from guestyard.transcript import Transcript
 
 __all__ = [
+    "Agent",
     "ApiError",
     "AsyncClient",
     "Client",

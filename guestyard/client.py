@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
+from guestyard.agents import Agent, AgentList
 from guestyard.errors import ApiError, SetupError, UnreachableError
 from guestyard.guests import PoolStatus
 from guestyard.http import open_http
@@ -149,6 +150,32 @@ class AsyncClient:
     async def transcript(self, job_id: str) -> Transcript:
         return Transcript.model_validate(await self._request("GET", _path(job_id, "/transcript")))
 
+    async def save_agent(self, name: str, /, **definition: Any) -> Agent:
+        """Make or replace a saved agent, from the fields of `AgentDefinition`."""
+        return Agent.model_validate(await self._request("PUT", _agent_path(name), body=definition))
+
+    async def agent(self, name: str) -> Agent:
+        return Agent.model_validate(await self._request("GET", _agent_path(name)))
+
+    async def agents(self) -> AgentList:
+        return AgentList.model_validate(await self._request("GET", "/v1/agents"))
+
+    async def delete_agent(self, name: str) -> None:
+        await self._request("DELETE", _agent_path(name))
+
+    async def run_agent(
+        self,
+        name: str,
+        message: str,
+        *,
+        files: Sequence[str] | None = None,
+        history: Sequence[Mapping[str, Any]] | None = None,
+        conversation: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Job:
+        body = _present(message=message, files=files, history=history, conversation=conversation)
+        return await self._create(_agent_path(name) + "/runs", body, idempotency_key)
+
     async def pool(self) -> PoolStatus:
         return PoolStatus.model_validate(await self._request("GET", "/v1/pool"))
 
@@ -210,7 +237,7 @@ class AsyncClient:
         while True:
             try:
                 async with self._open(method, path, content=content, **options) as response:
-                    return json.loads(await response.aread())
+                    return None if response.status_code == 204 else json.loads(await response.aread())
             except (ApiError, UnreachableError) as error:
                 await self._bear(error, patience)
             except ValueError:
@@ -244,6 +271,10 @@ def _segment(name: str) -> str:
 
 def _path(job_id: str, rest: str = "") -> str:
     return f"/v1/jobs/{_segment(job_id)}{rest}"
+
+
+def _agent_path(name: str) -> str:
+    return f"/v1/agents/{_segment(name)}"
 
 
 def _present(**fields: object) -> dict[str, Any]:

@@ -32,6 +32,10 @@ class InvalidRequestError(GuestyardError):
         self.field = field
 
 
+class ForbiddenError(GuestyardError):
+    """The caller is known, and may not do this."""
+
+
 class ConflictError(GuestyardError):
     """The request does not fit what has already happened."""
 

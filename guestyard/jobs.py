@@ -192,6 +192,11 @@ class JobSpec(BaseModel):
     instructions: str | None = None
     tools: list[str] | None = None
     history: list[Turn] = []
+    agent: str | None = None
+    agent_version: int | None = None
+    conversation: str | None = None
+    # The agent's author, whose limits the job counts against in place of its owner's.
+    run_as: str | None = None
     limits: Limits
     labels: dict[str, str] = {}
 

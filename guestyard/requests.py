@@ -12,6 +12,8 @@ MAX_TEXT = 20_000
 MAX_DEPTH = 20
 PROJECT_NAME = r"[a-z0-9][a-z0-9-]{0,29}[a-z0-9]"
 PROJECT_RULE = "a project name is 2 to 31 lower-case letters, digits and inner hyphens"
+AGENT_NAME = r"[a-z0-9][a-z0-9._-]{0,62}"
+AGENT_RULE = "an agent's name is a lower-case letter or digit, then up to 62 of those, '.', '_' or '-'"
 
 ConfirmMode = Literal["never", "if_watched", "required"]
 Decision = Literal["run", "change", "cancel"]
@@ -63,7 +65,8 @@ def _not_blank(text: str) -> str:
 
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_storable)]
 ShortText = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
-Checks = Annotated[list[Annotated[Text, AfterValidator(_not_blank)]], Field(max_length=20)]
+FilledText = Annotated[Text, AfterValidator(_not_blank)]
+Checks = Annotated[list[FilledText], Field(max_length=20)]
 
 
 class Body(BaseModel):
@@ -106,7 +109,7 @@ class RecordedCall(Body):
 
 
 class JobRequest(Body):
-    task: Annotated[Text, AfterValidator(_not_blank)] | None = None
+    task: FilledText | None = None
     script: Annotated[str, AfterValidator(_storable), AfterValidator(_not_blank)] | None = None
     calls: Annotated[list[RecordedCall], Field(min_length=1)] | None = None
     image: ShortText | None = None
@@ -134,5 +137,5 @@ class AnswerRequest(Body):
 
 
 class MessageRequest(Body):
-    text: Annotated[Text, AfterValidator(_not_blank)]
+    text: FilledText
     files: Annotated[list[ShortText], Field(max_length=10)] = []

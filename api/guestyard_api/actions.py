@@ -56,19 +56,16 @@ def _check_waits(spec: JobSpec) -> None:
         raise InvalidRequestError("unattended", "this job or its key asks a person to confirm; leave it out")
 
 
-async def submit(
-    services: Services, caller: Caller, request: JobRequest, once: Once | None = None, chat: str | None = None
-) -> Job:
-    rules = await services.store.rules()
+def job_spec(request: JobRequest, least_confirm: ConfirmMode, rules: Rules) -> JobSpec:
+    """All but the files, which belong to an owner."""
     spec = JobSpec(
         kind="task" if request.task else "script" if request.script else "replay",
         task=request.task,
         script=request.script,
         image=_image(request.image, rules),
         project=request.project,
-        files=await services.store.uploads.resolve(caller.owner, request.files),
         model=_model(request.model, rules) if request.task else None,
-        confirm=max(request.confirm, caller.key.confirm, key=get_args(ConfirmMode).index),
+        confirm=max(request.confirm, least_confirm, key=get_args(ConfirmMode).index),
         unattended=request.unattended,
         checks=request.checks,
         plan=request.plan,
@@ -78,6 +75,14 @@ async def submit(
     _check_waits(spec)
     if request.calls and len(request.calls) > spec.limits.steps:
         raise InvalidRequestError("calls", f"each is a step, and the limit is {spec.limits.steps}")
+    return spec
+
+
+async def submit(
+    services: Services, caller: Caller, request: JobRequest, once: Once | None = None, chat: str | None = None
+) -> Job:
+    spec = job_spec(request, caller.key.confirm, await services.store.rules())
+    spec.files = await services.store.uploads.resolve(caller.owner, request.files)
     return await services.store.jobs.submit(caller.owner, spec, request.calls or (), once, chat)
 
 

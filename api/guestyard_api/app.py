@@ -4,7 +4,15 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from guestyard_api import job_routes, pool_routes, screenshot_routes, system_routes, upload_routes, viewing
+from guestyard_api import (
+    agent_routes,
+    job_routes,
+    pool_routes,
+    screenshot_routes,
+    system_routes,
+    upload_routes,
+    viewing,
+)
 from guestyard_api.console import profile_routes
 from guestyard_api.console.pages import install_console
 from guestyard_api.http_metrics import HttpMetrics
@@ -31,6 +39,7 @@ def create_app(services: Services) -> FastAPI:
     install_handlers(app)
     app.add_middleware(HttpMetrics)
     for module in (
+        agent_routes,
         job_routes,
         pool_routes,
         screenshot_routes,

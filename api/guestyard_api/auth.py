@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
 
-from guestyard.errors import InvalidRequestError, JobNotFoundError
+from guestyard.errors import ForbiddenError, InvalidRequestError, JobNotFoundError
 from guestyard.jobs import Job
 from guestyard.settings import KeySettings
 from guestyard.text import is_storable
@@ -19,6 +19,36 @@ MAX_HEADER_CHARACTERS = 512
 
 # Only puts the scheme in the API's description.
 BEARER = Depends(HTTPBearer(auto_error=False))
+
+_RUN_AGENT = "agents:run:"
+# All that a key can reach without jobs:run or admin, by the start of its scope. Any other route refuses it.
+_NARROW_ROUTES = {
+    "agents:write": {
+        "GET /v1/agents",
+        "GET /v1/agents/{name}",
+        "PUT /v1/agents/{name}",
+        "DELETE /v1/agents/{name}",
+    },
+    _RUN_AGENT: {
+        "POST /v1/agents/{name}/runs",
+        "POST /v1/uploads",
+        "DELETE /v1/uploads/{upload_id}",
+        "GET /v1/jobs",
+        "GET /v1/jobs/{job_id}",
+        "GET /v1/jobs/{job_id}/events",
+        "GET /v1/jobs/{job_id}/transcript",
+        "GET /v1/jobs/{job_id}/screenshot",
+        "GET /v1/jobs/{job_id}/files",
+        "GET /v1/jobs/{job_id}/files.zip",
+        "GET /v1/jobs/{job_id}/files/{path:path}",
+        "POST /v1/jobs/{job_id}/answer",
+        "POST /v1/jobs/{job_id}/cancel",
+    },
+}
+
+
+def run_scope(agent: str) -> str:
+    return _RUN_AGENT + agent
 
 
 @dataclass(frozen=True)
@@ -40,6 +70,26 @@ class Caller:
     def chat(self, chat_id: str) -> str:
         return f"{self.key_name}/{chat_id}"
 
+    def has(self, scope: str) -> bool:
+        return scope in self.key.scopes or "admin" in self.key.scopes
+
+    def require(self, scope: str) -> None:
+        if not self.has(scope):
+            raise ForbiddenError(f"This key lacks the scope {scope}. Add it to keys.{self.key_name}.scopes.")
+
+    def sees(self, job: Job) -> bool:
+        """Without jobs:run, only its runs of the agents that it may still run."""
+        in_scope = self.has("jobs:run") or (job.agent is not None and self.has(run_scope(job.agent)))
+        return in_scope and self.only_owner in (None, job.owner)
+
+
+def _check_route(caller: Caller, request: Request) -> None:
+    route = f"{request.method} {getattr(request.scope.get('route'), 'path', '')}"
+    for start, routes in _NARROW_ROUTES.items():
+        if route in routes and any(scope.startswith(start) for scope in caller.key.scopes):
+            return
+    caller.require("jobs:run")
+
 
 def header_text(request: Request, name: str) -> str | None:
     # Starlette reads every header as Latin-1, but most clients send UTF-8.
@@ -59,10 +109,10 @@ async def identify(request: Request, _scheme: Annotated[object, BEARER] = None) 
     offered = secret.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
     for name, key in (await services_of(request)).settings.keys.items():
         if hmac.compare_digest(offered, key.secret.get_secret_value().encode()):
-            if not {"jobs:run", "admin"} & set(key.scopes):
-                raise HTTPException(403, f"This key lacks the scope jobs:run. Add it to keys.{name}.scopes.")
             users = (header_text(request, header) for header in USER_HEADERS if key.gateway)
-            return Caller(name, key, next(filter(None, users), None))
+            caller = Caller(name, key, next(filter(None, users), None))
+            _check_route(caller, request)
+            return caller
     detail = "Send a valid key in the header `Authorization: Bearer SECRET`."
     raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
@@ -87,7 +137,7 @@ async def find_job(services: Services, caller: Caller, job_id: str) -> Job:
     """Someone else's job looks exactly like one that does not exist."""
     if re.fullmatch(r"[0-9a-f]{32}", job_id):
         job = await services.store.jobs.get(job_id)
-        if caller.only_owner in (None, job.owner):
+        if caller.sees(job):
             return job
     raise JobNotFoundError
 

@@ -29,7 +29,7 @@ def _once(key: str | None, request: JobRequest) -> Once | None:
     return Once(f"job:{key}", digest(request.model_dump())) if key else None
 
 
-def _created(job: Job, response: Response) -> Job:
+def created(job: Job, response: Response) -> Job:
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return job
 
@@ -42,7 +42,7 @@ async def submit_job(
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    return _created(await actions.submit(services, caller, body, _once(idempotency_key, body)), response)
+    return created(await actions.submit(services, caller, body, _once(idempotency_key, body)), response)
 
 
 @router.get("")
@@ -53,7 +53,8 @@ async def list_jobs(
     cursor: Annotated[int | None, Query(ge=0, lt=10**14)] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> JobPage:
-    return await services.store.jobs.page(owner=caller.only_owner, state=state, before=cursor, limit=limit)
+    page = await services.store.jobs.page(owner=caller.only_owner, state=state, before=cursor, limit=limit)
+    return JobPage(jobs=list(filter(caller.sees, page.jobs)), next=page.next)
 
 
 @router.get("/{job_id}")
@@ -133,6 +134,4 @@ async def replay_job(
         limits=JobLimits(seconds=min(job.limits.seconds, (await services.store.rules()).limits.job_seconds)),
         labels={"replay_of": job.id},
     )
-    return _created(
-        await actions.submit(services, caller, request, _once(idempotency_key, request)), response
-    )
+    return created(await actions.submit(services, caller, request, _once(idempotency_key, request)), response)

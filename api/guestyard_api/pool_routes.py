@@ -3,7 +3,7 @@
 from typing import Annotated, Self
 
 import structlog
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel, model_validator
 
 from guestyard.guests import PoolStatus
@@ -18,8 +18,7 @@ router = APIRouter(prefix="/v1/pool", route_class=JsonRoute)
 
 
 async def _admin(caller: Identified, request: Request) -> None:
-    if "admin" not in caller.key.scopes:
-        raise HTTPException(403, f"This key lacks the scope admin. Add it to keys.{caller.key_name}.scopes.")
+    caller.require("admin")
     log.warning("lever_pulled", key=caller.key_name, path=request.url.path)
 
 

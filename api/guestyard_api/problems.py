@@ -16,6 +16,7 @@ from guestyard.requests import explain
 MEDIA_TYPE = "application/problem+json"
 _MAX_FIELDS = 10
 _STATUSES: dict[type[Exception], int] = {
+    errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
     errors.InvalidRequestError: 422,

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from guestyard.errors import SetupError
-from guestyard.requests import matching
+from guestyard.requests import AGENT_NAME, matching
 from guestyard.text import read_saved
 
 SECRETS = (
@@ -74,7 +74,7 @@ Token = Annotated[SecretStr, AfterValidator(_header_safe)]
 Scope = Annotated[
     str,
     matching(
-        r"jobs:run|agents:write|agents:run:\S+|admin",
+        rf"jobs:run|agents:write|agents:run:{AGENT_NAME}|admin",
         "a scope is jobs:run, agents:run:NAME, agents:write or admin",
     ),
 ]

@@ -6,6 +6,7 @@ from redis.asyncio import Redis
 
 from guestyard.rules import Rules
 from guestyard.settings import Settings
+from guestyard.store.agents import AgentStore
 from guestyard.store.backend import Backend
 from guestyard.store.coordination import Coordination
 from guestyard.store.follow_ups import FollowUpStore
@@ -23,6 +24,7 @@ class Store:
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self.backend = Backend(redis, settings.namespace, Rules.of(settings))
         self.jobs = JobStore(self.backend)
+        self.agents = AgentStore(self.backend)
         self.guests = GuestStore(self.backend)
         self.follow_ups = FollowUpStore(self.backend)
         self.uploads = UploadStore(self.backend, settings.files)

@@ -16,6 +16,7 @@ from redis.commands.core import AsyncScript
 
 from guestyard.errors import (
     ConflictError,
+    ForbiddenError,
     GuestyardError,
     JobNotFoundError,
     LeaseLostError,
@@ -58,6 +59,17 @@ _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
     "different_body": (ConflictError, "This Idempotency-Key was used with another body. Use a new key."),
     "stale_question": (StaleQuestionError, str(StaleQuestionError())),
     "owner_queue_full": (QueueFullError, "You already have {} jobs waiting. Let some start, or cancel some."),
+    "author_queue_full": (QueueFullError, "This agent's author has {} jobs waiting. Try again later."),
+    "conversation_busy": (
+        ConflictError,
+        "This conversation's last run has not ended. Wait for it, or cancel it.",
+    ),
+    "not_the_author": (ForbiddenError, "This name is another author's. Only they or an admin can change it."),
+    "not_yours_to_lend": (
+        ForbiddenError,
+        "Only the author can turn run_as_author on, or choose its project.",
+    ),
+    "too_many_agents": (ConflictError, "An author can keep {} agents. Delete one first."),
     "queue_full": (QueueFullError, "The queue is full, at {} jobs. Try again later."),
     "unconfigured": (StoreUnavailableError, "Redis lost its data while we were writing the settings."),
     "format": (SetupError, "This namespace holds data in format {}. Upgrade Guestyard to read it."),

@@ -56,11 +56,15 @@ class JobStore:
         calls: Sequence[RecordedCall] = (),
         once: Once | None = None,
         chat: str | None = None,
+        follows: str | None = None,
     ) -> Job:
+        """With `follows`, the chat's newest job must be that one, and over. An empty one means no job."""
         return await self._job(
             "submit",
             id=secrets.token_hex(16),
             owner=owner,
+            account=spec.run_as or owner,
+            follows=follows,
             chat=chat and digest(chat),
             image=spec.image,
             project=spec.project,

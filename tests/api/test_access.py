@@ -20,10 +20,9 @@ async def test_every_route_but_health_and_descriptions_needs_a_key_with_the_scop
 
     for method, path in await routes(yard):
         url = re.sub(r"{\w+}", "0" * 32, path)
-        replies = [
-            await http.request(method, url, content="{")
-            for http in (yard.http(None), wrong, odd, yard.http("author"))
-        ]
+        lacking = yard.http("alice" if path.startswith("/v1/agents") else "author")
+        replies = [await http.request(method, url, content="{") for http in (yard.http(None), wrong, odd)]
+        replies.append(await lacking.request(method, url, content="{}"))
         assert [reply.status_code for reply in replies] == (
             [200] * 4 if path in OPEN else [401, 401, 401, 403]
         ), path

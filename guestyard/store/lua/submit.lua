@@ -10,12 +10,19 @@ if args.once_key then
   end
 end
 
+if args.follows then
+  local newest = call('ZRANGE', key('index', 'any', 'chat:' .. args.chat), -1, -1)[1]
+  local last = newest and read_job(newest)
+  if last and (last.id ~= args.follows or not FINAL[last.state]) then return refuse('conversation_busy') end
+end
+
 local function unstarted(scope)
   return count_jobs('confirming', scope) + count_jobs('queued', scope)
 end
 local limits = rules.limits
-if unstarted('owner:' .. args.owner) >= limits.queued_per_owner then
-  return refuse('owner_queue_full', whole(limits.queued_per_owner))
+if unstarted('account:' .. args.account) >= limits.queued_per_owner then
+  local code = args.account == args.owner and 'owner_queue_full' or 'author_queue_full'
+  return refuse(code, whole(limits.queued_per_owner))
 end
 if unstarted('all') >= limits.queued then return refuse('queue_full', whole(limits.queued)) end
 
@@ -23,7 +30,7 @@ local job = {id = args.id}
 write_job(job, {
   id = args.id, number = next_number(), created_at = now, owner = args.owner, chat = args.chat,
   image = args.image, project = args.project, confirm = args.confirm, limit_ms = args.seconds * 1000,
-  once_key = args.once_key, once_while_live = args.once_while_live and 1,
+  account = args.account, once_key = args.once_key, once_while_live = args.once_while_live and 1,
 })
 call('HSET', key('spec', job.id), 'spec', args.spec, 'calls', args.calls)
 if args.once_key then call('SET', key('once', args.once_key), job.id .. ' ' .. args.fingerprint) end

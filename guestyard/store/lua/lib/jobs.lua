@@ -4,10 +4,12 @@
 -- spec:ID             hash: `spec` and `calls`, as JSON that no script parses
 -- events:ID           stream, and the pub/sub channel of the same name
 -- output:ID           list of "EVENT BYTES", one for each retained output event
--- index:STATE:SCOPE   sorted set of jobs by number. STATE may be `any`; SCOPE is all, owner:NAME or chat:HASH
+-- index:STATE:SCOPE   sorted set of jobs by number. STATE may be `any`; SCOPE is all, owner:NAME or chat:HASH,
+--                     and until a job starts also account:NAME, the owner whose limits it counts against
 -- timers              sorted set by due time: state:ID, abandon:ID, expire:ID:STATE:CHAT:OWNER
 
 local FINAL = {done = true, failed = true, cancelled = true}
+local UNSTARTED = {confirming = true, queued = true}
 local LIVE = {'confirming', 'queued', 'starting', 'running', 'waiting', 'stopping'}
 
 local function read_job(id)
@@ -68,6 +70,9 @@ local function move(job, state)
     end
     call('ZADD', key('index', state, scope), job.number, job.id)
   end
+  local account = 'account:' .. job.account
+  if UNSTARTED[job.state] then call('ZREM', key('index', job.state, account), job.id) end
+  if UNSTARTED[state] then call('ZADD', key('index', state, account), job.number, job.id) end
   call('ZREM', key('timers'), 'state:' .. job.id)
   write_job(job, {
     moved_at = now, progress_at = now,

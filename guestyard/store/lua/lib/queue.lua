@@ -7,6 +7,8 @@
 -- turns                 set of the images for which anyone has a lane
 -- holding:OWNER         set of the owner's jobs that hold a guest
 -- ready                 stream, with the group `workers`, of the jobs that need a worker
+--
+-- Outside project:NAME:OWNER, the owner here is a job's `account`: its own, or the author whom it runs as.
 
 local GROUP = 'workers'
 -- A turn's score is guests * TURNS + a rising number, so one range leaves out all owners at their cap.
@@ -23,9 +25,9 @@ local function go_to_the_back(owner)
 end
 
 local function join_lane(job)
-  write_job(job, {lane_entry = call('XADD', key('lane', job.image, job.owner), '*', 'job', job.id)})
-  if call('SADD', key('lanes', job.owner), job.image) == 1 then
-    call('ZADD', key('turns', job.image), turn_score(job.owner), job.owner)
+  write_job(job, {lane_entry = call('XADD', key('lane', job.image, job.account), '*', 'job', job.id)})
+  if call('SADD', key('lanes', job.account), job.image) == 1 then
+    call('ZADD', key('turns', job.image), turn_score(job.account), job.account)
     call('SADD', key('turns'), job.image)
   end
   admission_due = true
@@ -44,7 +46,7 @@ end
 
 local function leave_lane(job)
   if not job.lane_entry then return end
-  drop_lane_entry(job.image, job.owner, job.lane_entry)
+  drop_lane_entry(job.image, job.account, job.lane_entry)
   write_job(job, {lane_entry = false})
 end
 
@@ -65,8 +67,8 @@ local function leave_project(job)
 end
 
 local function leave_slot(job)
-  if call('SREM', key('holding', job.owner), job.id) == 1 then
-    go_to_the_back(job.owner)
+  if call('SREM', key('holding', job.account), job.id) == 1 then
+    go_to_the_back(job.account)
     admission_due = true
   end
 end

@@ -3,7 +3,7 @@
 local function obstacle(job)
   if meta.paused then return 'paused' end
   if not job.lane_entry then return 'project' end
-  if call('SCARD', key('holding', job.owner)) >= (rules.limits.guests_per_owner or math.huge) then
+  if call('SCARD', key('holding', job.account)) >= (rules.limits.guests_per_owner or math.huge) then
     return 'owner_cap'
   end
   local candidates = offers(job.image)
@@ -19,8 +19,8 @@ end
 -- An estimate: it assumes that the owners now waiting keep taking turns.
 local function queue_position(job)
   local turns = key('turns', job.image)
-  local own_ahead = call('ZRANK', key('index', 'queued', 'owner:' .. job.owner), job.id)
-  local owners_ahead = call('ZRANK', turns, job.owner) or 0
+  local own_ahead = call('ZRANK', key('index', 'queued', 'account:' .. job.account), job.id)
+  local owners_ahead = call('ZRANK', turns, job.account) or 0
   local position = 1 + owners_ahead + own_ahead * math.max(call('ZCARD', turns), 1)
   return math.min(position, count_jobs('queued', 'all'))
 end

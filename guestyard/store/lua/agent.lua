@@ -1,0 +1,47 @@
+-- Saved agents. None of this expires.
+--
+-- agent:NAME      hash: name, author, version, updated_at, definition (JSON), and `lends`, which says what of the
+--                 author's a run gets. With no definition, it only keeps a deleted agent's name for its author
+-- agents          set of all names
+-- agents:AUTHOR   set of one author's names
+
+local function read_agent(name)
+  return read_hash(key('agent', name)) or {}
+end
+
+if args.action == 'list' then
+  local found = {}
+  for _, name in ipairs(call('SMEMBERS', args.author and key('agents', args.author) or key('agents'))) do
+    found[#found + 1] = read_agent(name)
+  end
+  return {agents = found}
+end
+
+local name, agent = key('agent', args.name), read_agent(args.name)
+if args.action == 'get' then return {agent = agent.definition and agent} end
+
+local author = agent.author or args.writer
+if author ~= args.writer and not args.is_admin then return refuse('not_the_author') end
+
+if args.action == 'delete' then
+  if not (agent.definition or (agent.author and args.is_admin)) then return end
+  call('SREM', key('agents'), args.name)
+  call('SREM', key('agents', author), args.name)
+  call('DEL', name)
+  if args.keep_name then call('HSET', name, 'author', author) end
+  return {deleted = true}
+end
+
+if author ~= args.writer and args.lends and args.lends ~= agent.lends then return refuse('not_yours_to_lend') end
+if not agent.definition and call('SCARD', key('agents', author)) >= args.most then
+  return refuse('too_many_agents', whole(args.most))
+end
+if agent.definition ~= args.definition then
+  write_hash(name, agent, {
+    name = args.name, author = author, version = tonumber(agent.version or 0) + 1, updated_at = now,
+    definition = args.definition, lends = args.lends or false,
+  })
+end
+call('SADD', key('agents'), args.name)
+call('SADD', key('agents', author), args.name)
+return {agent = agent}
