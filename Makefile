@@ -1,8 +1,9 @@
 BIN := .venv/bin
+OPEN_WEBUI ?= .venv/open-webui
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow lint bench bench-jobs bench-vms pins setup setup-dev setup-all
+.PHONY: demo test test-all test-slow test-open-webui lint bench bench-jobs bench-vms pins setup setup-dev setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -15,6 +16,16 @@ test-all: test test-slow
 
 test-slow: setup-all
 	$(BIN)/pytest -q -m slow $(ARGS)
+
+# Not in CI: Open WebUI is a 2.4 GB install, in an environment of its own.
+test-open-webui: setup-dev $(OPEN_WEBUI)/bin/open-webui
+	OPEN_WEBUI=$(OPEN_WEBUI) $(BIN)/pytest -q tests/open_webui/in_a_browser.py $(ARGS)
+
+# PyTorch goes first and through pip, whose settings may name a CPU build.
+$(OPEN_WEBUI)/bin/open-webui: | setup-dev
+	$(BIN)/python -m venv $(OPEN_WEBUI)
+	$(OPEN_WEBUI)/bin/pip install --quiet torch==2.13.0
+	$(BIN)/uv pip install --quiet --python $(OPEN_WEBUI)/bin/python open-webui==0.12.4
 
 lint: setup-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,11 @@
+import dataclasses
+
 import pytest
 
+from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.sandbox.provider import SandboxProvider
 from guestyard_vmpool.screen import session
+from tests.desktop.peer import Peer
 
 
 @pytest.fixture
@@ -8,3 +13,32 @@ def hurried(monkeypatch):
     """A scripted peer loses no keys, and reacts at once."""
     for name in ("PACE_SECONDS", "LOOK_SECONDS", "REACT_SECONDS"):
         monkeypatch.setattr(session, name, 0)
+
+
+@pytest.fixture
+def lease_as(monkeypatch):
+    def change(**image):
+        async def attach(*arguments, attach=Pool.attach, **options):
+            lease = await attach(*arguments, **options)
+            return dataclasses.replace(lease, image=lease.image.model_copy(update=image))
+
+        monkeypatch.setattr(Pool, "attach", attach)
+
+    return change
+
+
+@pytest.fixture
+def peer(monkeypatch, lease_as, hurried):
+    peer = Peer()
+    lease_as(desktop=True)
+    monkeypatch.setattr(SandboxProvider, "screen", lambda provider, guest: peer.open())
+    return peer
+
+
+@pytest.fixture
+def seeing(deploy, model):
+    def make(context_tokens=32768, **settings):
+        default = {"base_url": model.url, "name": "m", "vision": True, "context_tokens": context_tokens}
+        return deploy(models={"default": default}, **settings)
+
+    return make

@@ -120,3 +120,13 @@ class Peer:
             self.keys.append(int.from_bytes(body[3:]))
         if body[0]:
             self.on_input()
+
+
+def showing(peer, colour, reply, size=(64, 48)):
+    """A step before whose calls the screen changes."""
+
+    def step(request):
+        peer.picture = Image.new("RGB", size, colour)
+        return reply
+
+    return step

@@ -2,20 +2,16 @@
 
 import asyncio
 import base64
-import dataclasses
 import io
 import json
 import shutil
 
-import pytest
 from PIL import Image
 
-from guestyard_vmpool.pool import Pool
-from guestyard_vmpool.sandbox.provider import SandboxProvider
 from guestyard_vmpool.screen import session
 from guestyard_worker.service import WorkerService
 from tests.desktop.model_view import images, results
-from tests.desktop.peer import Peer
+from tests.desktop.peer import showing
 from tests.rig.basics import until
 from tests.rig.model_server import call, calls, repeat_result, say, shell
 
@@ -25,45 +21,6 @@ LOOK = call("screenshot")
 
 def offered(request):
     return {tool["function"]["name"]: tool["function"] for tool in request["tools"]}
-
-
-@pytest.fixture
-def lease_as(monkeypatch):
-    def change(**image):
-        async def attach(*arguments, attach=Pool.attach):
-            lease = await attach(*arguments)
-            return dataclasses.replace(lease, image=lease.image.model_copy(update=image))
-
-        monkeypatch.setattr(Pool, "attach", attach)
-
-    return change
-
-
-@pytest.fixture
-def peer(monkeypatch, lease_as, hurried):
-    peer = Peer()
-    lease_as(desktop=True)
-    monkeypatch.setattr(SandboxProvider, "screen", lambda provider, guest: peer.open())
-    return peer
-
-
-@pytest.fixture
-def seeing(deploy, model):
-    def make(context_tokens=32768, **settings):
-        default = {"base_url": model.url, "name": "m", "vision": True, "context_tokens": context_tokens}
-        return deploy(models={"default": default}, **settings)
-
-    return make
-
-
-def showing(peer, colour, reply, size=(64, 48)):
-    """A step before whose calls the screen changes."""
-
-    def step(request):
-        peer.picture = Image.new("RGB", size, colour)
-        return reply
-
-    return step
 
 
 async def test_a_screenshot_follows_all_results_of_its_step_and_only_its_owner_can_fetch_it(

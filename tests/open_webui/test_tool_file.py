@@ -3,23 +3,23 @@
 import asyncio
 import base64
 import inspect
+import io
 import itertools
-import json
 import re
 from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
+from PIL import Image
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from guestyard.blobs import Blobs
-from guestyard.transcript import screenshot_blob
 from guestyard_api.service import serve_api
 from guestyard_api.tool import description, dialogs
 from ops import open_webui_tool
+from tests.desktop.peer import showing
 from tests.rig.basics import free_port, until
 from tests.rig.chat import session_id
 from tests.rig.deployment import secret
@@ -221,30 +221,21 @@ async def test_hostile_and_long_text_stays_text_in_the_dialog(deploy):
     assert (dialog["value"], len(dialog["message"].splitlines()) < dialogs.LINES + 5) == (task, True)
 
 
-async def test_the_newest_screen_replaces_the_last_and_its_caption_stays_text(yard, model):
+async def test_the_newest_screen_replaces_the_last_and_its_caption_stays_text(seeing, model, peer):
+    yard, look = await seeing().serve(), call("screenshot")
+    hostile = shell("sleep 999 # </div><img src=x onerror=1>")
+    steps = [showing(peer, colour, look) for colour in ("red", "green", "blue")]
     page = Page(yard, AS_IT_IS)
-    calling = asyncio.create_task(page.call(model.script(shell("sleep 999 # </div><img src=x onerror=1>"))))
+    calling = asyncio.create_task(page.call(model.script(*steps, hostile)))
     await until(lambda: any("<img" in status["description"] for status in page.shown("status")))
     (job,) = await jobs(yard)
-
-    async def take(name):
-        """A sandbox has no screen, so this stands in for the worker's record of one."""
-        await Blobs(yard.settings).put(job.id, screenshot_blob(name), name.encode())
-        number = await yard.redis.hincrby(yard.key("job", job.id), "events")
-        event = json.dumps({"type": "screenshot", "id": number, "screenshot_id": name})
-        await yard.redis.xadd(yard.key("events", job.id), {"json": event}, f"{number}-0")
-        await yard.redis.publish(yard.key("events", job.id), event)
-
-    await take("first")
-    await until(lambda: page.shown("embeds"))
-    await take("second")
-    await take("third")
+    rejoined = Page(yard)
+    waiting = asyncio.create_task(rejoined.call(session_id=job.id))
+    (html,) = (await until(lambda: rejoined.shown("embeds")))[0]["embeds"]
     await yard.client("admin").cancel(job.id)
-    await calling
+    await asyncio.gather(calling, waiting)
 
-    assert all(embed["replace"] for embed in page.shown("embeds"))
-    pages = [html for embed in page.shown("embeds") for html in embed["embeds"]]
-    pictures = [base64.b64decode(re.search(r'base64,([^"]*)', html)[1]) for html in pages]
-    assert (pictures[0], pictures[-1]) == (b"first", b"third")
-    assert "&lt;img src=x" in pages[0]
-    assert tags(pages[0]) == ["meta", "body", "img", "div", "script"]
+    assert ("&lt;img src=x" in html, tags(html)) == (True, ["meta", "body", "img", "div", "script"])
+    assert all(embed["replace"] and len(embed["embeds"]) == 1 for embed in page.shown("embeds"))
+    png = base64.b64decode(re.search(r'base64,([^"]*)', page.shown("embeds")[-1]["embeds"][0])[1])
+    assert Image.open(io.BytesIO(png)).convert("RGB").getpixel((0, 0)) == (0, 0, 255)
