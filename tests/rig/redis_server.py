@@ -22,8 +22,12 @@ class RedisServer:
         self.folder = folder
         self.port = free_port()
         self.url = f"{'rediss' if pem else 'redis'}://127.0.0.1:{self.port}/0"
-        trust = {"ssl_ca_certs": str(pem)} if pem else {}
-        self.client = redis.Redis.from_url(self.url, decode_responses=True, password=password, **trust)
+        trust = dict.fromkeys(("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"), pem) if pem else {}
+        # Sentinel throws out the clients of a replica that it promotes.
+        again = {"retry_on_error": [redis.ConnectionError]}
+        self.client = redis.Redis.from_url(
+            self.url, decode_responses=True, password=password, **trust, **again
+        )
         self._process = None
         config = ["bind 127.0.0.1", 'save ""', "appendonly yes", f"port {0 if pem else self.port}", *lines]
         if password:

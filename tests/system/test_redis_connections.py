@@ -94,6 +94,18 @@ async def test_a_certificate_that_cannot_be_verified_is_refused_with_the_fix(tls
         assert "not trusted. Set redis_ca_file" in await refusal(tls_redis.url, **trust)
     other_name = tls_redis.url.replace("127.0.0.1", "localhost")
     assert "not valid for 'localhost'" in await refusal(other_name, redis_ca_file=pem)
+    assert "version" in await doctor(f"{other_name}?ssl_check_hostname=false", redis_ca_file=pem)
+
+
+async def test_a_client_certificate_goes_to_the_sentinels_and_the_primary(sentinels, pem):
+    redis = await sentinels(sentinels=1, pem=pem)
+    redis.primary.client.config_set("tls-auth-clients", "yes")
+    redis.sentinels[0].kill()
+    redis.sentinels[0].start("--sentinel", "--tls-auth-clients", "yes")
+    assert "No sentinel names a primary" in await refusal(redis.url(), redis_ca_file=pem)
+    assert "version" in await doctor(
+        redis.url(tail=f"?ssl_certfile={pem}&ssl_keyfile={pem}"), redis_ca_file=pem
+    )
 
 
 async def test_a_ca_file_loads_however_it_was_saved_or_is_named(tls_redis, pem, tmp_path):
@@ -134,6 +146,15 @@ async def test_a_silent_sentinel_hides_no_other_and_doctor_names_it(sentinels, m
     found = await until(with_an_answer)
     assert f"{redis.sentinels[0].port}: it timed out" in found["sentinels"].detail
     assert [name for name, finding in found.items() if finding.fix] == ["sentinels", "replicas"]
+
+
+async def test_the_sentinel_with_the_newest_fail_over_is_believed(sentinels, tmp_path):
+    redis = await sentinels(sentinels=1)
+    redis.replica.client.replicaof("NO", "ONE")
+    knows = [f"sentinel monitor yard 127.0.0.1 {redis.replica.port} 1", "sentinel config-epoch yard 1"]
+    redis.sentinels.append(RedisServer(tmp_path / "newer", *knows).start("--sentinel"))
+    async with opened(redis.url()) as store:
+        assert (await store.backend.redis.info())["tcp_port"] == redis.replica.port
 
 
 async def test_redis_stays_usable_while_every_sentinel_is_away(sentinels):

@@ -1,0 +1,93 @@
+"""Redis goes back in time: by the steps in docs/scaling.md, or under running processes as in a fail-over."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from guestyard.blobs import Blobs
+from guestyard.errors import ApiError
+from tests.rig.basics import need, processes_with, until
+from tests.rig.gate import Gate
+from tests.rig.model_server import repeat_result, shell
+
+pytestmark = pytest.mark.slow
+
+SETTINGS = {"worker": {"lease_seconds": 3}, "agent": {"review": "off"}}
+
+
+def back_up(redis, path):
+    subprocess.run([need("redis-cli"), "-u", redis.url, "--rdb", path], check=True, capture_output=True)
+
+
+async def restore(redis, path):
+    redis.kill()
+    shutil.rmtree(redis.folder / "appendonlydir")
+    shutil.copy(path, redis.folder / "dump.rdb")
+    redis.start("--appendonly", "no").client.config_set("appendonly", "yes")
+
+    def is_written():
+        info = redis.client.info()
+        return not (info["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"])
+
+    await until(is_written)
+
+
+async def gated(yard):
+    gate = Gate()
+    job = await yard.client().submit(script=gate.command)
+    await yard.prints(job, "begun")
+    return job, gate
+
+
+async def test_a_backup_brings_back_its_jobs_and_later_guests_are_reaped(deploy, own_redis, tmp_path):
+    yard = deploy(own_redis.url, **SETTINGS)
+    processes, blobs = await yard.start(), yard.settings.data_dir / "blobs"
+    kept = await yard.run(script="echo kept")
+    await Blobs(yard.settings).put(kept.id, "picture", b"pixels")
+    events = await yard.events(kept)
+    live, gate = await gated(yard)
+    back_up(own_redis, tmp_path / "backup.rdb")
+    shutil.copytree(blobs, tmp_path / "blobs")
+    await gate.open()
+    await yard.final(live)
+    later, later_gate = await gated(yard)
+
+    for process in processes:
+        process.kill()
+    shutil.rmtree(blobs)
+    shutil.copytree(tmp_path / "blobs", blobs)
+    await restore(own_redis, tmp_path / "backup.rdb")
+    own_redis.kill()
+    own_redis.start()
+    await yard.start()
+
+    assert ((await yard.client().get(kept.id)).report, await yard.events(kept)) == ("kept", events)
+    assert (await yard.final(live)).reason == "guest_lost"
+    with pytest.raises(ApiError, match="No job has this id"):
+        await yard.client().get(later.id)
+    await yard.settles()
+    assert processes_with(later_gate.marker) == []
+    assert (await yard.run(script="echo again")).report == "again"
+    assert await Blobs(yard.settings).get(kept.id, "picture") == b"pixels"
+
+
+async def test_a_job_whose_last_steps_redis_forgets_goes_on_without_repeating_them(
+    deploy, model, own_redis, tmp_path
+):
+    yard = deploy(own_redis.url, **SETTINGS | {"worker": {"lease_seconds": 60}})
+    await yard.start()
+    first, second = Gate(), Gate()
+    job = await yard.client().submit(model.script(shell(first.command), shell(second.command), repeat_result))
+    await yard.prints(job, "begun")
+    back_up(own_redis, tmp_path / "backup.rdb")
+    await first.open()
+    await yard.prints(job, "runs: 1\nbegun")
+
+    await restore(own_redis, tmp_path / "backup.rdb")
+    await second.open()
+
+    done = await yard.final(job)
+    assert (done.report, done.attempts) == ("Saw: begun\nruns: 2", 1)
+    assert len(await yard.events(job, "tool_call")) == 1
+    await yard.settles()
