@@ -102,9 +102,15 @@ class Section(BaseModel):
         return data
 
 
-def resolve_path(path: str | Path, info: ValidationInfo) -> Path:
+def _absolute(path: str | Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return (folder / Path(path).expanduser()).resolve()
+    return (folder / Path(path).expanduser()).absolute()
+
+
+def resolve_path(path: str | Path, info: ValidationInfo) -> Path:
+    return _absolute(path, info).resolve()
 
 
 LocalPath = Annotated[Path, AfterValidator(resolve_path)]
+# Its links are followed at each read, because Kubernetes replaces their targets when it updates a volume.
+LocalFile = Annotated[Path, AfterValidator(_absolute)]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from guestyard.requests import matching
-from guestyard.settings.fields import LocalPath, Seconds, Section, Token, check_url
+from guestyard.settings.fields import LocalFile, Seconds, Section, Token, check_url
 
 GiteaName = Annotated[
     str,
@@ -20,7 +20,7 @@ class GiteaSettings(Section):
     token: Annotated[Token, Field(min_length=1)]
     organization: GiteaName | None = None
     permission: Literal["read", "write"] = "write"
-    ca_file: LocalPath | None = None
+    ca_file: LocalFile | None = None
     wait_seconds: Seconds = 20
 
     @field_validator("url")

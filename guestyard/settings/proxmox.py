@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from guestyard.requests import matching
-from guestyard.settings.fields import LocalPath, Name, Positive, Seconds, Token, check_url, comma_list
+from guestyard.settings.fields import LocalFile, Name, Positive, Seconds, Token, check_url, comma_list
 from guestyard.settings.instances import ImageSettings, InstanceSettings
 
 API_PORT = 8006
@@ -45,7 +45,7 @@ class ProxmoxSettings(InstanceSettings):
         str, matching(r"[!-~]+@[A-Za-z0-9._-]+![A-Za-z0-9._-]+", "must read like guestyard@pve!worker")
     ]
     token_secret: Token
-    ca_file: LocalPath | None = None
+    ca_file: LocalFile | None = None
     fingerprint: str | None = None
     nodes: Annotated[list[ProxmoxName], BeforeValidator(comma_list)] = []
     pool: Annotated[
