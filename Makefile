@@ -3,7 +3,7 @@ OPEN_WEBUI ?= .venv/open-webui
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui lint bench bench-jobs bench-vms pins setup setup-dev setup-all
+.PHONY: demo test test-all test-slow test-open-webui lint bench bench-jobs bench-vms pins chart setup setup-dev setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -45,6 +45,10 @@ bench-vms: setup-all
 pins: setup-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
 		--output-file constraints.txt pyproject.toml $(ARGS)
+
+# Brings the chart's schema up to date with the settings.
+chart: setup-dev
+	$(BIN)/python -m ops.chart_schema
 
 setup:
 	@sh ops/setup.sh run

@@ -1,0 +1,75 @@
+{{/* The most guests that the settings allow, which bounds the ready stream's length. */}}
+{{- define "guestyard.cap" -}}
+{{- $cap := 0 -}}
+{{- range .Values.settings.instances -}}
+  {{- $instance := hasKey . "max_guests" | ternary .max_guests 4 -}}
+  {{- $images := 0 -}}
+  {{- range .images -}}
+    {{- $images = add $images (hasKey . "max_guests" | ternary .max_guests $instance) -}}
+  {{- end -}}
+  {{- $cap = add $cap (min $instance $images) -}}
+{{- end -}}
+{{- min $cap (dig "limits" "guests" $cap .Values.settings) -}}
+{{- end -}}
+
+{{/* With KEDA: a worker's share of the cap at maxReplicas, and a quarter more, up to the usual 50. */}}
+{{- define "guestyard.maxJobs" -}}
+{{- $default := 50 -}}
+{{- if .Values.keda.enabled -}}
+  {{- $share := divf (include "guestyard.cap" .) .Values.keda.maxReplicas | ceil | max 1 -}}
+  {{- $default = mulf $share 1.25 | ceil | min $default -}}
+{{- end -}}
+{{- dig "worker" "max_jobs" $default .Values.settings | int -}}
+{{- end -}}
+
+{{/* Below max_jobs, because the autoscaler ignores an excess of a tenth, and those jobs would wait. */}}
+{{- define "guestyard.target" -}}
+{{- div (mul (include "guestyard.maxJobs" .) 4) 5 | max 1 -}}
+{{- end -}}
+
+{{/* Turns each reference in a table into NAME_file = PATH, and notes where PATH comes from. Takes the table and the notes. */}}
+{{- define "guestyard.toFiles" -}}
+{{- $table := first . -}}
+{{- $sources := last . -}}
+{{- range $name := keys $table -}}
+  {{- $value := get $table $name -}}
+  {{- if not (kindIs "map" $value) -}}
+  {{- else if or $value.secretName $value.configMapName -}}
+    {{- $kind := hasKey $value "secretName" | ternary "secret" "configMap" -}}
+    {{- $object := $value.secretName | default $value.configMapName -}}
+    {{- $path := printf "%s/%s/%s" $kind $object $value.key -}}
+    {{- $_ := set $sources $path (dict $kind (dict "name" $object "items" (list (dict "key" $value.key "path" $path)))) -}}
+    {{- $_ = set (unset $table $name) (printf "%s_file" (trimSuffix "_file" $name)) $path -}}
+  {{- else -}}
+    {{- include "guestyard.toFiles" (list $value $sources) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* JSON of the settings as the pods get them, and of the volume sources of the files that they name. */}}
+{{- define "guestyard.resolved" -}}
+{{- $settings := deepCopy .Values.settings -}}
+{{- $sources := dict -}}
+{{- include "guestyard.toFiles" (list $settings $sources) -}}
+{{- $worker := dict "metrics_host" "0.0.0.0" "metrics_port" 9400 "max_jobs" (include "guestyard.maxJobs" . | int) -}}
+{{- $own := dict "data_dir" "/var/lib/guestyard" "api" (dict "host" "0.0.0.0" "port" 8400) "worker" $worker -}}
+{{- if .Values.blobs.existingClaim -}}
+  {{- $_ := set $own "blobs" (dict "folder" "/var/lib/guestyard-shared/blobs") -}}
+{{- end -}}
+{{- if and .Values.ingress.enabled (not $settings.public_url) -}}
+  {{- $_ := set $own "public_url" (printf "%s://%s" (empty .Values.ingress.tlsSecret | ternary "http" "https") .Values.ingress.host) -}}
+{{- end -}}
+{{- dict "settings" (mergeOverwrite $settings $own) "sources" $sources | toJson -}}
+{{- end -}}
+
+{{/* Not toToml, which writes 9000 as 9000.0. Takes a prefix and a table. */}}
+{{- define "guestyard.toml" -}}
+{{- $prefix := first . -}}
+{{- range $name, $value := last . -}}
+  {{- if and (kindIs "map" $value) $value -}}
+    {{- include "guestyard.toml" (list (printf "%s%s." $prefix (toJson $name)) $value) -}}
+  {{- else if not (kindIs "invalid" $value) -}}
+    {{- printf "%s%s = %s\n" $prefix (toJson $name) (toJson $value) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
