@@ -98,6 +98,8 @@ class AsyncClient:
         model: str | None = None,
         confirm: ConfirmMode | None = None,
         unattended: bool | None = None,
+        checks: Sequence[str] | None = None,
+        plan: bool | None = None,
         limits: Mapping[str, float] | None = None,
         labels: Mapping[str, str] | None = None,
         idempotency_key: str | None = None,
@@ -111,6 +113,8 @@ class AsyncClient:
             model=model,
             confirm=confirm,
             unattended=unattended,
+            checks=checks,
+            plan=plan,
             limits=limits,
             labels=labels,
         )
@@ -146,6 +150,23 @@ class AsyncClient:
     ) -> Job:
         body = _present(question_id=question_id, text=text, decision=decision)
         return Job.model_validate(await self._request("POST", _path(job_id, "/answer"), body=body))
+
+    async def tell(self, job_id: str, text: str, *, files: Sequence[str] | None = None) -> Job:
+        """Steer a job. `files` are ids of uploads."""
+        return await self._create(_path(job_id, "/messages"), _present(text=text, files=files), None)
+
+    async def finish(self, job_id: str) -> Job:
+        """Have the job wrap up now, with a best-effort report."""
+        return Job.model_validate(await self._request("POST", _path(job_id, "/finish")))
+
+    async def hold(self, job_id: str, reason: str | None = None) -> Job:
+        """Freeze a job until `release`. Both need an admin's key."""
+        return Job.model_validate(
+            await self._request("POST", _path(job_id, "/hold"), body=_present(reason=reason))
+        )
+
+    async def release(self, job_id: str) -> Job:
+        return Job.model_validate(await self._request("POST", _path(job_id, "/release")))
 
     async def transcript(self, job_id: str) -> Transcript:
         return Transcript.model_validate(await self._request("GET", _path(job_id, "/transcript")))

@@ -65,6 +65,7 @@ AcceptanceReason = Literal[
 ]
 # The options of the `ask` question that puts a plan to the owner. Any other answer asks for a change.
 PLAN_OPTIONS = ["approve", "cancel"]
+HELD = "An operator holds this job, and only an admin's release lets it go on."
 
 GuestState = Literal["starting", "warm", "running", "paused", "stopping", "stop_pending", "stopped"]
 Obstacle = Literal[
@@ -119,6 +120,9 @@ class Usage(BaseModel):
     # In the currency of the models' prices.
     cost: float = 0
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: amount + getattr(other, name) for name, amount in self})
+
 
 class Limits(BaseModel):
     seconds: float
@@ -170,6 +174,14 @@ class Save(BaseModel):
     commit: str
     files: int
     size: int
+
+
+class Message(BaseModel):
+    """What an owner says to a job while it works."""
+
+    role: Literal["user"] = "user"
+    text: str
+    files: list[InputFile] = []
 
 
 class JobSpec(BaseModel):

@@ -1,25 +1,52 @@
 """The record of a job, from which any worker can continue it."""
 
 import secrets
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field, PrivateAttr, TypeAdapter
 
-from guestyard.jobs import Usage
+from guestyard.jobs import CheckResult, Judgement, Reason, Usage
 
-CallStatus = Literal["ok", "failed", "timeout", "interrupted", "uncertain", "invalid_arguments", "refused"]
+CallStatus = Literal[
+    "ok", "failed", "timeout", "cancelled", "interrupted", "uncertain", "invalid_arguments", "refused"
+]
+Topic = Literal[
+    "history",
+    "task",
+    "message",
+    "plan_change",
+    "plan_approval",
+    "revise",
+    "no_answer",
+    "time",
+    "stock",
+    "repeat",
+    "wrap_up",
+]
 
 
 def new_call_id() -> str:
     return secrets.token_hex(8)
 
 
-class Prompt(BaseModel):
+class _Entry(BaseModel):
+    # The `delegate` call whose helper wrote this. None for the job's own agent.
+    helper: str | None = None
+
+
+class Prompt(_Entry):
     """Something said to the model."""
 
     type: Literal["prompt"] = "prompt"
-    role: Literal["system", "user"]
+    role: Literal["system", "user", "assistant"]
     text: str
+    topic: Topic = "task"
+    # Tells apart the prompts of one topic that are each said once.
+    mark: str | None = None
+    # Digests of PNGs in the blob store.
+    images: list[str] = []
 
 
 class ToolCall(BaseModel):
@@ -34,7 +61,7 @@ class ToolCall(BaseModel):
     extra: dict[str, Any] = {}
 
 
-class Reply(BaseModel):
+class Reply(_Entry):
     """One step: what the model said, and the calls that it asked for."""
 
     type: Literal["reply"] = "reply"
@@ -45,9 +72,19 @@ class Reply(BaseModel):
     extra: dict[str, Any] = {}
     # The token limit cut the text off.
     cut: bool = False
+    # The name in the settings, how long it took, and our estimate of its request.
+    model: str | None = None
+    seconds: float = 0
+    estimated_tokens: int = 0
+    # Set on the last reply of a loop that was cut short, which had no tools and is not a step.
+    wraps_up: Reason | None = None
+
+    @property
+    def is_answer(self) -> bool:
+        return bool(self.text) and not (self.calls or self.cut)
 
 
-class Call(BaseModel):
+class Call(_Entry):
     """Written before a call runs. The generation names the runner that may run it."""
 
     type: Literal["call"] = "call"
@@ -55,9 +92,11 @@ class Call(BaseModel):
     name: str
     arguments: dict[str, Any]
     generation: str
+    # The job's time left as the call began. Deadlines count from it, so they survive a hand-over.
+    seconds_left: float = 0
 
 
-class Result(BaseModel):
+class Result(_Entry):
     type: Literal["result"] = "result"
     call_id: str
     status: CallStatus
@@ -66,7 +105,7 @@ class Result(BaseModel):
     seconds: float = 0
 
 
-class Screenshot(BaseModel):
+class Screenshot(_Entry):
     """Refers to a PNG in the blob store. One that no call took is for people, and the model never gets it."""
 
     type: Literal["screenshot"] = "screenshot"
@@ -80,22 +119,96 @@ class Screenshot(BaseModel):
     screen_height: int
 
 
+class Compaction(_Entry):
+    """What the model is sent from here on. Positions count the entries of the same agent or helper."""
+
+    type: Literal["compaction"] = "compaction"
+    # Earlier steps give way to the digest, and earlier images to a line of text.
+    steps_from: int = 0
+    images_from: int = 0
+    digest: str = ""
+    # These three belong together: a fallback model starts afresh.
+    model: str
+    result_tokens: int
+    # The size of the context, where the server has shown it to be less than the settings say.
+    context_tokens: int | None = None
+
+
+class Fallback(_Entry):
+    """Another model has taken over, for the rest of the job."""
+
+    type: Literal["fallback"] = "fallback"
+    model: str
+    why: str
+
+
+class Check(_Entry):
+    """Written before the service runs one of the job's checks."""
+
+    type: Literal["check"] = "check"
+    call_id: str
+    command: str
+    generation: str
+
+
+class Checked(CheckResult, _Entry):
+    type: Literal["checked"] = "checked"
+
+
+class Verdict(Judgement, _Entry):
+    """What the service made of the last report."""
+
+    type: Literal["verdict"] = "verdict"
+    # The reviewer's model, its words, and a digest of what it was shown.
+    reviewer: str | None = None
+    review: str = ""
+    reviewed: str | None = None
+    usage: Usage = Usage()
+
+
 def screenshot_blob(screenshot_id: str) -> str:
     return f"screenshots/{screenshot_id}.png"
 
 
-Entry = Annotated[Prompt | Reply | Call | Result | Screenshot, Field(discriminator="type")]
+Entry = Annotated[
+    Prompt | Reply | Call | Result | Screenshot | Compaction | Fallback | Check | Checked | Verdict,
+    Field(discriminator="type"),
+]
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+E = TypeVar("E", bound=_Entry)
 
 
 class Transcript(BaseModel):
+    """Entries are only ever appended."""
+
     entries: list[Entry] = []
+    _by_type: dict[type, list[Any]] = PrivateAttr(default_factory=dict)
 
-    def replies(self) -> list[Reply]:
-        return [entry for entry in self.entries if isinstance(entry, Reply)]
+    def every(self, kind: type[E]) -> Sequence[E]:
+        """Indexed, so that a step costs no more as the job grows."""
+        index = self._by_type
+        for entry in self.entries[sum(map(len, index.values())) :]:
+            index.setdefault(type(entry), []).append(entry)
+        return index.get(kind, ())
 
-    def screenshots(self) -> list[Screenshot]:
-        return [entry for entry in self.entries if isinstance(entry, Screenshot)]
+    def last(self, kind: type[E]) -> E | None:
+        found = self.every(kind)
+        return found[-1] if found else None
+
+    def since_reply(self, kind: type[E]) -> list[E]:
+        newer = takewhile(lambda entry: not isinstance(entry, Reply), reversed(self.entries))
+        found: list[E] = [entry for entry in newer if isinstance(entry, kind)]
+        return found[::-1]
+
+    def of(self, helper: str | None) -> "Transcript":
+        """The entries of one helper, or of the job's own agent."""
+        return Transcript(entries=[entry for entry in self.entries if entry.helper == helper])
+
+    def replies(self) -> Sequence[Reply]:
+        return self.every(Reply)
+
+    def screenshots(self) -> Sequence[Screenshot]:
+        return self.every(Screenshot)
 
     def last_seen(self) -> Screenshot | None:
         """The newest screenshot that the model had when it wrote its last reply."""
@@ -108,18 +221,14 @@ class Transcript(BaseModel):
         return seen
 
     def finished_calls(self) -> list[tuple[Call, Result]]:
-        calls = {entry.call_id: entry for entry in self.entries if isinstance(entry, Call)}
-        return [(calls[entry.call_id], entry) for entry in self.entries if isinstance(entry, Result)]
+        calls = {call.call_id: call for call in self.every(Call)}
+        return [(calls[result.call_id], result) for result in self.every(Result)]
 
     def open_calls(self) -> list[tuple[ToolCall, Call | None]]:
         """The last step's calls that have no result, each with its record if it has been started."""
-        started: dict[str, Call] = {}
-        finished: set[str] = set()
-        for entry in reversed(self.entries):
-            if isinstance(entry, Reply):
-                return [(call, started.get(call.id)) for call in entry.calls if call.id not in finished]
-            if isinstance(entry, Call):
-                started[entry.call_id] = entry
-            elif isinstance(entry, Result):
-                finished.add(entry.call_id)
-        return []
+        reply = self.last(Reply)
+        started = {call.call_id: call for call in self.since_reply(Call)}
+        finished = {result.call_id for result in self.since_reply(Result)}
+        return [
+            (call, started.get(call.id)) for call in (reply.calls if reply else ()) if call.id not in finished
+        ]

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from guestyard.errors import ConflictError, InvalidRequestError, StaleQuestionError
-from guestyard.jobs import PLAN_OPTIONS, Job, JobSpec, Limits
+from guestyard.jobs import HELD, PLAN_OPTIONS, Job, JobSpec, Limits
 from guestyard.requests import AnswerRequest, ConfirmMode, JobLimits, JobRequest
 from guestyard.rules import Rules
 from guestyard.store.jobs import Once
@@ -92,7 +92,7 @@ async def answer(services: Services, job: Job, request: AnswerRequest) -> Job:
     if job.question.kind == "confirm" and request.decision is None:
         raise InvalidRequestError("decision", "a confirmation needs one: run, change or cancel")
     if job.question.kind == "operator":
-        raise ConflictError("An operator holds this job, and only an admin's release lets it go on.")
+        raise ConflictError(HELD)
     text = request.text if request.text and request.text.strip() else None
     if job.question.options == PLAN_OPTIONS and request.decision == "run":
         text = PLAN_OPTIONS[0]

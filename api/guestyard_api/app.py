@@ -9,6 +9,7 @@ from guestyard_api import (
     job_routes,
     pool_routes,
     screenshot_routes,
+    steering_routes,
     system_routes,
     upload_routes,
     viewing,
@@ -41,6 +42,7 @@ def create_app(services: Services) -> FastAPI:
     for module in (
         agent_routes,
         job_routes,
+        steering_routes,
         pool_routes,
         screenshot_routes,
         system_routes,

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
@@ -19,6 +19,7 @@ from guestyard_api.services import Provided
 from guestyard_api.viewing import Viewed
 
 MAX_WAIT_SECONDS = 86_400
+_REPLAYABLE = get_args(RecordedCall.model_fields["name"].annotation)
 
 router = APIRouter(prefix="/v1/jobs", route_class=JsonRoute)
 
@@ -123,7 +124,7 @@ async def replay_job(
             {"name": call.name, "arguments": call.arguments, "ok": result.status == "ok"}
         )
         for call, result in transcript.finished_calls()
-        if call.name != "ask_user" and result.status not in ("refused", "invalid_arguments")
+        if call.name in _REPLAYABLE and result.status not in ("refused", "invalid_arguments", "cancelled")
     ]
     if not calls:
         raise ConflictError("This job has finished no tool call, so there is nothing to replay.")

@@ -22,7 +22,7 @@ async def _admin(caller: Identified, request: Request) -> None:
     log.warning("lever_pulled", key=caller.key_name, path=request.url.path)
 
 
-_ADMIN = [Depends(_admin)]
+ADMIN = [Depends(_admin)]
 
 
 class Whose(Body):
@@ -50,46 +50,46 @@ async def get_pool(services: Provided, caller: Owner) -> PoolStatus:
     return await services.store.guests.status(caller.only_owner)
 
 
-@router.post("/pause", dependencies=_ADMIN)
+@router.post("/pause", dependencies=ADMIN)
 async def pause(services: Provided) -> PoolStatus:
     """Admit no job. Jobs still queue, and those with a slot go on."""
     await services.store.levers.pause()
     return await services.store.guests.status()
 
 
-@router.post("/resume", dependencies=_ADMIN)
+@router.post("/resume", dependencies=ADMIN)
 async def resume(services: Provided) -> PoolStatus:
     await services.store.levers.resume()
     return await services.store.guests.status()
 
 
-@router.post("/cancel", dependencies=_ADMIN)
+@router.post("/cancel", dependencies=ADMIN)
 async def cancel_jobs(body: Whose, services: Provided) -> Cancelled:
     """Cancel every live job of an owner, or every job with a guest at an instance."""
     return Cancelled(cancelled=await services.store.levers.cancel(owner=body.owner, instance=body.instance))
 
 
-@router.post("/instances/{instance}/drain", dependencies=_ADMIN)
+@router.post("/instances/{instance}/drain", dependencies=ADMIN)
 async def drain_instance(instance: str, services: Provided) -> PoolStatus:
     """Place no job there, and destroy its warm guests. Its jobs go on."""
     await services.store.levers.drain(instance)
     return await services.store.guests.status()
 
 
-@router.post("/instances/{instance}/resume", dependencies=_ADMIN)
+@router.post("/instances/{instance}/resume", dependencies=ADMIN)
 async def resume_instance(instance: str, services: Provided) -> PoolStatus:
     await services.store.levers.resume(instance)
     return await services.store.guests.status()
 
 
-@router.post("/instances/{instance}/purge", dependencies=_ADMIN, status_code=202)
+@router.post("/instances/{instance}/purge", dependencies=ADMIN, status_code=202)
 async def purge_instance(instance: str, body: Purge, services: Provided) -> PoolStatus:
     """Have the workers destroy another deployment's guests there."""
     await services.store.levers.purge(instance, body.deployment)
     return await services.store.guests.status()
 
 
-@router.post("/guests/{guest_id}/release", dependencies=_ADMIN)
+@router.post("/guests/{guest_id}/release", dependencies=ADMIN)
 async def release_slot(guest_id: str, services: Provided) -> PoolStatus:
     """Free the slot of a guest whose stop cannot be confirmed."""
     await services.store.levers.release(guest_id)

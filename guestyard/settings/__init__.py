@@ -76,6 +76,7 @@ class LimitSettings(Section):
     stop_seconds: Seconds = 60
     question_seconds: Seconds = 3600
     follow_up_seconds: Seconds = 24 * 3600
+    hold_seconds: Seconds = 86400
     queued_per_owner: Positive = 1000
     queued: Positive = 100_000
     guests: Count | None = None
@@ -98,8 +99,15 @@ class ToolSettings(Section):
 
 
 class AgentSettings(Section):
-    review: Literal["off", "auto"] = "auto"
+    review: Literal["off", "auto", "required"] = "auto"
+    review_model: Name | None = None
+    revisions: Count = 2
     command_seconds: Seconds = 600
+    stock_steps: Positive = 25
+    helper_seconds: Seconds = 1200
+    helper_steps: Positive = 20
+    helpers_per_job: Count = 5
+    helpers: Positive = 10
 
 
 class ModelSettings(Section):
@@ -112,6 +120,16 @@ class ModelSettings(Section):
     max_tokens: Positive | None = None
     silence_seconds: Seconds = 900
     retry_seconds: Annotated[float, Field(ge=0)] = 600
+    max_concurrent: Positive | None = None
+    fallback: Name | None = None
+    # Of a million tokens.
+    prompt_price: Annotated[float, Field(ge=0, le=10**9)] = 0
+    completion_price: Annotated[float, Field(ge=0, le=10**9)] = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _less_patient_with_a_fallback(cls, data: object) -> object:
+        return {"retry_seconds": 30, **data} if isinstance(data, Mapping) and data.get("fallback") else data
 
     @field_validator("base_url")
     @classmethod
@@ -194,6 +212,18 @@ class Settings(Section):
             if set(url) & set("@?#"):
                 raise ValueError("must hold no login, query or fragment, because every link starts with it")
         return url and url.strip().rstrip("/")
+
+    @field_validator("models")
+    @classmethod
+    def _named_models_exist(
+        cls, models: dict[str, ModelSettings], info: ValidationInfo
+    ) -> dict[str, ModelSettings]:
+        named = {f"{name}.fallback": model.fallback for name, model in models.items()}
+        named["agent.review_model"] = info.data.get("agent", AgentSettings()).review_model
+        for setting, name in named.items():
+            if name and name not in models:
+                raise ValueError(f"{setting} names {name}, and there is no [models.{name}]")
+        return models
 
     @field_validator("keys")
     @classmethod

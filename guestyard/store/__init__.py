@@ -14,6 +14,7 @@ from guestyard.store.guests import GuestStore
 from guestyard.store.intake import Intake
 from guestyard.store.jobs import JobStore
 from guestyard.store.levers import Levers
+from guestyard.store.steering import Steering
 from guestyard.store.uploads import UploadStore
 from guestyard.tasks import repeat
 
@@ -28,6 +29,7 @@ class Store:
         self.guests = GuestStore(self.backend)
         self.follow_ups = FollowUpStore(self.backend)
         self.uploads = UploadStore(self.backend, settings.files)
+        self.steering = Steering(self.backend)
         self.levers = Levers(self.backend)
         self.coordination = Coordination(self.backend)
 

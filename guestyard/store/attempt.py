@@ -5,16 +5,26 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, TypedDict, Unpack
 
 from guestyard.guests import GuestRecord
-from guestyard.jobs import Outcome, Question
+from guestyard.jobs import Message, Outcome, Question, Usage
 from guestyard.store.backend import Backend, Reply
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.text import storable
-from guestyard.transcript import Entry, Result
+from guestyard.transcript import Checked, Entry, Result, Verdict
 from guestyard.transcript import Reply as Step
 
 NewEvent = tuple[str, Mapping[str, object]]
+Closing = Literal["now", "if_empty"]
+
+
+class Facts(TypedDict, total=False):
+    """What the store must know of an attempt's work, to end or time the job without it."""
+
+    helping: bool
+    messages_read: int
+    clock: Literal["stop", "run"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,8 @@ class Attempt:
         self.job = job_from_view(view)
         self.guest = GuestRecord(**view["guest"])
         self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}
+        self.is_finishing = "finishing" in record
+        self.steps, self.usage = self.job.steps, self.job.usage
         call_id, _, offset = record.get("output_at", ":0").partition(":")
         self.output_mark = OutputMark(call_id, int(offset))
         self._set_deadline(self.job.limits.seconds - self.job.seconds)
@@ -45,13 +57,11 @@ class Attempt:
         events: Sequence[NewEvent] = (),
         status: str | None = None,
         output_mark: OutputMark | None = None,
+        **facts: Unpack[Facts],
     ) -> None:
         """Append to the transcript and publish, in one step. The first write makes the job `running`."""
-        steps = [entry for entry in entries if isinstance(entry, Step)]
-        counts = {"steps": len(steps)} if steps else {}
-        for step in steps:
-            for name, tokens in step.usage:
-                counts[name] = counts.get(name, 0) + tokens
+        spent = sum((entry.usage for entry in entries if isinstance(entry, Step | Verdict)), Usage())
+        steps = sum(isinstance(entry, Step) and not entry.wraps_up for entry in entries)
         async with self._one_at_a_time:
             self._writes += 1
             reply = await self._run(
@@ -61,16 +71,27 @@ class Attempt:
                 events=[
                     {"type": kind, "json": json.dumps(body, ensure_ascii=False)} for kind, body in events
                 ],
-                counts=counts,
-                progress=any(isinstance(entry, Step | Result) for entry in entries),
+                counts={name: str(amount) for name, amount in (*spent, ("steps", steps)) if amount},
+                progress=any(isinstance(entry, Step | Result | Checked) for entry in entries),
                 status=status,
                 output_at=output_mark and f"{output_mark.call_id}:{output_mark.offset}",
+                **facts,
             )
             self._set_deadline(reply["seconds_left"])
+            self.steps, self.usage = self.steps + steps, self.usage + spent
+
+    async def messages(self, after: int, close: Closing | None = None) -> list[Message]:
+        """The owner's messages after the first `after`. Once the inbox is closed, later ones are refused."""
+        reply = await self._run("inbox", after=after, close=close)
+        return [Message.model_validate_json(message) for message in reply["messages"]]
 
     async def finish(self, outcome: Outcome) -> None:
-        safe = outcome.model_copy(update={"report": storable(outcome.report)})
-        await self._run("end_attempt", outcome=safe.model_dump(exclude_none=True))
+        safe = outcome.model_dump(exclude_none=True, exclude={"judgement"}) | {
+            "report": storable(outcome.report)
+        }
+        await self._run(
+            "end_attempt", outcome=safe, judgement=outcome.judgement and outcome.judgement.model_dump_json()
+        )
 
     async def ask(self, question: Question) -> None:
         """Let go of the job until the question is answered. The guest stays."""

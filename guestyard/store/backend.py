@@ -26,6 +26,7 @@ from guestyard.errors import (
     StaleQuestionError,
     StoreUnavailableError,
 )
+from guestyard.jobs import HELD
 from guestyard.rules import Rules
 from guestyard.settings.redis_url import parse_sentinel_url, read_certificates, uses_tls
 from guestyard.store.sentinel import SentinelPool
@@ -58,6 +59,13 @@ _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
     "lease_lost": (LeaseLostError, "Another worker has this now, or it has ended."),
     "different_body": (ConflictError, "This Idempotency-Key was used with another body. Use a new key."),
     "stale_question": (StaleQuestionError, str(StaleQuestionError())),
+    "too_late": (ConflictError, "The job is ending or over, so nobody would read this. Submit a new job."),
+    "too_many_messages": (
+        ConflictError,
+        "A job takes at most {} messages. Let it finish, and submit a new one.",
+    ),
+    "held": (ConflictError, HELD),
+    "already_over": (ConflictError, "The job is ending or over."),
     "owner_queue_full": (QueueFullError, "You already have {} jobs waiting. Let some start, or cancel some."),
     "author_queue_full": (QueueFullError, "This agent's author has {} jobs waiting. Try again later."),
     "conversation_busy": (

@@ -1,14 +1,15 @@
 """Counters, limits and secrets that hold across all workers."""
 
 import asyncio
-import random
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from guestyard.errors import StoreUnavailableError
 from guestyard.store.backend import Backend
 from guestyard.tasks import background, repeat
+
+LOOK_SECONDS = 0.04
 
 
 class Coordination:
@@ -28,15 +29,22 @@ class Coordination:
             return str((await pipe.execute())[1])
 
     @asynccontextmanager
-    async def turn(self, name: str, limit: int) -> AsyncIterator[None]:
-        """Wait for one of `limit` places. A dead holder's is free after one lease."""
+    async def turn(
+        self, name: str, limit: int, waiting: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    ) -> AsyncIterator[None]:
+        """Wait in line for one of `limit` places. A dead holder's is free after one lease.
+
+        `waiting` is entered around the wait, if there is one, and may raise to refuse it.
+        """
         place = {"name": name, "limit": limit, "holder": secrets.token_hex(8)}
         try:
-            while not (granted := await self._backend.insist("take_turn", **place)):
-                await asyncio.sleep(random.uniform(0.05, 0.2))
-            renewal = repeat(
-                "turn", lambda: self._backend.run("take_turn", **place), granted["renew_seconds"]
-            )
+            line = await self._backend.insist("take_turn", **place)
+            async with waiting() if line["ahead"] > 0 else nullcontext():
+                while line["ahead"] > 0:
+                    # The far end of a long line looks seldom.
+                    await asyncio.sleep(min(LOOK_SECONDS * line["ahead"], line["renew_seconds"]))
+                    line = await self._backend.insist("take_turn", **place)
+            renewal = repeat("turn", lambda: self._backend.run("take_turn", **place), line["renew_seconds"])
             async with background(renewal):
                 yield
         finally:

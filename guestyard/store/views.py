@@ -22,8 +22,9 @@ def job_from_view(view: Reply) -> Job:
         **json.loads(view["spec"]),
         **{name: record[name] for name in copied if name in record},
         **{name: int(record[name]) / 1000 for name in _TIMES if name in record},
+        **json.loads(record.get("judgement", "{}") if state.is_final else "{}"),
         state=state,
-        status=record.get("status") or describe(state, view.get("waiting_for")),
+        status=record.get("status") or _held(record) or describe(state, view.get("waiting_for")),
         question=_question(record),
         guest=_guest(view),
         seconds=view["seconds"],
@@ -31,6 +32,10 @@ def job_from_view(view: Reply) -> Job:
         queue_position=view.get("queue_position"),
         waiting_for=view.get("waiting_for"),
     )
+
+
+def _held(record: Reply) -> str | None:
+    return "Held by an operator" if "hold" in record and record["state"] == State.WAITING else None
 
 
 def _question(record: Reply) -> Question | None:

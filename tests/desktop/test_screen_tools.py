@@ -110,12 +110,13 @@ async def test_the_agent_is_told_when_a_drop_has_cut_its_typing_off(seeing, mode
     assert peer.keys == [ord("a")]
 
 
-async def test_old_screenshots_leave_the_context_several_at_a_time(seeing, model, peer):
-    yard = await seeing(context_tokens=16_000).serve()
+async def test_old_screenshots_leave_the_context_all_at_once_and_before_any_text(seeing, model, peer):
+    yard = await seeing(context_tokens=10_000).serve()
     await yard.run(model.script(*(showing(peer, (red, 0, 0), LOOK) for red in range(6)), say("Done.")))
 
     reds = [[Image.open(io.BytesIO(png)).getpixel((0, 0))[0] for png in images(r)] for r in model.requests]
-    assert reds == [[], [0], [0, 1], [0, 1, 2], [2, 3], [2, 3, 4], [4, 5]]
+    assert reds == [[], [0], [0, 1], [0, 1, 2], [0, 1, 2, 3], [4], [4, 5]]
+    assert len(results(model.requests[-1])) == 6
 
 
 async def test_with_a_text_only_model_people_get_screenshots_and_the_report_says_so(yard, model, peer):

@@ -95,6 +95,7 @@ class Deployment:
             "namespace": f"test-{secrets.token_hex(4)}",
             "api": {"port": free_port()},
             "worker": {"metrics_port": 0},
+            "agent": {"review": "off"},
             "keys": {name: {"secret": secret(name), **more} for name, more in KEYS.items()},
             "models": {"default": {"base_url": model_url, "name": "scripted"}} if model_url else {},
         }

@@ -61,6 +61,8 @@ class ModelServer:
     def __init__(self):
         self.requests = []
         self.headers = []
+        self.reviews = []
+        self.verdicts = [say("PASS")]
         self.hanging = 0
         self.pages = {}
         self._scripts = {}
@@ -86,6 +88,9 @@ class ModelServer:
         self._server.server_close()
 
     def reply_to(self, request):
+        if request["messages"][0]["content"].startswith("You review"):
+            self.reviews.append(request)
+            return self.verdicts[min(len(self.reviews), len(self.verdicts)) - 1]
         self.requests.append(request)
         steps = self._scripts[request["messages"][1]["content"]]
         done = sum(message["role"] == "assistant" for message in request["messages"])

@@ -31,7 +31,7 @@ def _decode(data: bytes, *, cut_start: bool, cut_end: bool) -> tuple[str, int, i
 class RunResult(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    state: Literal["running", "exited", "timeout", "not_started", "interrupted"]
+    state: Literal["running", "exited", "timeout", "cancelled", "not_started", "interrupted"]
     exit_code: Annotated[int, Field(ge=-(2**31), lt=2**32)] | None = None
     seconds: Annotated[float, Field(ge=0, le=10**9)] = 0
     # `head` is the start of the output and `tail` its end. Between them lies what `total` adds.

@@ -72,9 +72,8 @@ class Pool:
             guest = await self._create(provider, guest, token)
         elif guest.maybe_paused:
             # If this fails, the runner's client tries again when it meets silence.
-            await _resume(provider, guest)
-            await self._store.guests.report(guest.id, token, "resumed")
-        runner = RunnerClient(provider.channel(guest), wake=lambda: _resume(provider, guest))
+            await self._resume(guest, token)
+        runner = RunnerClient(provider.channel(guest), wake=lambda: self._resume(guest, token))
         try:
             async with asyncio.timeout(WARM_SECONDS if unused and guest.state != "starting" else None):
                 await runner.generation()
@@ -92,7 +91,7 @@ class Pool:
             await self._store.guests.report(guest.id, token, "paused")
         except LeaseLostError:
             # The answer came meanwhile, and its resume may have come before our pause.
-            await _resume(self.provider(guest), guest)
+            await self._resume(guest, token)
             raise
 
     async def destroy_guests(self, *, spare_only: bool) -> None:
@@ -104,6 +103,11 @@ class Pool:
     async def close(self) -> None:
         for provider in self.providers.values():
             await provider.close()
+
+    async def _resume(self, guest: GuestRecord, token: str) -> None:
+        with suppress(ProviderError):
+            await self.provider(guest).resume(guest)
+        await self._store.guests.report(guest.id, token, "resumed")
 
     async def _create(self, provider: Provider, guest: GuestRecord, token: str) -> GuestRecord:
         made = guest.model_copy()
@@ -132,8 +136,3 @@ async def _exercise(runner: RunnerClient) -> None:
         raise ProviderError(
             f"A new guest cannot run a command ({result.state}): {one_line(result.text(), 200)}"
         )
-
-
-async def _resume(provider: Provider, guest: GuestRecord) -> None:
-    with suppress(ProviderError):
-        await provider.resume(guest)

@@ -13,17 +13,20 @@ from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
 from guestyard.tasks import RETRY_SECONDS
-from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.pool import Lease, Pool
 from guestyard_vmpool.provider import GuestLostError, InstanceDownError, ProviderError
 from guestyard_worker.agent.briefing import Briefing
+from guestyard_worker.agent.budget import Budget
+from guestyard_worker.agent.conclusion import run_to_the_end
 from guestyard_worker.agent.desktop import Desktop
+from guestyard_worker.agent.inbox import Inbox
 from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.loop import Driver, run_loop
+from guestyard_worker.agent.loop import Driver
+from guestyard_worker.agent.model_calls import ModelCalls
 from guestyard_worker.agent.model_driver import ModelDriver
+from guestyard_worker.agent.plan import risks_allowed
 from guestyard_worker.agent.recorded_drivers import ReplayDriver, ScriptDriver
-from guestyard_worker.agent.reports import noting_blindness
 from guestyard_worker.agent.tool import Bench
-from guestyard_worker.agent.toolbox import Toolbox
 from guestyard_worker.model.client import ModelClients, ModelError
 
 log = structlog.get_logger()
@@ -87,12 +90,34 @@ class AttemptRunner:
             raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
-        briefing = Briefing.of(job, lease.image, model.settings if model else None)
+        # Makes the job `running`, and so starts its clock.
+        await journal.add()
+        briefing = Briefing(job, lease.image, model.settings if model else None)
         async with aclosing(Desktop(lease, self._blobs, journal)) as desktop:
-            bench = Bench(journal, lease.runner, desktop, self._settings.agent.command_seconds)
-            driver = ModelDriver(bench, model, briefing) if model else _recorded_driver(journal, recorded)
-            ending = await run_loop(journal, driver, Toolbox(bench, briefing.tools))
-        return noting_blindness(ending) if briefing.is_blind and isinstance(ending, Outcome) else ending
+            bench = self._bench(journal, briefing, lease, desktop)
+            inbox = Inbox(bench, self._blobs)
+            ending = await run_to_the_end(bench, await _driver(bench, briefing, inbox, recorded), inbox)
+        # A fallback may have taken over from a model that could see.
+        last = (
+            Briefing(job, lease.image, bench.models.settings(bench.models.current())) if model else briefing
+        )
+        if isinstance(ending, Outcome) and (briefing.is_blind or last.is_blind):
+            return ending.noting("Note: the agent could not see the screen, because its model is text-only.")
+        return ending
+
+    def _bench(self, journal: Journal, briefing: Briefing, lease: Lease, desktop: Desktop) -> Bench:
+        limits, coordination = journal.attempt.job.limits, self._store.coordination
+        return Bench(
+            journal=journal,
+            budget=Budget(journal, limits.seconds, limits.steps),
+            tools=briefing.tools(self._settings.agent),
+            risks=lambda: risks_allowed(journal),
+            runner=lease.runner,
+            desktop=desktop,
+            models=ModelCalls(self._models, coordination, journal),
+            coordination=coordination,
+            settings=self._settings.agent,
+        )
 
     async def _load(self, attempt: Attempt) -> tuple[Journal, list[RecordedCall]]:
         jobs, job = self._store.jobs, attempt.job
@@ -104,6 +129,14 @@ class AttemptRunner:
                 await asyncio.sleep(RETRY_SECONDS)
 
 
-def _recorded_driver(journal: Journal, calls: list[RecordedCall]) -> Driver:
-    script = journal.attempt.job.script
-    return ReplayDriver(journal, calls) if script is None else ScriptDriver(journal, script)
+async def _driver(bench: Bench, briefing: Briefing, inbox: Inbox, calls: list[RecordedCall]) -> Driver:
+    job = briefing.job
+    if job.kind != "task":
+        return (
+            ReplayDriver(bench.budget, calls)
+            if job.script is None
+            else ScriptDriver(bench.budget, job.script)
+        )
+    if not bench.journal.said("task"):
+        await bench.journal.add(*briefing.opening(await inbox.images_among(job.files)))
+    return ModelDriver(bench, inbox)

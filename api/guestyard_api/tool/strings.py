@@ -16,6 +16,11 @@ EDIT_LABEL = "edit_of"
 _IMAGE_URI = re.compile(r"data:\s*image/[^\s\"')<>]*", re.IGNORECASE)
 _NO_RETRY = "Do not call this tool again unless the user asks."
 _NO_LINK = "There is no link, because this service does not keep the guest's files. Do not make one up."
+_CHECKED = {
+    "accepted": "The service checked this report, and accepted it.",
+    "unaccepted": "NOT ACCEPTED: This report failed the service's check. Say so, whatever it claims.",
+    "unchecked": "The service did not check this report.",
+}
 
 UNAVAILABLE = (
     "FAILED: The service is not available just now. A job that has started is not lost. "
@@ -104,7 +109,7 @@ def _standing(job: Job, base_url: str) -> str:
     if job.state is State.DONE:
         return (
             f"FINISHED. The agent's report:\n\n{_quote(job.report)}\n\n"
-            f"The service did not check this report. {_NO_LINK} "
+            f"{_CHECKED[job.acceptance]} {_NO_LINK} "
             f"Tell the user the result in a few sentences, and do not paste files. {_NO_RETRY} {_effort(job)}"
         )
     if job.state.is_final:

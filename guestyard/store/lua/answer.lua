@@ -10,10 +10,7 @@ if job.state == 'waiting' and args.decision == 'cancel' then
   stop(job, 'cancelled', 'user', 'The job was cancelled.')
 elseif job.state == 'waiting' then
   write_job(job, {answered_id = args.question_id, answer = args.text, answer_key = args.once_key or false})
-  write_guest(read_guest(job.guest), {wanted = 'on', keeper = false})
-  call('ZREM', key('chores'), job.guest)
-  move(job, 'running')
-  need_worker(job)
+  go_on(job)
 elseif args.decision == 'run' then
   enqueue(job)
 elseif args.decision == 'change' then

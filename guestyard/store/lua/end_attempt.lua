@@ -9,13 +9,10 @@ write_guest(read_guest(job.guest), {keeper = false})
 
 if args.outcome then
   local outcome = args.outcome
+  write_job(job, {judgement = args.judgement})
   stop(job, outcome.state, outcome.reason, outcome.report, outcome.exit_code)
 elseif args.question then
-  need_no_worker(job)
-  open_question(job, 'waiting', args.question, rules.limits.question_seconds)
-  local guest = read_guest(job.guest)
-  write_guest(guest, {wanted = 'paused', maybe_paused = 1})
-  hand_to_upkeep(guest)
+  wait_for_person(job, args.question, rules.limits.question_seconds)
 elseif args.guest_lost then
   lose_guest(job, args.guest_lost)
 elseif args.instance_down and job.state == 'starting' then

@@ -3,7 +3,13 @@
 local REST_SECONDS = 5
 
 local guest = read_guest(args.id)
-if not guest or guest.keeper ~= args.token then return refuse('lease_lost') end
+if not guest then return refuse('lease_lost') end
+if guest.keeper ~= args.token and guest.wanted == 'paused' then
+  -- From a former keeper: a pause is still wanted, and a resume must be undone.
+  if args.change == 'paused' then return end
+  if args.change == 'resumed' then hand_to_upkeep(guest) end
+end
+if guest.keeper ~= args.token then return refuse('lease_lost') end
 
 if args.change == 'intent' then
   write_guest(guest, {handle = args.handle, handle_at = now})

@@ -15,7 +15,8 @@ local ON_DEADLINE = {
     stop(job, 'failed', 'time_limit', 'The job reached its time limit.')
   end,
   waiting = function(job)
-    stop(job, 'failed', 'unanswered', "Nobody answered the agent's question in time.")
+    local why = job.hold and 'No admin released the job in time.' or "Nobody answered the agent's question in time."
+    stop(job, 'failed', 'unanswered', why)
   end,
   stopping = function(job)
     local guest = read_guest(job.guest)

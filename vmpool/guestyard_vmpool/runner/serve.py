@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .capture import Capture
-from .commands import run_command
+from .commands import cancel, run_command
 from .files import OPERATIONS
 from .parts import PART_OPERATIONS, take_parts
 from .state import State, read_sealed
@@ -50,7 +50,12 @@ def _perform(request: dict[str, Any], state: State, project: str) -> None:
 def _accept(request: dict[str, Any], state: State, project: str) -> None:
     call_id = request["id"]
     first = state.claim(call_id)
-    if first and request["generation"] == state.generation:
+    if request["operation"] == "cancel":
+        cancel(call_id)
+    if first and request["operation"] == "cancel":
+        # It came before the request itself, which now never runs.
+        state.finish(call_id, {"state": "cancelled"})
+    elif first and request["generation"] == state.generation:
         state.publish(call_id, {"state": "running"})
         try:
             threading.Thread(target=_perform, args=(request, state, project), daemon=True).start()

@@ -1,32 +1,51 @@
 """The tools that need no screen: commands and files, which the guest's runner performs, and questions."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AliasChoices, Field
 
 from guestyard.jobs import Question
 from guestyard.requests import MAX_TEXT
-from guestyard.store.attempt import Attempt, OutputMark
+from guestyard.store.attempt import OutputMark
 from guestyard.transcript import Call, CallStatus, Result
 from guestyard_vmpool.output import RunResult
-from guestyard_worker.agent.tool import Bench, Ending, Filled, Tool
+from guestyard_worker.agent.journal import Journal
+from guestyard_worker.agent.read_only import LINUX_READERS, WINDOWS_READERS, Readers
+from guestyard_worker.agent.tool import Bench, Ending, Filled, NotRunError, Risk, Tool
 
-_STATUS: dict[str, CallStatus] = {"timeout": "timeout", "interrupted": "interrupted", "not_started": "failed"}
+_STATUS: dict[str, CallStatus] = {
+    "timeout": "timeout",
+    "cancelled": "cancelled",
+    "interrupted": "interrupted",
+    "not_started": "failed",
+}
+
+
+def result_of(call_id: str, run: RunResult) -> Result:
+    status = _STATUS.get(run.state, "failed" if run.exit_code else "ok")
+    return Result(
+        call_id=call_id,
+        status=status,
+        output=run.text(),
+        exit_code=run.exit_code,
+        seconds=round(run.seconds, 3),
+    )
 
 
 class _RunnerTool(Tool):
     async def perform(self, bench: Bench, call: Call) -> Ending:
         request = self._request(bench) | {"operation": self.name}
-        result = await bench.runner.run(call.call_id, call.generation, request, self._relay(bench, call))
-        return [
-            Result(
-                call_id=call.call_id,
-                status=_STATUS.get(result.state, "failed" if result.exit_code else "ok"),
-                output=result.text(),
-                exit_code=result.exit_code,
-                seconds=round(result.seconds, 3),
-            )
-        ]
+        run = await bench.runner.run(call.call_id, call.generation, request, self._relay(bench, call))
+        return [result_of(call.call_id, run)]
+
+    async def stop(self, bench: Bench, call: Call, status: CallStatus) -> Result:
+        result = result_of(
+            call.call_id, await bench.runner.run(call.call_id, call.generation, {"operation": "cancel"})
+        )
+        # Otherwise it had just ended by itself.
+        return result.model_copy(update={"status": status}) if result.status == "cancelled" else result
 
     def _request(self, bench: Bench) -> dict[str, object]:
         return self.model_dump(exclude_defaults=True)
@@ -35,19 +54,53 @@ class _RunnerTool(Tool):
         return None
 
 
-class Shell(_RunnerTool):
+class _Command(_RunnerTool):
     name = "shell"
-    description = "Run a bash command in the project folder. Returns its output and exit code."
+    readers: ClassVar[Readers] = LINUX_READERS
 
     command: Filled
     timeout_seconds: Annotated[float, Field(ge=0)] | None = None
 
+    def seconds(self, bench: Bench) -> float:
+        return self.timeout_seconds or super().seconds(bench)
+
     def _request(self, bench: Bench) -> dict[str, object]:
-        seconds = min(self.timeout_seconds or bench.command_seconds, bench.journal.attempt.seconds_left())
+        seconds = min(self.seconds(bench), bench.budget.working_seconds())
         return super()._request(bench) | {"timeout_seconds": seconds}
 
     def _relay(self, bench: Bench, call: Call) -> "_OutputRelay":
-        return _OutputRelay(bench.journal.attempt, call.call_id)
+        return _OutputRelay(bench.journal, call.call_id)
+
+
+class Shell(_Command):
+    description = "Run a bash command in the project folder. Returns its output and exit code."
+
+    @classmethod
+    def within(cls, risks: frozenset[Risk]) -> type[Tool] | None:
+        return super().within(risks) or _reading_shell(cls.readers).within(risks)
+
+    @classmethod
+    def may_change(cls, arguments: Mapping[str, Any]) -> bool:
+        try:
+            cls.readers.parse(str(arguments.get("command")))
+        except ValueError:
+            return True
+        return False
+
+
+@cache
+def _reading_shell(allowed: Readers) -> type[Tool]:
+    class ReadingShell(_Command):
+        description = f"Run a command that only reads, in the project folder. {allowed.guidance()}"
+        risk = "read"
+
+        def _request(self, bench: Bench) -> dict[str, object]:
+            try:
+                return super()._request(bench) | {"program": allowed.parse(self.command)}
+            except ValueError as error:
+                raise NotRunError(f"Nothing ran. {str(error).rstrip('.')}. {allowed.guidance()}") from None
+
+    return ReadingShell
 
 
 class WindowsShell(Shell):
@@ -55,6 +108,7 @@ class WindowsShell(Shell):
         "Run a Windows PowerShell 5.1 command (it has no && or ||) in the project folder, or a batch script "
         'with shell "cmd". Returns its output and exit code.'
     )
+    readers = WINDOWS_READERS
 
     shell: Literal["powershell", "cmd"] = "powershell"
 
@@ -62,6 +116,7 @@ class WindowsShell(Shell):
 class ReadFile(_RunnerTool):
     name = "read_file"
     description = "Read a text file."
+    risk = "read"
 
     path: Filled
 
@@ -69,6 +124,7 @@ class ReadFile(_RunnerTool):
 class WriteFile(_RunnerTool):
     name = "write_file"
     description = "Create or replace a text file."
+    risk = "write"
 
     path: Filled
     content: str
@@ -77,6 +133,7 @@ class WriteFile(_RunnerTool):
 class EditFile(_RunnerTool):
     name = "edit_file"
     description = "Replace the text old, which must occur once in the file, with new."
+    risk = "write"
 
     path: Filled
     # Models are trained on several spellings of these two.
@@ -87,6 +144,7 @@ class EditFile(_RunnerTool):
 class AskUser(Tool):
     name = "ask_user"
     description = "Ask the user a question. Only when you cannot go on without the answer."
+    risk = "ask"
 
     question: Annotated[Filled, Field(max_length=MAX_TEXT)]
     options: Annotated[list[Annotated[str, Field(max_length=500)]], Field(max_length=20)] | None = None
@@ -101,13 +159,15 @@ class AskUser(Tool):
 class _OutputRelay:
     """Publishes a command's new output, from where any earlier attempt left off."""
 
-    def __init__(self, attempt: Attempt, call_id: str) -> None:
-        self._attempt = attempt
-        mark = attempt.output_mark
+    def __init__(self, journal: Journal, call_id: str) -> None:
+        self._journal = journal
+        mark = journal.attempt.output_mark
         self._mark = mark if mark.call_id == call_id else OutputMark(call_id, 0)
 
     async def __call__(self, result: RunResult) -> None:
         if chunk := result.since(self._mark.offset):
             self._mark = OutputMark(self._mark.call_id, chunk.end)
             event = {"call_id": self._mark.call_id, "text": chunk.text, "skipped": chunk.skipped}
-            await self._attempt.record(events=[("output", event)], output_mark=self._mark)
+            await self._journal.attempt.record(
+                events=[self._journal.signed(("output", event))], output_mark=self._mark
+            )

@@ -1,16 +1,17 @@
-"""The tools and the system prompt that fit a job's guest and model."""
+"""The tools and the opening prompts that fit a job, its guest and its model."""
 
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
-from typing import Self
 
 from guestyard.jobs import Job
-from guestyard.settings import ModelSettings
+from guestyard.settings import AgentSettings, ModelSettings
 from guestyard.settings.fields import OperatingSystem
 from guestyard.settings.instances import ImageSettings
+from guestyard.transcript import Prompt
 from guestyard_worker.agent.basic_tools import AskUser, EditFile, ReadFile, Shell, WindowsShell, WriteFile
+from guestyard_worker.agent.helpers import Delegate
+from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.screen_tools import SCREEN_TOOLS
+from guestyard_worker.agent.tokens import count_tokens
 from guestyard_worker.agent.tool import Tool
 
 
@@ -27,30 +28,45 @@ _SYSTEMS: dict[OperatingSystem, _System] = {
 }
 
 
-@cache
-def _prompt(name: str) -> str:
-    return (files(__package__) / "prompts" / f"{name}.txt").read_text("utf-8").strip()
-
-
 @dataclass(frozen=True)
 class Briefing:
+    job: Job
     image: ImageSettings
-    tools: dict[str, type[Tool]]
-    # There is a desktop, and a model that cannot see it.
-    is_blind: bool
+    model: ModelSettings | None
 
-    @classmethod
-    def of(cls, job: Job, image: ImageSettings, model: ModelSettings | None) -> Self:
-        is_blind = image.desktop and model is not None and not model.vision
-        tools: list[type[Tool]] = [_SYSTEMS[image.os].shell, ReadFile, WriteFile, EditFile]
-        if image.desktop and not is_blind:
+    @property
+    def is_blind(self) -> bool:
+        """There is a desktop, and a model that cannot see it."""
+        return self.image.desktop and self.model is not None and not self.model.vision
+
+    def tools(self, settings: AgentSettings) -> dict[str, type[Tool]]:
+        tools: list[type[Tool]] = [_SYSTEMS[self.image.os].shell, ReadFile, WriteFile, EditFile]
+        if self.image.desktop and not self.is_blind:
             tools += SCREEN_TOOLS
-        if model and not job.unattended:
+        if self.model and not self.job.unattended:
             tools.append(AskUser)
-        return cls(image, {tool.name: tool for tool in tools}, is_blind)
+        if self.model and settings.helpers_per_job:
+            tools.append(Delegate)
+        return {tool.name: tool for tool in tools if self.job.tools is None or tool.name in self.job.tools}
 
-    def system_prompt(self) -> str:
-        system, parts = _SYSTEMS[self.image.os], [_prompt("system")]
+    def opening(self, images: list[str]) -> list[Prompt]:
+        task = Prompt(role="user", text=self.job.task or "", images=images)
+        return [Prompt(role="system", text=self._system_prompt()), *self._history(), task]
+
+    def _system_prompt(self) -> str:
+        system, names = _SYSTEMS[self.image.os], ["system"]
         if self.image.desktop:
-            parts.append(_prompt("unseen_desktop" if self.is_blind else "desktop"))
-        return "\n\n".join(parts).format(system=system.name, launch=system.launch)
+            names.append("unseen_desktop" if self.is_blind else "desktop")
+        if self.job.plan:
+            names.append("plan")
+        facts = {"system": system.name, "launch": system.launch, "guidance": system.shell.readers.guidance()}
+        parts = [prompt_text(name).format(**facts) for name in names]
+        return "\n\n".join(filter(None, [*parts, self.job.instructions]))
+
+    def _history(self) -> list[Prompt]:
+        """The newest turns that fit a quarter of the context, from one of the user's on."""
+        room, turns = self.model.context_tokens // 4 if self.model else 0, list(self.job.history)
+        room -= sum(count_tokens(turn.text) for turn in turns)
+        while turns and (room < 0 or turns[0].role != "user"):
+            room += count_tokens(turns.pop(0).text)
+        return [Prompt(role=turn.role, topic="history", text=turn.text) for turn in turns]

@@ -1,40 +1,74 @@
 """The transcript as one attempt keeps it: each entry is in Redis before anything acts on it."""
 
-from guestyard.store.attempt import Attempt, NewEvent
+from collections.abc import Sequence
+from typing import Unpack
+
+from guestyard.store.attempt import Attempt, Facts, NewEvent
 from guestyard.text import clip
-from guestyard.transcript import Call, Entry, Reply, Result, Screenshot, Transcript
+from guestyard.transcript import (
+    Call,
+    Checked,
+    Entry,
+    Prompt,
+    Reply,
+    Result,
+    Screenshot,
+    Topic,
+    Transcript,
+    Verdict,
+)
 
 # Events are for watching. The transcript has the whole text.
 EVENT_CHARACTERS = 2000
 
 
-def _events(entry: Entry, job_id: str) -> list[NewEvent]:
+def _event(entry: Entry, job_id: str) -> NewEvent | None:
     if isinstance(entry, Call):
         shown = {
             name: clip(value, EVENT_CHARACTERS) if isinstance(value, str) else value
             for name, value in entry.arguments.items()
         }
-        return [("tool_call", {"call_id": entry.call_id, "name": entry.name, "arguments": shown})]
-    if isinstance(entry, Result):
-        fields = entry.model_dump(exclude={"type"})
-        return [("tool_result", fields | {"output": clip(entry.output, EVENT_CHARACTERS)})]
+        return "tool_call", {"call_id": entry.call_id, "name": entry.name, "arguments": shown}
+    if isinstance(entry, Result | Checked):
+        fields = entry.model_dump(exclude={"type", "helper"}) | {
+            "output": clip(entry.output, EVENT_CHARACTERS)
+        }
+        return "tool_result" if isinstance(entry, Result) else "check", fields
     if isinstance(entry, Reply) and entry.calls and entry.text:
-        return [("message", {"role": "assistant", "text": clip(entry.text, EVENT_CHARACTERS)})]
+        return "message", {"role": "assistant", "text": clip(entry.text, EVENT_CHARACTERS)}
+    if isinstance(entry, Verdict) and entry.reviewer:
+        return "review", {"passed": entry.acceptance == "accepted", "text": entry.review}
     if isinstance(entry, Screenshot):
         url = f"/v1/jobs/{job_id}/screenshot?id={entry.screenshot_id}"
-        return [("screenshot", entry.model_dump(exclude={"type"}) | {"url": url})]
-    return []
+        return "screenshot", entry.model_dump(exclude={"type", "helper"}) | {"url": url}
+    return None
 
 
 class Journal:
-    def __init__(self, attempt: Attempt, transcript: Transcript) -> None:
-        self.attempt = attempt
-        self.transcript = transcript
+    """`transcript` has the entries of the job's own agent, or of one helper, and `whole` has everyone's."""
 
-    async def add(self, *entries: Entry, status: str | None = None) -> None:
-        events = [event for entry in entries for event in _events(entry, self.attempt.job.id)]
-        await self.attempt.record(entries, events, status)
+    def __init__(self, attempt: Attempt, whole: Transcript, helper: str | None = None) -> None:
+        self.attempt = attempt
+        self.whole = whole
+        self.transcript = whole.of(helper)
+        self.helper = helper
+
+    async def add(self, *entries: Entry, status: str | None = None, **facts: Unpack[Facts]) -> None:
+        for entry in entries:
+            entry.helper = self.helper
+            if isinstance(entry, Reply) and not self.helper:
+                facts["messages_read"] = len(self.said("message"))
+        events = [self.signed(event) for entry in entries if (event := _event(entry, self.attempt.job.id))]
+        shown = f"Helper: {status}" if status and self.helper else status
+        await self.attempt.record(entries, events, shown, **facts)
         self.transcript.entries += entries
+        self.whole.entries += entries
 
     async def set_status(self, status: str) -> None:
         await self.add(status=status)
+
+    def said(self, topic: Topic) -> Sequence[Prompt]:
+        return [prompt for prompt in self.transcript.every(Prompt) if prompt.topic == topic]
+
+    def signed(self, event: NewEvent) -> NewEvent:
+        return (event[0], {**event[1], "helper": self.helper}) if self.helper else event

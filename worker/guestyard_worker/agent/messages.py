@@ -1,82 +1,98 @@
-"""The transcript as the messages of a chat request."""
+"""A transcript as the messages of a chat request, under one compaction. Earlier messages never change."""
 
-import base64
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from guestyard.transcript import Entry, Prompt, Reply, Result, Screenshot, ToolCall, Transcript
+from guestyard.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
 from guestyard_worker.agent.reports import result_text
+from guestyard_worker.agent.tokens import clip_tokens, count_tokens
 from guestyard_worker.model.stream import TOKENS_PER_IMAGE
-
-MAX_RESULT_CHARACTERS = 16_000
-MAX_SCREENSHOTS = 6
+from guestyard_worker.model.wire import assistant_message
 
 Message = dict[str, Any]
-Load = Callable[[Screenshot], Awaitable[bytes | None]]
+
+_NEVER_DROPPED = ("history", "task", "message", "plan_change", "plan_approval")
 
 
-async def build_messages(transcript: Transcript, context_tokens: int, load: Load) -> list[Message]:
-    entries = _in_sending_order(transcript.entries)
-    to_drop = _dropped(sum(isinstance(entry, Screenshot) for entry in entries), context_tokens)
-    # At about four characters a token, one result may fill an eighth of the context.
-    result_characters = min(context_tokens // 2, MAX_RESULT_CHARACTERS)
-    messages: list[Message] = []
-    wire_ids: dict[str, str] = {}
-    for entry in entries:
-        if isinstance(entry, Prompt):
-            messages.append({"role": entry.role, "content": entry.text})
+@dataclass(frozen=True)
+class Part:
+    """One message, whose images are still to be loaded."""
+
+    position: int
+    message: Message
+    images: tuple[str, ...]
+    tokens: int
+
+
+class Messages:
+    """Fed the entries in order, it renders each only once."""
+
+    def __init__(self, view: Compaction, vision: bool) -> None:
+        self.view = view
+        self._vision = vision
+        self._parts: list[Part] = []
+        self._calls: dict[str, ToolCall] = {}
+        # Servers take no image in or between tool results, so a step's last screenshot follows them all.
+        self._held: list[Part] = []
+        self._seen = 0
+        self._digest_due = bool(view.digest)
+
+    def parts(self, entries: list[Entry]) -> list[Part]:
+        for entry in entries[self._seen :]:
+            self._add_digest_if_due()
+            self._add(entry)
+            self._seen += 1
+        self._add_digest_if_due()
+        return self._parts + self._held
+
+    def _add(self, entry: Entry) -> None:
+        is_kept = self._seen >= self.view.steps_from
+        if isinstance(entry, Prompt | Reply):
+            self._parts += self._held
+            self._held = []
+        if isinstance(entry, Prompt) and (is_kept or entry.topic in _NEVER_DROPPED):
+            self._parts.append(self._part({"role": entry.role, "content": entry.text}, *entry.images))
         elif isinstance(entry, Reply):
-            wire_ids |= {call.id: call.model_call_id or call.id for call in entry.calls}
-            messages.append(_reply(entry, wire_ids))
+            self._calls = {call.id: call for call in entry.calls}
+            if is_kept:
+                self._parts.append(
+                    self._part(assistant_message(entry, extras=entry.model == self.view.model))
+                )
         elif isinstance(entry, Result):
-            text = result_text(entry, result_characters)
-            messages.append({"role": "tool", "tool_call_id": wire_ids[entry.call_id], "content": text})
-        elif isinstance(entry, Screenshot):
-            messages.append(_screenshot(entry, await load(entry) if to_drop <= 0 else None))
-            to_drop -= 1
-    return messages
+            self._add_result(entry, self._calls[entry.call_id], is_kept)
+        elif isinstance(entry, Screenshot) and entry.call_id and is_kept:
+            caption = {"role": "user", "content": f"The screen, {entry.width}x{entry.height}:"}
+            self._held = [self._part(caption, entry.screenshot_id)]
+
+    def _add_result(self, result: Result, call: ToolCall, is_kept: bool) -> None:
+        is_owners = call.name == "ask_user" and result.status == "ok"
+        if is_kept:
+            text = result.output if is_owners else clip_tokens(result_text(result), self.view.result_tokens)
+            message = {"role": "tool", "tool_call_id": call.model_call_id or call.id, "content": text}
+            self._parts.append(self._part(message))
+        elif is_owners:
+            text = (
+                f"You asked: {clip_tokens(str(call.arguments['question']), 200)}\nI answered: {result.output}"
+            )
+            self._parts.append(self._part({"role": "user", "content": text}))
+
+    def _add_digest_if_due(self) -> None:
+        if self._digest_due and self._seen == self.view.steps_from:
+            self._digest_due = False
+            self._parts.append(self._part({"role": "user", "content": self.view.digest}))
+
+    def _part(self, message: Message, *images: str) -> Part:
+        if images and not (self._vision and self._seen >= self.view.images_from):
+            message, images = without_images(message), ()
+        tokens = count_tokens(json.dumps(message, ensure_ascii=False)) + len(images) * TOKENS_PER_IMAGE
+        return Part(self._seen, message, images, tokens)
 
 
-def _in_sending_order(entries: Sequence[Entry]) -> list[Entry]:
-    """A step's last screenshot follows all its results, as servers take no image in or between those."""
-    ordered: list[Entry] = []
-    held: list[Entry] = []
-    for entry in entries:
-        if isinstance(entry, Screenshot):
-            held = [entry] if entry.call_id else held
-        elif isinstance(entry, Prompt | Reply):
-            ordered += [*held, entry]
-            held = []
-        else:
-            ordered.append(entry)
-    return ordered + held
+def without_images(message: Message) -> Message:
+    return message | {"content": f"{message['content']}\n[An image that is no longer available.]"}
 
 
-def _dropped(count: int, context_tokens: int) -> int:
-    """How many of the oldest screenshots to leave out, so that the rest fit a quarter of the context."""
-    most = min(max(context_tokens // 4 // TOKENS_PER_IMAGE, 1), MAX_SCREENSHOTS)
-    # Several at once, because each change to earlier messages voids the server's prompt cache.
-    batch = most - most // 3
-    return max(count - most + batch - 1, 0) // batch * batch
-
-
-def _screenshot(screenshot: Screenshot, png: bytes | None) -> Message:
-    if png is None:
-        return {"role": "user", "content": "[A screenshot that is no longer available.]"}
-    caption = f"The screen, {screenshot.width}x{screenshot.height}:"
-    image = {"url": f"data:image/png;base64,{base64.b64encode(png).decode()}"}
-    parts = [{"type": "text", "text": caption}, {"type": "image_url", "image_url": image}]
-    return {"role": "user", "content": parts}
-
-
-def _reply(reply: Reply, wire_ids: dict[str, str]) -> Message:
-    if not reply.calls:
-        return {"role": "assistant", "content": reply.text or "…"}
-    calls = [_call(call, wire_ids[call.id]) for call in reply.calls]
-    return {"role": "assistant", "content": reply.text, "tool_calls": calls}
-
-
-def _call(call: ToolCall, wire_id: str) -> Message:
-    function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
-    return {"id": wire_id, "type": "function", "function": function}
+def with_images(message: Message, urls: list[str]) -> Message:
+    images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    return message | {"content": [{"type": "text", "text": message["content"]}, *images]}

@@ -1,64 +1,75 @@
 """The driver that asks a model."""
 
-import asyncio
-
 from guestyard.jobs import Outcome, Reason, State
 from guestyard.text import clip
-from guestyard.transcript import Entry, Prompt, Reply, Screenshot
-from guestyard_worker.agent.briefing import Briefing
-from guestyard_worker.agent.messages import build_messages
+from guestyard.transcript import Prompt, Reply
+from guestyard_worker.agent.context import Context
+from guestyard_worker.agent.inbox import Inbox
+from guestyard_worker.agent.reminders import reminders
 from guestyard_worker.agent.reports import REPORT_CHARACTERS, stopped_early
 from guestyard_worker.agent.tool import Bench
-from guestyard_worker.model.client import ModelClient
+from guestyard_worker.model.client import ModelError
 
-MAX_EMPTY_REPLIES = 3
-
-
-def _is_empty(reply: Reply) -> bool:
-    return not (reply.text or reply.calls)
+MAX_NON_ANSWERS = 3
 
 
 class ModelDriver:
-    def __init__(self, bench: Bench, model: ModelClient, briefing: Briefing) -> None:
-        self._journal = bench.journal
-        self._desktop = bench.desktop
-        self._job = bench.journal.attempt.job
-        self._model = model
-        self._briefing = briefing
-        self._definitions = [tool.definition() for tool in briefing.tools.values()]
+    """The transcript already has the system prompt and the task. A helper has no inbox."""
 
-    def outcome(self) -> Outcome | None:
-        replies, limits = self._journal.transcript.replies(), self._job.limits
-        if replies and replies[-1].text and not replies[-1].calls:
-            report = clip(replies[-1].text, REPORT_CHARACTERS)
-            return Outcome(state=State.DONE, reason=Reason.COMPLETED, report=report)
-        if sum(map(_is_empty, replies[-MAX_EMPTY_REPLIES:])) == MAX_EMPTY_REPLIES:
-            why = f"The model sent {MAX_EMPTY_REPLIES} empty replies in a row. Check that it can call tools."
-            return stopped_early(Reason.MODEL_ERROR, self._journal, why)
-        if len(replies) >= limits.steps:
-            return stopped_early(Reason.STEP_LIMIT, self._journal)
-        if limits.tokens and sum(reply.usage.total_tokens for reply in replies) >= limits.tokens:
-            return stopped_early(Reason.TOKEN_LIMIT, self._journal)
+    def __init__(self, bench: Bench, inbox: Inbox | None = None) -> None:
+        self._bench = bench
+        self._inbox = inbox
+        self._definitions = [tool.definition() for tool in bench.tools.values()]
+        self._context = Context(bench.journal, bench.desktop.pictures, self._definitions)
+
+    async def advance(self) -> Outcome | None:
+        budget = self._bench.budget
+        if outcome := self._outcome():
+            return outcome
+        wrap_up = budget.running_out()
+        try:
+            await self._step(wrap_up)
+        except TimeoutError:
+            return stopped_early(wrap_up, budget) if wrap_up else None
+        except ModelError as error:
+            why = f"{budget.describe(wrap_up)} {error}" if wrap_up else str(error)
+            return stopped_early(wrap_up or Reason.MODEL_ERROR, budget, why)
         return None
 
-    async def next_step(self) -> Reply:
-        await self._journal.add(*self._prompts_due(), status="Waiting for the model")
-        async with asyncio.timeout(self._journal.attempt.seconds_left()):
-            messages = await build_messages(
-                self._journal.transcript, self._model.settings.context_tokens, self._desktop.load
-            )
-            return await self._model.complete(messages, self._definitions, self._journal.set_status)
+    def _outcome(self) -> Outcome | None:
+        budget, transcript = self._bench.budget, self._bench.journal.transcript
+        last = transcript.last(Reply)
+        if last and last.wraps_up:
+            if not last.text:
+                return stopped_early(last.wraps_up, budget)
+            return _reported(last, last.wraps_up).noting(budget.describe(last.wraps_up))
+        if last and last.is_answer and not transcript.since_reply(Prompt):
+            return _reported(last, Reason.COMPLETED)
+        if reason := budget.spent():
+            return stopped_early(reason, budget)
+        if (
+            sum(not (each.calls or each.is_answer) for each in transcript.replies()[-MAX_NON_ANSWERS:])
+            == MAX_NON_ANSWERS
+        ):
+            why = f"The model sent {MAX_NON_ANSWERS} empty or cut replies in a row. Can it call tools?"
+            return stopped_early(Reason.MODEL_ERROR, budget, why)
+        return None
 
-    def _prompts_due(self) -> list[Entry]:
-        entries = [each for each in self._journal.transcript.entries if not isinstance(each, Screenshot)]
-        if not entries:
-            return [
-                Prompt(role="system", text=self._briefing.system_prompt()),
-                Prompt(role="user", text=self._job.task or ""),
-            ]
-        # Some servers drop a call to an unknown tool, and send nothing in its place.
-        if isinstance(entries[-1], Reply) and _is_empty(entries[-1]):
-            names = ", ".join(self._briefing.tools)
-            text = f"Your reply was empty. Call a tool ({names}), or write the report."
-            return [Prompt(role="user", text=text)]
-        return []
+    async def _step(self, wrap_up: Reason | None) -> None:
+        bench = self._bench
+        if self._inbox:
+            await self._inbox.read(close="now" if wrap_up else None)
+        if due := reminders(bench, wrap_up):
+            await bench.journal.add(*due)
+        if wrap_up:
+            reply = await bench.models.converse(self._context, [], bench.budget.seconds_left)
+            reply = reply.model_copy(update={"wraps_up": wrap_up, "calls": []})
+        else:
+            reply = await bench.models.converse(
+                self._context, self._definitions, bench.budget.working_seconds
+            )
+        await bench.journal.add(reply)
+
+
+def _reported(reply: Reply, reason: Reason) -> Outcome:
+    return Outcome(state=State.DONE, reason=reason, report=clip(reply.text, REPORT_CHARACTERS))

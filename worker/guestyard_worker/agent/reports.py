@@ -1,24 +1,32 @@
 """Results and reports in words, made only from what the transcript recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from guestyard.jobs import Outcome, Reason
-from guestyard.text import clip
+from guestyard.text import clip, one_line
 from guestyard.transcript import Call, Result
-from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.tool import headline
+from guestyard_worker.agent.budget import Budget
 
 REPORT_CHARACTERS = 20_000
 _LAST_CALLS = 3
 _NOTES = {
-    "timeout": "The time ran out, so the command and its children were killed.",
+    "timeout": "The time ran out, so it was stopped, with all that it had started.",
+    "cancelled": "It was cancelled.",
     "interrupted": "The guest's runner restarted. This may have run, in part or in full; output was lost.",
     "uncertain": "This may have happened, in part or in full, and was not repeated. Check the screen.",
 }
 
 
-def result_text(result: Result, limit: int) -> str:
-    output = clip(result.output, limit).rstrip("\n")
+def headline(name: str, arguments: Mapping[str, object]) -> str:
+    """A call in one line, for status and reports."""
+    if name == "shell":
+        return one_line(f"$ {arguments.get('command', '')}", 160)
+    subject = (arguments.get(key) for key in ("path", "question", "task", "x", "y", "text", "keys"))
+    return one_line(" ".join([name, *(str(part) for part in subject if part is not None)]), 160)
+
+
+def result_text(result: Result, limit: int | None = None) -> str:
+    output = clip(result.output, limit or len(result.output)).rstrip("\n")
     note = _NOTES.get(result.status) or (f"exit code {result.exit_code}" if result.exit_code else "")
     if note:
         return f"{output}\n[{note}]".lstrip("\n")
@@ -33,23 +41,12 @@ def list_calls(calls: Sequence[tuple[Call, Result]], limit: int) -> str:
     return "\n\n".join(parts)
 
 
-def noting_blindness(outcome: Outcome) -> Outcome:
-    note = "Note: the agent could not see the screen, because its model is text-only."
-    return outcome.model_copy(update={"report": f"{outcome.report}\n\n{note}"})
-
-
-def stopped_early(reason: Reason, journal: Journal, why: str = "") -> Outcome:
-    """The ending of a job that has no report of its own."""
-    limits = journal.attempt.job.limits
-    report = (
-        why
-        or "The job reached its limit of "
-        + {
-            Reason.TIME_LIMIT: f"{limits.seconds:g} seconds.",
-            Reason.STEP_LIMIT: f"{limits.steps} steps.",
-            Reason.TOKEN_LIMIT: f"{limits.tokens} tokens.",
-        }[reason]
-    )
-    if calls := journal.transcript.finished_calls()[-_LAST_CALLS:]:
-        report += f"\n\nThe last that it did:\n\n{list_calls(calls, 3000)}"
-    return Outcome.failed(reason, report)
+def stopped_early(reason: Reason, budget: Budget, why: str = "") -> Outcome:
+    """The ending of a loop that has no report of its own: its last answer, or else what it last did."""
+    transcript = budget.journal.transcript
+    outcome = Outcome.failed(reason, why or budget.describe(reason))
+    if answers := [reply.text for reply in transcript.replies() if reply.text and not reply.calls]:
+        return outcome.noting(f"Its last answer:\n\n{clip(answers[-1], REPORT_CHARACTERS)}")
+    if calls := transcript.finished_calls()[-_LAST_CALLS:]:
+        return outcome.noting(f"The last that it did:\n\n{list_calls(calls, 3000)}")
+    return outcome

@@ -1,7 +1,5 @@
 """The tools that use the guest's screen. Each ends with a screenshot."""
 
-import asyncio
-import time
 from abc import abstractmethod
 from contextlib import suppress
 from typing import Annotated, ClassVar
@@ -41,7 +39,6 @@ class _ScreenTool(Tool):
         return "Done."
 
     async def perform(self, bench: Bench, call: Call) -> Ending:
-        started = time.monotonic()
         status, output, picture = await self._try(bench)
         taken: list[Entry] = []
         try:
@@ -49,15 +46,11 @@ class _ScreenTool(Tool):
                 taken.append(await bench.desktop.keep(picture, call.call_id))
         except BlobStoreError as error:
             status, output = self.unseen, f"{output} There is no screenshot. {error}"
-        seconds = round(time.monotonic() - started, 3)
-        return [Result(call_id=call.call_id, status=status, output=output, seconds=seconds), *taken]
+        return [Result(call_id=call.call_id, status=status, output=output), *taken]
 
     async def _try(self, bench: Bench) -> tuple[CallStatus, str, Image.Image | None]:
         try:
-            async with asyncio.timeout(bench.journal.attempt.seconds_left()):
-                return "ok", self._done(), await self._act(bench.desktop)
-        except TimeoutError:
-            return "uncertain", "The job's time ran out.", None
+            return "ok", self._done(), await self._act(bench.desktop)
         except InputUncertainError as error:
             return "uncertain", f"The connection to the screen failed. {error}", None
         except ScreenError as error:
@@ -74,10 +67,14 @@ class _InputTool(_ScreenTool):
             ending.append(await bench.desktop.keep(await bench.desktop.screen.picture(), call.call_id))
         return ending
 
+    async def stop(self, bench: Bench, call: Call, status: CallStatus) -> Result:
+        return Result(call_id=call.call_id, status="uncertain", output="The call was cut off.")
+
 
 class TakeScreenshot(_ScreenTool):
     name = "screenshot"
     description = "See the screen."
+    risk = "read"
     unseen = "failed"
 
     async def _act(self, desktop: Desktop) -> Image.Image:

@@ -6,7 +6,7 @@
 local MAX_CRASHES = 5
 
 local function job_keys(id)
-  return {key('job', id), key('spec', id), key('events', id), key('transcript', id), key('cancel', id)}
+  return {key('job', id), key('spec', id), key('events', id), key('transcript', id), key('inbox', id), key('cancel', id)}
 end
 
 local function conclude(job)
@@ -54,10 +54,21 @@ local function conclude_if_ready(job)
   set_deadline(job, hold_ms / 1000)
 end
 
+-- However a job ends, its report says what was left hanging.
+local function loose_ends(job)
+  local notes, unread = '', tonumber(job.messages or 0) - tonumber(job.messages_read or 0)
+  if job.helping then notes = '\n\nA helper had not finished its task.' end
+  if unread > 0 then
+    local which = unread == 1 and 'message' or whole(unread) .. ' messages'
+    notes = notes .. "\n\nThe job ended before the agent had read the owner's last " .. which .. '.'
+  end
+  return notes
+end
+
 -- The first outcome stands.
 local function stop(job, state, reason, report, exit_code)
   if job.outcome then return end
-  write_job(job, {outcome = state, reason = reason, report = report, exit_code = exit_code})
+  write_job(job, {outcome = state, reason = reason, report = report .. loose_ends(job), exit_code = exit_code})
   leave_lane(job)
   need_no_worker(job)
   publish(job)

@@ -61,6 +61,11 @@ local function seconds_left(job)
   return tonumber(job.limit_ms) / 1000 - seconds_run(job)
 end
 
+local function stop_clock(job)
+  call('ZREM', key('timers'), 'state:' .. job.id)
+  write_job(job, {ran_ms = seconds_run(job) * 1000, running_since = false})
+end
+
 local function move(job, state)
   for _, scope in ipairs(scopes(job)) do
     if job.state then
@@ -73,10 +78,9 @@ local function move(job, state)
   local account = 'account:' .. job.account
   if UNSTARTED[job.state] then call('ZREM', key('index', job.state, account), job.id) end
   if UNSTARTED[state] then call('ZADD', key('index', state, account), job.number, job.id) end
-  call('ZREM', key('timers'), 'state:' .. job.id)
+  stop_clock(job)
   write_job(job, {
-    moved_at = now, progress_at = now,
-    state = state, ran_ms = seconds_run(job) * 1000, running_since = false,
+    state = state, moved_at = now, progress_at = now,
     status = false, question = false, question_id = false, asked_at = false, seen = false,
   })
   local event = {state = state}

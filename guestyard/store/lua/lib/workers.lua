@@ -21,6 +21,26 @@ local function ready_job(entry)
   return row and load_job(row[2][2])
 end
 
+-- The job keeps its guest, paused, and needs no worker until `go_on`.
+local function wait_for_person(job, question, seconds)
+  need_no_worker(job)
+  open_question(job, 'waiting', question, seconds)
+  local guest = read_guest(job.guest)
+  write_guest(guest, {wanted = 'paused', maybe_paused = 1})
+  hand_to_upkeep(guest)
+end
+
+local function freeze(job)
+  wait_for_person(job, {id = job.hold_id, json = job.hold}, rules.limits.hold_seconds)
+end
+
+local function go_on(job)
+  write_guest(read_guest(job.guest), {wanted = 'on', keeper = false})
+  call('ZREM', key('chores'), job.guest)
+  move(job, 'running')
+  need_worker(job)
+end
+
 -- A new entry reaches a waiting worker at once, where a pending one would wait out the lease.
 local function hand_over(job)
   if job.outcome then return end

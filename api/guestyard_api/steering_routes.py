@@ -1,0 +1,51 @@
+"""The routes that change a job's course while it works."""
+
+from fastapi import APIRouter
+
+from guestyard.errors import ConflictError
+from guestyard.jobs import Job, Message
+from guestyard.requests import Body, MessageRequest, ShortText
+from guestyard_api.auth import Owner, OwnJob
+from guestyard_api.bodies import JsonRoute
+from guestyard_api.job_routes import IdempotencyKey
+from guestyard_api.pool_routes import ADMIN
+from guestyard_api.services import Provided
+
+router = APIRouter(prefix="/v1/jobs/{job_id}", route_class=JsonRoute)
+
+
+class Hold(Body):
+    reason: ShortText = ""
+
+
+@router.post("/messages")
+async def tell_job(
+    body: MessageRequest,
+    job: OwnJob,
+    services: Provided,
+    caller: Owner,
+    idempotency_key: IdempotencyKey = None,
+) -> Job:
+    """The agent reads it before its next step. 409 once it no longer can."""
+    if job.kind != "task":
+        raise ConflictError(f"This job is a {job.kind}, so no agent would read a message.")
+    message = Message(text=body.text, files=await services.store.uploads.resolve(caller.owner, body.files))
+    return await services.store.steering.tell(job.id, message, idempotency_key)
+
+
+@router.post("/finish")
+async def finish_job(job: OwnJob, services: Provided) -> Job:
+    """Stop what is running, and end with a best-effort report. Safe to repeat."""
+    return await services.store.steering.finish(job.id)
+
+
+@router.post("/hold", dependencies=ADMIN)
+async def hold_job(job: OwnJob, services: Provided, body: Hold | None = None) -> Job:
+    """Pause the guest, and open an `operator` question. A job that has not started is held as it starts."""
+    why = f"An operator holds this job. {body.reason if body else ''}"
+    return await services.store.steering.hold(job.id, why.strip())
+
+
+@router.post("/release", dependencies=ADMIN)
+async def release_job(job: OwnJob, services: Provided) -> Job:
+    return await services.store.steering.release(job.id)

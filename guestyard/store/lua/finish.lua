@@ -1,0 +1,16 @@
+-- Asks a job to wrap up. A new attempt does that, so whatever the last one was waiting for is dropped.
+
+local job = load_job(args.id)
+if not job then return refuse('not_found') end
+if job.outcome or job.finishing or job.inbox_closed then return {show = job.id} end
+if job.hold and job.state == 'waiting' then return refuse('held') end
+
+write_job(job, {finishing = 1})
+if job.state == 'running' then
+  hand_over(job)
+elseif job.state == 'waiting' then
+  go_on(job)
+else
+  stop(job, 'failed', 'asked_to_finish', 'The job was asked to finish before it had started. Nothing ran.')
+end
+return {show = job.id}

@@ -1,0 +1,14 @@
+-- With a question, freezes a job. Without one, lets it go on. A job that has not started is frozen as it does.
+
+local job = load_job(args.id)
+if not job then return refuse('not_found') end
+
+if args.question and job.outcome then return refuse('already_over') end
+if args.question and not job.hold then
+  write_job(job, {hold = args.question.json, hold_id = args.question.id})
+  if job.state == 'running' or job.state == 'waiting' then freeze(job) end
+elseif job.hold and not args.question then
+  write_job(job, {hold = false, hold_id = false})
+  if job.state == 'waiting' then go_on(job) end
+end
+return {show = job.id}

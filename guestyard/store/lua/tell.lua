@@ -1,0 +1,16 @@
+-- Takes a message from the owner, for as long as the agent can still read it.
+--
+-- inbox:ID   list of the owner's messages, as JSON
+
+local MAX_MESSAGES = 100
+
+local job = load_job(args.id)
+if not job then return refuse('not_found') end
+local told = 'told:' .. args.once_key
+if job[told] then return {show = job.id} end
+if job.outcome or job.inbox_closed then return refuse('too_late') end
+if tonumber(job.messages or 0) >= MAX_MESSAGES then return refuse('too_many_messages', whole(MAX_MESSAGES)) end
+
+write_job(job, {messages = call('RPUSH', key('inbox', job.id), args.message), [told] = 1})
+emit(job, 'message', args.message)
+return {show = job.id}

@@ -1,0 +1,31 @@
+"""What people do to a job while it works: tell it something, have it finish, and hold it."""
+
+import secrets
+
+from guestyard.jobs import Job, Message, Question
+from guestyard.store.backend import Backend
+from guestyard.store.jobs import digest
+from guestyard.store.views import job_from_view, question_argument
+
+
+class Steering:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    async def tell(self, job_id: str, message: Message, once: str | None = None) -> Job:
+        """A message with the same `once` as an earlier one is a retry, and changes nothing."""
+        once_key = digest(once) if once else secrets.token_hex(16)
+        return await self._job("tell", id=job_id, message=message.model_dump_json(), once_key=once_key)
+
+    async def finish(self, job_id: str) -> Job:
+        return await self._job("finish", id=job_id)
+
+    async def hold(self, job_id: str, why: str) -> Job:
+        question = Question(id=secrets.token_hex(16), kind="operator", text=why)
+        return await self._job("hold", id=job_id, question=question_argument(question))
+
+    async def release(self, job_id: str) -> Job:
+        return await self._job("hold", id=job_id)
+
+    async def _job(self, script: str, **arguments: object) -> Job:
+        return job_from_view((await self._backend.run(script, **arguments))["job"])

@@ -1,0 +1,60 @@
+"""How much time, and how many steps, tokens and how much money one loop may still spend."""
+
+from dataclasses import dataclass
+
+from guestyard.jobs import Reason
+from guestyard_worker.agent.journal import Journal
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A helper's budget lies inside its job's, and its time is up when the job has `ends_at` seconds left."""
+
+    journal: Journal
+    seconds: float
+    steps: int
+    ends_at: float = 0
+
+    def seconds_left(self) -> float:
+        return self.journal.attempt.seconds_left() - self.ends_at
+
+    def working_seconds(self) -> float:
+        """What is left, less the time that a model needs for a last report."""
+        if self.journal.attempt.job.kind != "task":
+            return self.seconds_left()
+        # That call has no tools, so the server's cache misses and it is slower than any before it.
+        slowest = max((reply.seconds for reply in self.journal.transcript.replies()[-10:]), default=0)
+        return self.seconds_left() - min(max(self.seconds / 20, 3 * slowest, 1), self.seconds / 4)
+
+    def interruption(self) -> Reason | None:
+        """Why no tool may run any more."""
+        if self.journal.attempt.is_finishing:
+            return Reason.ASKED_TO_FINISH
+        return Reason.TIME_LIMIT if self.working_seconds() <= 0 else None
+
+    def running_out(self) -> Reason | None:
+        """Why the next call to the model must be the last."""
+        attempt = self.journal.attempt
+        at_limit = (
+            len(self.journal.transcript.replies()) >= self.steps or attempt.steps >= attempt.job.limits.steps
+        )
+        return self.interruption() or (Reason.STEP_LIMIT if at_limit else None)
+
+    def spent(self) -> Reason | None:
+        """Why no model may be called at all."""
+        usage, limits = self.journal.attempt.usage, self.journal.attempt.job.limits
+        if limits.tokens and usage.total_tokens >= limits.tokens:
+            return Reason.TOKEN_LIMIT
+        return Reason.COST_LIMIT if limits.cost and usage.cost >= limits.cost else None
+
+    def describe(self, reason: Reason) -> str:
+        limits = self.journal.attempt.job.limits
+        if reason is Reason.ASKED_TO_FINISH:
+            return "The job was asked to finish."
+        limit = {
+            Reason.TIME_LIMIT: f"{self.seconds:.10g} seconds",
+            Reason.STEP_LIMIT: f"{self.steps} steps",
+            Reason.TOKEN_LIMIT: f"{limits.tokens} tokens",
+            Reason.COST_LIMIT: f"{limits.cost} in cost",
+        }[reason]
+        return f"The {'helper' if self.journal.helper else 'job'} reached its limit of {limit}."

@@ -1,0 +1,93 @@
+"""Keeps one conversation within its model's context, and builds each request from it."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from guestyard.settings import ModelSettings
+from guestyard.transcript import Compaction, Reply
+from guestyard_worker.agent.compaction import compact, size
+from guestyard_worker.agent.journal import Journal
+from guestyard_worker.agent.messages import Message, Messages, Part, with_images, without_images
+from guestyard_worker.agent.pictures import Pictures
+from guestyard_worker.agent.tokens import count_tokens
+from guestyard_worker.model.client import ContextOverflowError, ModelError
+
+MAX_REPLY_TOKENS = 8192
+MAX_RESULT_TOKENS = 5000
+MAX_IMAGES = 16
+
+
+def _result_tokens(context_tokens: int) -> int:
+    return min(context_tokens // 8, MAX_RESULT_TOKENS)
+
+
+class Context:
+    def __init__(self, journal: Journal, pictures: Pictures, tools: Sequence[Mapping[str, Any]]) -> None:
+        self.journal = journal
+        self._pictures = pictures
+        self._tool_tokens = count_tokens(json.dumps(tools))
+        self._messages: Messages | None = None
+
+    async def request(self, name: str, model: ModelSettings) -> tuple[list[Message], int]:
+        """The messages, and our estimate of the request's tokens."""
+        view, parts = self._view(name, model), self._parts(name, model)
+        if size(parts) > self._room(view, model) or sum(len(part.images) for part in parts) > MAX_IMAGES:
+            await self._compact(view, model)
+            parts = self._parts(name, model)
+        messages = [await self._loaded(part) if part.images else part.message for part in parts]
+        return messages, size(parts) + self._tool_tokens
+
+    async def shrink(self, name: str, model: ModelSettings, error: ContextOverflowError) -> None:
+        """The server has less room than the settings say, or counts more tokens than we do."""
+        view, sent = self._view(name, model), size(self._parts(name, model)) + self._tool_tokens
+        assumed = view.context_tokens or model.context_tokens
+        known = error.context_tokens or assumed
+        # Never as large again as what was refused, or the same request would be sent for ever.
+        smaller = min(known if known < assumed else assumed * 9 // 10, sent)
+        try:
+            await self._compact(view.model_copy(update={"context_tokens": smaller}), model)
+        except ModelError as cause:
+            raise ModelError(f"{error} {cause}") from None
+
+    async def _compact(self, view: Compaction, model: ModelSettings) -> None:
+        transcript, room = self.journal.transcript, self._room(view, model)
+        context_tokens = view.context_tokens or model.context_tokens
+
+        def render(tried: Compaction) -> list[Part]:
+            return Messages(tried, model.vision).parts(transcript.entries)
+
+        view = compact(transcript, view, render, room, _result_tokens(context_tokens))
+        if (needed := size(render(view))) > room:
+            raise ModelError(
+                f"The task, owner's messages and tools take about {needed + self._tool_tokens} tokens, "
+                f"which leaves too little of a context of {context_tokens}. Use a model with a larger one."
+            )
+        await self.journal.add(view, status="Shortening the conversation")
+
+    def _view(self, name: str, model: ModelSettings) -> Compaction:
+        last = self.journal.transcript.last(Compaction)
+        if last and last.model == name:
+            return last
+        fresh = {"model": name, "result_tokens": _result_tokens(model.context_tokens), "context_tokens": None}
+        return last.model_copy(update=fresh) if last else Compaction.model_validate(fresh)
+
+    def _parts(self, name: str, model: ModelSettings) -> list[Part]:
+        view = self._view(name, model)
+        if self._messages is None or self._messages.view != view:
+            self._messages = Messages(view, model.vision)
+        return self._messages.parts(self.journal.transcript.entries)
+
+    def _room(self, view: Compaction, model: ModelSettings) -> int:
+        """The tokens, as we count them, that the messages may take."""
+        context_tokens = view.context_tokens or model.context_tokens
+        last, scale = self.journal.transcript.last(Reply), 1.0
+        if last and last.model == view.model and last.estimated_tokens:
+            scale = min(max(last.usage.prompt_tokens / last.estimated_tokens, 1), 2)
+        return int((context_tokens - min(context_tokens // 4, MAX_REPLY_TOKENS)) / scale) - self._tool_tokens
+
+    async def _loaded(self, part: Part) -> Message:
+        pngs = [png for digest in part.images if (png := await self._pictures.load(digest))]
+        urls = [f"data:image/png;base64,{base64.b64encode(png).decode()}" for png in pngs]
+        return with_images(part.message, urls) if urls else without_images(part.message)

@@ -1,0 +1,75 @@
+"""Passes the owner's messages, and the files that come with them, to the agent."""
+
+import asyncio
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+
+from PIL import Image, ImageOps
+
+from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
+from guestyard.jobs import InputFile, Message
+from guestyard.store.attempt import Closing
+from guestyard.transcript import Prompt
+from guestyard_vmpool.transfer import TransferError
+from guestyard_worker.agent.pictures import MODEL_BOX, Scaled
+from guestyard_worker.agent.tool import Bench
+from guestyard_worker.keeping.inputs import place_inputs, read_input
+
+MAX_IMAGES = 4
+MAX_IMAGE_BYTES = 20 * 2**20
+MAX_IMAGE_PIXELS = 50_000_000
+
+
+class Inbox:
+    def __init__(self, bench: Bench, blobs: Blobs) -> None:
+        self._bench = bench
+        self._blobs = blobs
+
+    async def read(self, close: Closing | None = None) -> bool:
+        """Put new messages in the transcript. True if there were any."""
+        journal = self._bench.journal
+        messages = await journal.attempt.messages(len(journal.said("message")), close)
+        for message in messages:
+            await journal.add(await self._prompt(message))
+        return bool(messages)
+
+    async def close(self) -> None:
+        """The store's report owns up to any message that is left."""
+        await self._bench.journal.attempt.messages(len(self._bench.journal.said("message")), "now")
+
+    async def images_among(self, files: Sequence[InputFile]) -> list[str]:
+        """Digests of the pictures, if the model can see. Told by content, not by declared type."""
+        models, digests = self._bench.models, list[str]()
+        for file in files if models.settings(models.current()).vision else ():
+            if len(digests) < MAX_IMAGES and file.size <= MAX_IMAGE_BYTES:
+                with suppress(BlobMissingError, BlobStoreError):
+                    if picture := await asyncio.to_thread(_decode, await read_input(self._blobs, file)):
+                        await self._bench.desktop.pictures.store(picture)
+                        digests.append(picture.digest)
+        return digests
+
+    async def _prompt(self, message: Message) -> Prompt:
+        text, names = message.text, ", ".join(file.name for file in message.files)
+        if message.files:
+            try:
+                await place_inputs(self._bench.runner, self._blobs, message.files)
+                text += f"\n\n[Now in the project folder: {names}]"
+            except (BlobMissingError, BlobStoreError, TransferError) as error:
+                text += f"\n\n[These could not be delivered: {names}. {error}]"
+        return Prompt(role="user", topic="message", text=text, images=await self.images_among(message.files))
+
+
+def _decode(data: bytes) -> Scaled | None:
+    # Pillow's decoders raise many kinds of error on a damaged file, which is still there for the agent.
+    with (
+        suppress(Exception),
+        Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP", "BMP")) as image,
+    ):
+        image.draft("RGB", MODEL_BOX)
+        if image.width * image.height <= MAX_IMAGE_PIXELS:
+            upright = ImageOps.exif_transpose(image).convert("RGBA")
+            return Scaled.of(
+                Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+            )
+    return None

@@ -1,0 +1,99 @@
+"""Calls a job's models: in turn with all other workers, at a price, and on a fallback if one fails."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Any
+
+from guestyard.settings import ModelSettings
+from guestyard.store.coordination import Coordination
+from guestyard.text import one_line
+from guestyard.transcript import Fallback, Reply
+from guestyard_worker.agent.context import Context
+from guestyard_worker.agent.journal import Journal
+from guestyard_worker.model.client import ContextOverflowError, ModelClients, ModelError
+
+Parts = Sequence[Mapping[str, Any]]
+
+
+@asynccontextmanager
+async def off_the_clock(journal: Journal, status: str) -> AsyncIterator[None]:
+    """A wait for others costs the job no time. If the wait is cut off, the next attempt starts the clock."""
+    await journal.add(status=status, clock="stop")
+    yield
+    await journal.add(clock="run")
+
+
+class ModelCalls:
+    def __init__(self, clients: ModelClients, coordination: Coordination, journal: Journal) -> None:
+        self._clients = clients
+        self._coordination = coordination
+        self._journal = journal
+
+    def current(self) -> str:
+        """The job's model, or the one that has taken over from it."""
+        return self._tried()[-1]
+
+    def settings(self, name: str) -> ModelSettings:
+        return self._clients.get(name).settings
+
+    async def converse(self, context: Context, tools: Parts, seconds: Callable[[], float]) -> Reply:
+        """The next reply in a conversation. Raises TimeoutError once `seconds` have passed."""
+        while True:
+            name = self.current()
+            try:
+                return await self._converse_with(name, context, tools, seconds)
+            except ModelError as error:
+                fallback = self.settings(name).fallback
+                if fallback is None or fallback in self._tried():
+                    raise
+                status = one_line(f"Changing to the model {fallback}. {error}", 200)
+                await self._journal.add(Fallback(model=fallback, why=str(error)), status=status)
+
+    async def call(
+        self,
+        name: str,
+        journal: Journal,
+        messages: Parts,
+        tools: Parts,
+        seconds: Callable[[], float],
+        status: str,
+    ) -> Reply:
+        client = self._clients.get(name)
+        async with self._slot(name, journal):
+            await journal.set_status(status)
+            started = time.monotonic()
+            async with asyncio.timeout(seconds()):
+                reply = await client.complete(messages, tools, journal.set_status)
+        usage, prices = reply.usage, client.settings
+        cost = usage.prompt_tokens * prices.prompt_price + usage.completion_tokens * prices.completion_price
+        priced = usage.model_copy(update={"cost": cost / 10**6})
+        return reply.model_copy(
+            update={"model": name, "usage": priced, "seconds": round(time.monotonic() - started, 3)}
+        )
+
+    async def _converse_with(
+        self, name: str, context: Context, tools: Parts, seconds: Callable[[], float]
+    ) -> Reply:
+        while True:
+            messages, estimate = await context.request(name, self.settings(name))
+            try:
+                reply = await self.call(
+                    name, context.journal, messages, tools, seconds, "Waiting for the model"
+                )
+            except ContextOverflowError as error:
+                await context.shrink(name, self.settings(name), error)
+            else:
+                return reply.model_copy(update={"estimated_tokens": estimate})
+
+    def _slot(self, name: str, journal: Journal) -> AbstractAsyncContextManager[None]:
+        if (limit := self.settings(name).max_concurrent) is None:
+            return nullcontext()
+        return self._coordination.turn(
+            f"model:{name}", limit, lambda: off_the_clock(journal, "Waiting for a turn at the model")
+        )
+
+    def _tried(self) -> list[str]:
+        chosen = self._journal.attempt.job.model or ""
+        return [chosen, *(entry.model for entry in self._journal.whole.every(Fallback))]

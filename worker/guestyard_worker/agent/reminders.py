@@ -1,0 +1,79 @@
+"""What the service tells the agent between steps. Each reminder is said once."""
+
+import json
+from collections.abc import Iterator
+
+from guestyard.jobs import Reason
+from guestyard.transcript import Prompt, Reply, Result, Topic, Transcript
+from guestyard_worker.agent.budget import Budget
+from guestyard_worker.agent.tool import Bench
+
+_SHARES = {0.1: "a tenth", 0.25: "a quarter", 0.5: "half"}
+REPEATS, REPEAT_WINDOW = 3, 6
+
+
+def _say(topic: Topic, mark: object, text: str) -> Prompt:
+    return Prompt(role="user", text=text, topic=topic, mark=str(mark))
+
+
+def _time(budget: Budget) -> Iterator[Prompt]:
+    left = budget.seconds_left()
+    amount = f"{left / 60:.0f} minutes" if left >= 120 else f"{left:.0f} seconds"
+    if share := next((name for part, name in _SHARES.items() if left <= part * budget.seconds), None):
+        yield _say(
+            "time", share, f"Less than {share} of your time is left: {amount}. Do what matters most first."
+        )
+
+
+def _stock(steps: int, interval: int) -> Iterator[Prompt]:
+    if steps and steps % interval == 0:
+        text = "Take stock: note what is done and what is left. Make your next call in the same reply."
+        yield _say("stock", steps, text)
+
+
+def _repeat(transcript: Transcript, told_at: int) -> Iterator[Prompt]:
+    replies = transcript.replies()
+    recent = replies[max(told_at, len(replies) - REPEAT_WINDOW) :]
+    calls = sum(len(reply.calls) for reply in recent)
+    outputs = {result.call_id: result.output for result in transcript.every(Result)[-calls:]} if calls else {}
+    steps = [
+        [
+            (call.name, json.dumps(call.arguments, sort_keys=True), outputs.get(call.id))
+            for call in reply.calls
+        ]
+        for reply in recent
+    ]
+    if steps and steps[-1] and steps.count(steps[-1]) >= REPEATS:
+        text = (
+            f"You have made the same call {REPEATS} times, with the same result. Try another way, or report."
+        )
+        yield _say("repeat", len(replies), text)
+
+
+def _no_answer(bench: Bench, steps: int) -> Iterator[Prompt]:
+    last = bench.journal.transcript.last(Reply)
+    if last and not (last.calls or last.is_answer):
+        # Some servers drop a call to an unknown tool, and send nothing in its place.
+        what = "cut off by the token limit" if last.cut else "empty"
+        text = f"Your reply was {what}. Call a tool ({', '.join(bench.tools)}), or write a short report."
+        yield _say("no_answer", steps, text)
+
+
+def _due(bench: Bench, wrap_up: Reason | None) -> Iterator[Prompt]:
+    journal = bench.journal
+    steps = len(journal.transcript.replies())
+    if wrap_up:
+        ask = "You have no tools now. Write your report: what is done, what is not, and what you found."
+        yield _say("wrap_up", "", f"{bench.budget.describe(wrap_up)} {ask}")
+        return
+    yield from _time(bench.budget)
+    yield from _stock(steps, bench.settings.stock_steps)
+    yield from _repeat(
+        journal.transcript, max((int(each.mark or 0) for each in journal.said("repeat")), default=0)
+    )
+    yield from _no_answer(bench, steps)
+
+
+def reminders(bench: Bench, wrap_up: Reason | None) -> list[Prompt]:
+    said = {(prompt.topic, prompt.mark) for prompt in bench.journal.transcript.every(Prompt)}
+    return [prompt for prompt in _due(bench, wrap_up) if (prompt.topic, prompt.mark) not in said]

@@ -1,0 +1,78 @@
+"""Has a model with a fresh context judge a report against the task and the recorded evidence."""
+
+import json
+import re
+
+from guestyard.store.jobs import digest
+from guestyard.text import one_line
+from guestyard.transcript import Call, Prompt, Result, Verdict
+from guestyard_worker.agent.prompts import prompt_text
+from guestyard_worker.agent.reports import result_text
+from guestyard_worker.agent.tokens import clip_tokens, count_tokens
+from guestyard_worker.agent.tool import Bench
+from guestyard_worker.model.client import ModelError
+
+_VERDICT = re.compile(r"\W*(?:verdict\W*)?(pass|fail)(?:e[ds]|s)?\b\W*(.*)", re.IGNORECASE | re.DOTALL)
+_SHOWN = ("task", "message", "plan_change", "plan_approval")
+
+
+def changed_something(bench: Bench) -> bool:
+    calls = bench.journal.whole.finished_calls()
+    return any(
+        result.status not in ("refused", "invalid_arguments")
+        and bench.tools[call.name].may_change(call.arguments)
+        for call, result in calls
+        if call.name in bench.tools
+    )
+
+
+async def review(bench: Bench, report: str) -> Verdict:
+    transcript = bench.journal.transcript
+    asked = [each.text for each in transcript.every(Prompt) if each.role == "user" and each.topic in _SHOWN]
+    steps = [_step(call, result) for call, result in bench.journal.whole.finished_calls()]
+    # A call that is made again with the same result is no new evidence.
+    shown = digest(asked, report, sorted(set(steps)))
+    for earlier in transcript.every(Verdict):
+        if earlier.reviewed == shown:
+            return Verdict(**earlier.model_dump(exclude={"usage"}))
+    name = bench.settings.review_model or bench.models.current()
+    try:
+        case = _case(asked, steps, report, bench.models.settings(name).context_tokens)
+        messages = [{"role": "system", "content": prompt_text("review")}, {"role": "user", "content": case}]
+        reply = await bench.models.call(
+            name, bench.journal, messages, [], bench.budget.seconds_left, "Reviewing the report"
+        )
+    except (ModelError, TimeoutError) as error:
+        return Verdict(acceptance_reason="review_unavailable", review=str(error) or "The time ran out.")
+    if not (found := _VERDICT.match(reply.text)):
+        why = "The reviewer said neither PASS nor FAIL."
+        return Verdict(acceptance_reason="review_unavailable", review=why, usage=reply.usage)
+    passed = found[1].lower() == "pass"
+    return Verdict(
+        acceptance="accepted" if passed else "unaccepted",
+        acceptance_reason="review_passed" if passed else "review_failed",
+        reviewer=name,
+        review=one_line(found[2], 600),
+        reviewed=shown,
+        usage=reply.usage,
+    )
+
+
+def _step(call: Call, result: Result) -> str:
+    return f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}\n{result_text(result)}"
+
+
+def _case(asked: list[str], steps: list[str], report: str, context_tokens: int) -> str:
+    task, report = (
+        clip_tokens("\n\n".join(asked), context_tokens // 5),
+        clip_tokens(report, context_tokens // 10),
+    )
+    room, kept = context_tokens // 3, []
+    for step in reversed(steps):
+        shown = clip_tokens(step, min(context_tokens // 16, 1000))
+        if (room := room - count_tokens(shown)) < 0:
+            kept.append("[Earlier calls are left out.]")
+            break
+        kept.append(shown)
+    evidence = "\n\n".join(reversed(kept)) or "[It made no call.]"
+    return f"# Task\n{task}\n\n# Recorded calls\n{evidence}\n\n# Report\n{report}\n\nPASS or FAIL?"
