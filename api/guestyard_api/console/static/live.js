@@ -28,18 +28,21 @@ export function retrySeconds(failures) {
   return Math.min(1.5 ** failures / 2, LONGEST_RETRY_SECONDS) * (1 + Math.random() / 4);
 }
 
+export function setOffline(offline) {
+  document.getElementById("offline").hidden = !offline;
+}
+
 /** The result of `load()`, tried until the API answers. Throws what cannot pass, or once the signal aborts. */
 export async function persist(load, signal) {
-  const notice = document.getElementById("offline");
   for (let failures = 0; ; failures++) {
     try {
       const value = await load();
       signal.throwIfAborted();
-      notice.hidden = true;
+      setOffline(false);
       return value;
     } catch (error) {
       signal.throwIfAborted();
-      notice.hidden = !error.passes;
+      setOffline(error.passes);
       if (!error.passes) throw error;
     }
     await pause(document.hidden ? HIDDEN_SECONDS : retrySeconds(failures), signal, VISIBILITY);

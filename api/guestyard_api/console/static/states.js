@@ -18,4 +18,9 @@ export const STATES = {
 export const isFinal = (state) => Boolean(STATES[state].final);
 export const stateBadge = (state) => badge(STATES[state].tone, STATES[state].label);
 export const requestOf = (job) => job.task ?? job.script ?? "Recorded tool calls";
-export const headline = (job) => oneLine(requestOf(job), 140);
+
+/** The request's first line, after any `#!`. */
+export function headline(job) {
+  const [first, more] = requestOf(job).replace(/^#!.*\n(?=\s*\S)/, "").trim().split("\n", 2);
+  return oneLine(more === undefined ? first : `${first} …`, 140);
+}

@@ -51,7 +51,7 @@ export function drawButtons(may, api, act) {
   const finish = () =>
     askFirst("Finish now?", "The agent stops working and reports what it has.", h("button.primary", "Finish now"), () => act("finish"));
   const cancel = () =>
-    askFirst("Cancel this job?", "Its guest is switched off, and work that it has not committed is lost.", h("button.danger", "Cancel job"), () => act("cancel"));
+    askFirst("Cancel this job?", "It stops at once, and work that it has not saved is lost.", h("button.danger", "Cancel job"), () => act("cancel"));
   return [
     h("button", { onclick: () => share(api, may.id) }, "Share"),
     may.finish && h("button", { onclick: finish }, "Finish"),

@@ -1,6 +1,6 @@
 // Follows a job's events. Not with EventSource, which can send no key.
 
-import { VISIBILITY, pause, persist, retrySeconds } from "../live.js";
+import { VISIBILITY, pause, persist, retrySeconds, setOffline } from "../live.js";
 import { isFinal } from "../states.js";
 
 // The API sends a comment every 15 s, so a longer silence is a dead connection.
@@ -16,6 +16,7 @@ async function readStream(api, id, after, onEvents, signal) {
   let watchdog = setTimeout(close, SILENCE_SECONDS * 1000);
   try {
     const response = await api.open(`jobs/${id}/events`, { headers: { "Last-Event-ID": after }, signal: over.signal });
+    setOffline(false);
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = ""; ; ) {
       const { value, done } = await reader.read().catch(() => ({ done: true }));

@@ -6,6 +6,7 @@ import { headline, isFinal } from "../states.js";
 import { drawChecks } from "./checks.js";
 import { allowed, drawButtons, steering } from "./controls.js";
 import { followEvents } from "./events.js";
+import { filesPanel } from "./files.js";
 import { drawQuestion } from "./question.js";
 import { screenPanel } from "./screen.js";
 import { detailsOf, drawDetails, drawReport, drawRequest, drawStatus, longRequest, statusOf } from "./summary.js";
@@ -20,9 +21,15 @@ export async function showJob({ main, api, id, signal }) {
   const poller = new Poller();
   const timeline = new Timeline();
   const screen = screenPanel(api, id, signal);
-  const act = api.readOnly ? null : (verb, body) => api.post(`jobs/${id}/${verb}`, body).finally(() => poller.nudge());
+  const files = filesPanel(api, id, signal);
+  const act = api.readOnly ? null : change;
   const steer = act && steering(api, act);
   const updates = [];
+
+  async function change(verb, body) {
+    // After a refusal too, which usually means that the page is behind.
+    show(await api.post(`jobs/${id}/${verb}`, body).finally(() => poller.nudge()));
+  }
 
   /** An element that shows `draw(pick(job))`. */
   function part(element, pick, draw) {
@@ -33,11 +40,11 @@ export async function showJob({ main, api, id, signal }) {
 
   const page = [
     h(
-      "div.heading",
+      "div.job-head",
       part(h("h1"), (job) => [job.kind, headline(job)], ([kind, text]) => h("span", { "data-kind": kind }, text)),
+      part(h("p.status", { role: "status" }), statusOf, drawStatus),
       act && part(h("div.buttons"), allowed, (may) => drawButtons(may, api, act)),
     ),
-    part(h("p.status", { role: "status" }), statusOf, drawStatus),
     h(
       "div.job",
       h(
@@ -49,6 +56,7 @@ export async function showJob({ main, api, id, signal }) {
       h(
         "aside.stack",
         screen.element,
+        files.element,
         part(h("section.card", { "aria-label": "Checks" }), (job) => ({ checks: job.checks, results: job.check_results }), drawChecks),
         part(h("section.card", { "aria-label": "Details" }), detailsOf, drawDetails),
       ),
@@ -56,6 +64,8 @@ export async function showJob({ main, api, id, signal }) {
   ];
 
   function show(job) {
+    if (signal.aborted) return;
+    files.show(job);
     updates.forEach((update) => update(job));
     steer?.offer(allowed(job).steer);
     setTitle(headline(job), Boolean(job.question));

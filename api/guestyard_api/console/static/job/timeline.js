@@ -2,12 +2,15 @@
 
 import { fill, h } from "../dom.js";
 import { STATES, isFinal } from "../states.js";
-import { clock, duration, oneLine, sentence, size } from "../text.js";
+import { clock, counted, duration, oneLine, sentence, size } from "../text.js";
 import { badge } from "../widgets.js";
 import { checkResult } from "./checks.js";
 import { Output } from "./output.js";
 
+const ASKERS = { ask: "Agent asks", operator: "Operator" };
 const DECISIONS = { run: "Confirmed", change: "Asked for a change", cancel: "Cancelled" };
+// The other states show in what happens during them.
+const MILESTONES = { confirming: "Asked for confirmation", queued: "Queued", starting: "Starting a guest" };
 
 const note = (text) => h("p.note", text);
 const speech = (who, text) => h("div.speech", { "data-who": who }, h("span.who", who), h("p.prose", text));
@@ -27,7 +30,6 @@ export class Timeline {
   #list = h("ol");
   #calls = new Map();
   #grown = new Set();
-  #hasRun = false;
   element = h("div.timeline", { tabindex: 0, role: "group", "aria-label": "Timeline" }, this.#list);
 
   add(events) {
@@ -56,7 +58,9 @@ export class Timeline {
       case "message":
         return speech(event.role === "user" ? "User" : "Agent", event.text);
       case "question":
-        return event.question.kind === "ask" && speech("Agent asks", event.question.text);
+        return ASKERS[event.question.kind] && speech(ASKERS[event.question.kind], event.question.text);
+      case "saved":
+        return note([`Saved ${counted(event.files, "file")}`, event.message].filter(Boolean).join(": "));
       case "answer":
         return speech("User", [DECISIONS[event.decision], event.text].filter(Boolean).join(": "));
       case "check":
@@ -77,9 +81,7 @@ export class Timeline {
       for (const call of this.#calls.values()) fill(call.ending, badge("quiet", "Cut off"));
       return note(STATES[state].label + (reason === "completed" ? "" : ` (${reason.replaceAll("_", " ")})`));
     }
-    const resumed = state === "running" && this.#hasRun;
-    this.#hasRun ||= state === "running";
-    return !resumed && note(STATES[state].label);
+    return MILESTONES[state] && note(MILESTONES[state]);
   }
 
   #call(event) {
