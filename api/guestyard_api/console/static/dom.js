@@ -35,7 +35,7 @@ export function region(element, draw) {
     shown = wanted;
     const hadFocus = element.contains(document.activeElement);
     element.hidden = !fill(element, value && draw(value)).hasChildNodes();
-    if (hadFocus) document.querySelector("main").focus({ preventScroll: true });
+    if (hadFocus && !element.contains(document.activeElement)) document.querySelector("main").focus({ preventScroll: true });
   };
 }
 

@@ -25,10 +25,19 @@ export async function showJob({ main, api, id, signal }) {
   const act = api.readOnly ? null : change;
   const steer = act && steering(api, act);
   const updates = [];
+  let changes = 0;
 
   async function change(verb, body) {
     // After a refusal too, which usually means that the page is behind.
     show(await api.post(`jobs/${id}/${verb}`, body).finally(() => poller.nudge()));
+    changes++;
+  }
+
+  /** A reading that a change overtook would bring an answered question back. */
+  async function load() {
+    const before = changes;
+    const job = await api.get(`jobs/${id}`);
+    return before === changes ? job : load();
   }
 
   /** An element that shows `draw(pick(job))`. */
@@ -78,7 +87,6 @@ export async function showJob({ main, api, id, signal }) {
     if (events.some((event) => event.type !== "output")) poller.nudge();
   }
 
-  const load = () => api.get(`jobs/${id}`);
   show(await persist(load, signal));
   fill(main, page);
   await Promise.all([
