@@ -47,7 +47,11 @@ class Follower:
 
     async def _consider(self, question: Question) -> None:
         still_open = (await self.client.get(self.job_id)).question
-        if still_open and still_open.id == question.id:
+        if still_open is None or still_open.id != question.id:
+            return
+        if question.kind == "operator":
+            notice(question.text)
+        else:
             self._asking = [asyncio.create_task(self._ask(question))]
 
     async def _ask(self, question: Question) -> None:

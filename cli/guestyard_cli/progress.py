@@ -8,9 +8,32 @@ from rich.status import Status
 
 from guestyard.jobs import Event, State, describe
 from guestyard.text import clip
+from guestyard_cli.render import counted
 from guestyard_cli.terminal import errors, plain
 
 MAX_LINE = 2000
+
+
+def _note(kind: str, fields: dict[str, Any]) -> tuple[str, str] | None:
+    """The text and style of an event that stands alone."""
+    match kind:
+        case "message" if fields["role"] == "user":
+            attached = "".join(f" [{file['name']}]" for file in fields.get("files", ()))
+            return f"> {fields['text']}{attached}", "bold"
+        case "message":
+            return fields["text"], "italic"
+        case "screenshot":
+            return f"[screenshot: {fields['url']}]", "dim"
+        case "check" if fields["passed"]:
+            return f"[check passed] {fields['command']}", "green"
+        case "check":
+            return f"[check failed] {fields['command']}\n{fields['output']}".strip(), "red"
+        case "review":
+            verdict, style = ("passed", "green") if fields["passed"] else ("failed", "red")
+            return f"[review {verdict}] {fields['text']}", style
+        case "saved":
+            return f"[saved {counted(fields['files'], 'file')}] {fields['note'] or ''}".strip(), "dim"
+    return None
 
 
 class Progress:
@@ -18,6 +41,7 @@ class Progress:
         self._spinner = Status("", console=errors)
         self._partial_line = ""
         self._tool = ""
+        self._prefix = ""
 
     @contextmanager
     def shown(self) -> Iterator[None]:
@@ -46,22 +70,21 @@ class Progress:
         fields = event.model_dump()
         if fields.get("missed"):
             self._line("[earlier output is no longer kept]", "dim")
+        self._prefix = "[helper] " if fields.get("helper") else ""
         match event.type:
             case "state" if not State(fields["state"]).is_final:
                 self._tool = ""
                 self.set_status(describe(State(fields["state"])))
             case "status":
                 self.set_status(fields["text"])
-            case "message":
-                self._line(fields["text"], "italic")
             case "tool_call":
                 self._call(fields["name"], fields["arguments"])
             case "output":
                 self._output(fields["text"], fields["skipped"])
-            case "screenshot":
-                self._line(f"[screenshot: {fields['url']}]", "dim")
             case "tool_result":
                 self._result(fields)
+            case _ if note := _note(event.type, fields):
+                self._line(*note)
 
     def _call(self, name: str, arguments: dict[str, Any]) -> None:
         self._tool = name
@@ -85,7 +108,7 @@ class Progress:
         self._flush()
         if fields["exit_code"]:
             self._line(f"[exit code {fields['exit_code']}]", "red")
-        elif fields["status"] in ("timeout", "interrupted", "uncertain"):
+        elif fields["status"] in ("timeout", "cancelled", "interrupted", "uncertain"):
             self._line(f"[{fields['status']}]", "red")
         elif fields["status"] != "ok":
             self._line(f"[{fields['output']}]", "red")
@@ -93,7 +116,7 @@ class Progress:
 
     def _line(self, text: str, style: str) -> None:
         self._flush()
-        errors.print(plain(text, style))
+        errors.print(plain(self._prefix + text, style))
 
     def _flush(self) -> None:
         if self._partial_line:

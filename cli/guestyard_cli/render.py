@@ -1,7 +1,9 @@
 """Jobs and the pool, drawn for a person."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
+from rich.console import Console
 from rich.table import Table
 
 from guestyard.guests import PoolStatus
@@ -10,6 +12,7 @@ from guestyard.text import one_line
 from guestyard_cli.terminal import errors, output, plain
 
 _STYLES = {State.DONE: "green", State.FAILED: "red", State.CANCELLED: "yellow"}
+_NEXT_LINE = "\n" + " " * 10
 
 
 def _table(*columns: str) -> Table:
@@ -37,6 +40,29 @@ def _request(job: Job) -> str:
     return job.task or job.script or "(recorded calls)"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _results(job: Job) -> dict[str, str | None]:
+    """What a job has to show beside its report."""
+    checks = (
+        f"{'passed' if each.passed else 'FAILED'}  {one_line(each.command, 80)}" for each in job.check_results
+    )
+    return {
+        "verdict": None if job.acceptance == "unchecked" else f"{job.acceptance} ({job.acceptance_reason})",
+        "checks": _NEXT_LINE.join(checks) or None,
+        "files": _NEXT_LINE.join(filter(None, (job.files_url, job.files_note))) or None,
+        "release": _NEXT_LINE.join(filter(None, (job.release_url, job.release_note))) or None,
+    }
+
+
+def _print_rows(console: Console, rows: Mapping[str, object]) -> None:
+    for name, value in rows.items():
+        if value is not None:
+            console.print(plain(f"{name:<10}", "bold") + plain(str(value)))
+
+
 def question_text(question: Question) -> str:
     if question.kind == "confirm":
         return f"Run this?\n{question.text}"
@@ -47,11 +73,11 @@ def print_ending(job: Job) -> None:
     """The report goes to standard output alone, so that it can be piped."""
     errors.print()
     output.print(plain(job.report or ""))
-    steps = f"{job.steps} step{'s' * (job.steps != 1)}"
-    summary = f"\n{job.state} ({job.reason}): {steps}, {job.seconds:.1f} s"
+    summary = f"\n{job.state} ({job.reason}): {counted(job.steps, 'step')}, {job.seconds:.1f} s"
     if job.guest and job.guest.state != "stopped":
         summary += ". The guest is not yet confirmed off"
     errors.print(plain(summary, _STYLES.get(job.state, "")))
+    _print_rows(errors, _results(job))
 
 
 def print_job(job: Job) -> None:
@@ -66,12 +92,11 @@ def print_job(job: Job) -> None:
         "position": job.queue_position,
         "created": _when(job.created_at),
         "work": f"{job.steps} steps, {job.seconds:.1f} s, {job.usage.total_tokens} tokens",
+        "cost": f"{job.usage.cost:.4g}" if job.usage.cost else None,
         "attempts": job.attempts,
         "exit code": job.exit_code,
     }
-    for name, value in rows.items():
-        if value is not None:
-            output.print(plain(f"{name:<10}", "bold") + plain(str(value)))
+    _print_rows(output, rows | _results(job))
     if text := job.report or (job.question and question_text(job.question)):
         output.print(plain(f"\n{text}"))
 

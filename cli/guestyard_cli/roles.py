@@ -96,5 +96,6 @@ async def run_all(given: Settings) -> None:
         # The key stays out of the output, which often ends up in a log.
         key = "" if given.keys else f' GUESTYARD_KEY="$(cat {shlex.quote(str(key_file))})"'
         output.print(f"Guestyard is up. In another terminal:\n  export GUESTYARD_URL={url}{key}")
+        output.print(f"The console is at {url}")
         if not settings.models:
             notice("No model is set, so only scripts can run. Pass --model-url and --model for tasks.")

@@ -1,0 +1,61 @@
+"""What the commands print of each kind of event and job."""
+
+import pytest
+
+from guestyard.jobs import CheckResult, Event, Job, JobPage, Limits, Question
+from guestyard_cli import render
+from guestyard_cli.progress import Progress
+
+# Clears the screen, sets the clipboard, does the first with a one-byte introducer, and reverses the line.
+HOSTILE = "\x1b[2J\x1b]52;c;eA==\x07\x9b2J\u202e[red]x"
+INERT = r"\x1b[2J\x1b]52;c;eA==\x07\x9b2J\u202e[red]x"
+FAILURE = {"status": "refused", "output": HOSTILE, "exit_code": None}
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "printed"),
+    [
+        ("status", {"text": HOSTILE}, "· {0}"),
+        ("message", {"role": "assistant", "text": HOSTILE}, "{0}"),
+        ("message", {"role": "user", "text": HOSTILE, "files": [{"name": HOSTILE}]}, "> {0} [{0}]"),
+        ("tool_call", {"name": "shell", "arguments": {"command": HOSTILE}, "helper": "1"}, "[helper] $ {0}"),
+        ("tool_call", {"name": HOSTILE, "arguments": {"path": HOSTILE}}, "{0} {0}"),
+        ("output", {"text": f"{HOSTILE}\n", "skipped": 0}, "{0}"),
+        ("tool_result", FAILURE, "[{0}]"),
+        ("check", {"command": HOSTILE, "passed": True, "output": "quiet"}, "[check passed] {0}"),
+        ("check", {"command": "make", "passed": False, "output": HOSTILE}, "[check failed] make\n{0}"),
+        ("review", {"passed": False, "text": HOSTILE}, "[review failed] {0}"),
+        ("saved", {"files": 2, "note": HOSTILE}, "[saved 2 files] {0}"),
+    ],
+)
+def test_an_event_is_drawn_as_inert_text(capsys, kind, fields, printed):
+    Progress().draw(Event(id=1, job_id="j", type=kind, at=0, **fields))
+    assert capsys.readouterr().err == printed.format(INERT) + "\n"
+
+
+def test_a_job_is_shown_with_its_verdict_and_links_as_inert_text(capsys):
+    job = Job(
+        **dict.fromkeys(("task", "owner", "status", "report", "files_note", "release_note"), HOSTILE),
+        id="j",
+        kind="task",
+        image="ubuntu",
+        limits=Limits(seconds=1, steps=1),
+        state="done",
+        created_at=0,
+        acceptance="unaccepted",
+        acceptance_reason="checks_failed",
+        check_results=[CheckResult(command=HOSTILE, passed=False)],
+        files_url="http://files",
+        release_url="http://release",
+    )
+    question = Question(id="q", kind="ask", text=HOSTILE, options=[HOSTILE])
+
+    render.print_jobs(JobPage(jobs=[job]))
+    render.print_job(job.model_copy(update={"report": None, "question": question}))
+    render.print_ending(job)
+
+    out, err = capsys.readouterr()
+    assert not set(out + err) & set("\x1b\x07\x9b\u202e")
+    for printed in (out, err):
+        for part in ("unaccepted (checks_failed)", f"FAILED  {INERT}", "http://files", "http://release"):
+            assert part in printed
