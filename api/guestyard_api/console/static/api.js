@@ -15,13 +15,16 @@ export class ApiError extends Error {
 }
 
 const unreachable = () => new ApiError(0, { detail: "Guestyard does not answer. Try again shortly." });
-
+const inTime = () => AbortSignal.timeout(ANSWER_SECONDS * 1000);
+// Not randomUUID, which a page on plain HTTP lacks.
+const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 // A header holds bytes, and the API reads them as UTF-8.
 const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
 
 export class Api {
   #headers = {};
   #view;
+  #unanswered;
 
   /** Either a key, with a user if it is a gateway's, or the `view` token of a read-only link. */
   constructor({ key, user, view }) {
@@ -54,9 +57,15 @@ export class Api {
     return this.#read("blob", path, { query, signal: inTime() });
   }
 
-  post(path, body = {}, headers = {}) {
-    const json = { "Content-Type": "application/json", ...headers };
-    return this.#read("json", path, { method: "POST", body: JSON.stringify(body), headers: json, signal: inTime() });
+  /** Sent again after a lost reply, it has the same idempotency key, so it makes no second job or message. */
+  async post(path, fields = {}) {
+    const body = JSON.stringify(fields);
+    const call = `${path} ${body}`;
+    if (this.#unanswered?.call !== call) this.#unanswered = { call, key: randomKey() };
+    const headers = { "Content-Type": "application/json", "Idempotency-Key": this.#unanswered.key };
+    const reply = await this.#read("json", path, { method: "POST", body, headers, signal: inTime() });
+    this.#unanswered = null;
+    return reply;
   }
 
   /** Gives the upload's id. */
@@ -71,5 +80,3 @@ export class Api {
     return response[kind]().catch(() => Promise.reject(unreachable()));
   }
 }
-
-const inTime = () => AbortSignal.timeout(ANSWER_SECONDS * 1000);

@@ -55,16 +55,6 @@ function requestFrom(values, files) {
   };
 }
 
-/** Sending the same request again after a lost reply gives the same job. */
-function submitter(api) {
-  let sent, key;
-  return (request) => {
-    if (JSON.stringify(request) !== sent) key = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    sent = JSON.stringify(request);
-    return api.post("jobs", request, { "Idempotency-Key": key });
-  };
-}
-
 function kindSwitch(me, chosen) {
   const radio = ([value, { label }]) => {
     const disabled = value === "task" && !me.models.length;
@@ -80,10 +70,9 @@ export async function showNewJob({ main, api, me, query, signal }) {
   const hint = h("span.hint");
   const files = h("input", { type: "file", multiple: true });
   const project = h("input", { name: "project", value: from.project, placeholder: "None", autocapitalize: "none" });
-  const submit = submitter(api);
 
   async function send(values) {
-    const job = await submit(requestFrom(values, await uploadAll(api, files)));
+    const job = await api.post("jobs", requestFrom(values, await uploadAll(api, files)));
     location.hash = `#/jobs/${job.id}`;
   }
 

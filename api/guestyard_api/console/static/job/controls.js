@@ -7,12 +7,12 @@ import { date } from "../text.js";
 import { field, form, openDialog } from "../widgets.js";
 
 /** Which controls apply now. */
-export function allowed({ id, kind, state }) {
+export function allowed({ id, kind, state, question }) {
   const live = !isFinal(state) && state !== "stopping";
   return {
     id,
     cancel: live,
-    finish: kind === "task" && ["running", "waiting"].includes(state),
+    finish: kind === "task" && ["running", "waiting"].includes(state) && question?.kind !== "operator",
     steer: kind === "task" && live && state !== "confirming",
     again: kind !== "replay" && isFinal(state),
   };

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { form } from "../widgets.js";
 
-const HEADINGS = { confirm: "Run this job?", ask: "The agent asks", operator: "An operator holds this job" };
+const HEADINGS = { confirm: "Run this job?", ask: "The agent asks", operator: "On hold" };
 
 function inWords(label, button, send) {
   const text = h("textarea", { name: "text", rows: 1, required: true, placeholder: label, "aria-label": label });

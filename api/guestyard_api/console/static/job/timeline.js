@@ -14,6 +14,8 @@ const MILESTONES = { confirming: "Asked for confirmation", queued: "Queued", sta
 
 const note = (text) => h("p.note", text);
 const speech = (who, text) => h("div.speech", { "data-who": who }, h("span.who", who), h("p.prose", text));
+const cutOff = () => badge("quiet", "Cut off");
+const attached = (files) => files.map((file) => note(`Attached ${file.name}`));
 
 function callText({ name, arguments: given }) {
   if (name === "shell") return `$ ${String(given.command ?? "").trim()}`;
@@ -23,6 +25,7 @@ function callText({ name, arguments: given }) {
 
 function ending({ status, exit_code, seconds }) {
   if (status === "ok") return h("span.hint", duration(seconds));
+  if (status === "cancelled") return cutOff();
   return badge("bad", exit_code ? `Exit ${exit_code}` : sentence(status));
 }
 
@@ -56,7 +59,7 @@ export class Timeline {
       case "state":
         return this.#state(event);
       case "message":
-        return speech(event.role === "user" ? "User" : "Agent", event.text);
+        return [speech(event.role === "user" ? "User" : "Agent", event.text), attached(event.files ?? [])];
       case "question":
         return ASKERS[event.question.kind] && speech(ASKERS[event.question.kind], event.question.text);
       case "saved":
@@ -78,7 +81,7 @@ export class Timeline {
 
   #state({ state, reason }) {
     if (isFinal(state)) {
-      for (const call of this.#calls.values()) fill(call.ending, badge("quiet", "Cut off"));
+      for (const call of this.#calls.values()) fill(call.ending, cutOff());
       return note(STATES[state].label + (reason === "completed" ? "" : ` (${reason.replaceAll("_", " ")})`));
     }
     return MILESTONES[state] && note(MILESTONES[state]);
