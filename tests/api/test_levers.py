@@ -46,6 +46,12 @@ async def test_a_pause_holds_jobs_in_the_queue_and_outlasts_a_restart(yard):
 async def test_a_drained_instance_finishes_its_jobs_and_gets_no_more(deploy):
     yard = await deploy(instances={"a": sandboxes(9, ubuntu={"warm": 1}), "b": sandboxes(1)}).serve()
     admin = yard.client("admin")
+
+    async def a_is_open():
+        return (await admin.pool()).guests
+
+    # Until a has been surveyed, the first job could take b's only slot.
+    await until(a_is_open)
     staying = await yard.reaches(await yard.client().submit(script="sleep 999"), "running")
     assert [each.drained for each in (await admin.drain("a")).instances] == [True, False]
 
