@@ -27,9 +27,10 @@ LONG = "Some words here. " * 750
 
 
 @pytest.fixture
-async def ask(model):
+async def ask(model, monkeypatch):
     """Sends one request, which gets these replies in turn."""
-    async with httpx.AsyncClient() as http:
+    monkeypatch.setattr("guestyard_worker.model.client.FIRST_PAUSE_SECONDS", 0.01)
+    async with httpx.AsyncClient(verify=False) as http:
 
         async def ask(*replies, tools=(), said="", **settings):
             remaining = iter(replies)
@@ -120,9 +121,10 @@ async def test_events_are_read_wherever_the_bytes_are_split():
 
 
 async def test_a_busy_server_is_tried_again_with_visible_status(ask):
-    reply = await ask(Raw(b"", 503), Raw(b"slow down", 429, {"Retry-After": "1"}), say("At last."))
+    started = time.monotonic()
+    reply = await ask(Raw(b"", 503), Raw(b"slow down", 429, {"Retry-After": "0.4"}), say("At last."))
 
-    assert reply.text == "At last."
+    assert (reply.text, time.monotonic() - started >= 0.4) == ("At last.", True)
     assert ["503" in ask.statuses[0], "slow down" in ask.statuses[1]] == [True, True]
 
 

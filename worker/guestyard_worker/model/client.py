@@ -37,6 +37,7 @@ log = structlog.get_logger()
 
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_FAULTS = 3
+FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 30
 SMALLEST_CONTEXT = 512
 # How long to leave a server alone that does not tell the size of its context.
@@ -75,7 +76,7 @@ class ModelClient:
         self, messages: Sequence[Mapping[str, Any]], tools: Tools, on_status: OnStatus
     ) -> Reply:
         request = _Request(messages, tools, on_status)
-        faults, pause, give_up_at = 0, 0.5, None
+        faults, pause, give_up_at = 0, FIRST_PAUSE_SECONDS, None
         while True:
             try:
                 return await self._counted(request)
