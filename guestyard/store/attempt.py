@@ -3,9 +3,12 @@
 import asyncio
 import json
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
+
+import structlog
 
 from guestyard.guests import GuestRecord
 from guestyard.jobs import Message, Outcome, Question, Usage
@@ -15,8 +18,13 @@ from guestyard.text import storable
 from guestyard.transcript import Checked, Entry, Result, Verdict
 from guestyard.transcript import Reply as Step
 
+log = structlog.get_logger()
+
 NewEvent = tuple[str, Mapping[str, object]]
 Closing = Literal["now", "if_empty"]
+
+# How far back the writes go that an attempt can give again to a Redis that has lost them.
+RESEND_SECONDS = 30
 
 
 class Facts(TypedDict, total=False):
@@ -49,6 +57,7 @@ class Attempt:
         self._set_deadline(self.job.limits.seconds - self.job.seconds)
         self._backend = backend
         self._writes = 0
+        self._acknowledged: deque[tuple[float, Reply]] = deque()
         self._one_at_a_time = asyncio.Lock()
 
     async def record(
@@ -64,8 +73,7 @@ class Attempt:
         steps = sum(isinstance(entry, Step) and not entry.wraps_up for entry in entries)
         async with self._one_at_a_time:
             self._writes += 1
-            reply = await self._run(
-                "record",
+            reply = await self._write(
                 write=self._writes,
                 entries=[entry.model_dump_json() for entry in entries],
                 events=[
@@ -112,6 +120,19 @@ class Attempt:
     def _set_deadline(self, seconds_left: float) -> None:
         # Each write renews it, because an outage of Redis costs the job no time.
         self._deadline = time.monotonic() + seconds_left
+
+    async def _write(self, **write: object) -> Reply:
+        recent = self._acknowledged
+        reply = await self._run("record", **write, after=recent[-1][1]["write"] if recent else None)
+        if "behind" in reply:
+            log.warning("writes_sent_again")
+            for _, earlier in recent:
+                await self._run("record", **earlier)
+            reply = await self._run("record", **write)
+        recent.append((time.monotonic(), write))
+        while recent[0][0] < recent[-1][0] - RESEND_SECONDS:
+            recent.popleft()
+        return reply
 
     async def _run(self, script: str, **arguments: object) -> Reply:
         return await self._backend.insist(script, id=self.job.id, token=self.token, **arguments)

@@ -1,6 +1,7 @@
 """Redis goes back in time: by the steps in docs/scaling.md, or under running processes as in a fail-over."""
 
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -72,22 +73,28 @@ async def test_a_backup_brings_back_its_jobs_and_later_guests_are_reaped(deploy,
     assert await Blobs(yard.settings).get(kept.id, "picture") == b"pixels"
 
 
-async def test_a_job_whose_last_steps_redis_forgets_goes_on_without_repeating_them(
-    deploy, model, own_redis, tmp_path
-):
+async def test_a_worker_gives_back_the_steps_that_redis_has_lost(deploy, model, own_redis, tmp_path):
     yard = deploy(own_redis.url, **SETTINGS | {"worker": {"lease_seconds": 60}})
-    await yard.start()
-    first, second = Gate(), Gate()
-    job = await yard.client().submit(model.script(shell(first.command), shell(second.command), repeat_result))
+    _, worker = await yard.start()
+    gates = [Gate() for _ in range(3)]
+    job = await yard.client().submit(model.script(*(shell(gate.command) for gate in gates), repeat_result))
     await yard.prints(job, "begun")
     back_up(own_redis, tmp_path / "backup.rdb")
-    await first.open()
+    await gates[0].open()
     await yard.prints(job, "runs: 1\nbegun")
+    events = await yard.events(job)
 
     await restore(own_redis, tmp_path / "backup.rdb")
-    await second.open()
+    await gates[1].open()
+    await yard.prints(job, "runs: 2\nbegun")
+    # The next attempt has only what is in Redis.
+    worker.signal(signal.SIGTERM)
+    await yard.start_worker()
+    await worker.exited()
+    await gates[2].open()
 
     done = await yard.final(job)
-    assert (done.report, done.attempts) == ("Saw: begun\nruns: 2", 1)
-    assert len(await yard.events(job, "tool_call")) == 1
-    await yard.settles()
+    assert (done.report, done.attempts, done.steps) == ("Saw: begun\nruns: 3", 2, 4)
+    for before, after in zip(events, await yard.events(job), strict=False):
+        assert before == after | {"at": before["at"]}
+    assert worker.records("writes_sent_again")

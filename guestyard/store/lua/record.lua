@@ -4,6 +4,8 @@ local job = held_job()
 if not job then return refuse('lease_lost') end
 -- Writes are numbered, so one whose reply was lost can be sent again.
 if args.write <= tonumber(job.writes) then return {seconds_left = seconds_left(job)} end
+-- A fail-over has lost writes that were acknowledged. They must come first, or the transcript has a hole.
+if args.after and args.after > tonumber(job.writes) then return {behind = true} end
 write_job(job, {writes = args.write, output_at = args.output_at, helping = args.helping and 1, messages_read = args.messages_read})
 if args.progress then write_job(job, {crashes = 0, progress_at = now}) end
 
