@@ -211,6 +211,8 @@ class JobSpec(BaseModel):
     run_as: str | None = None
     limits: Limits
     labels: dict[str, str] = {}
+    # As a gateway with `gitea_by_email` forwarded it.
+    owner_email: str | None = None
 
 
 class Job(Judgement, JobSpec):

@@ -83,6 +83,7 @@ async def submit(
 ) -> Job:
     spec = job_spec(request, caller.key.confirm, await services.store.rules())
     spec.files = await services.store.uploads.resolve(caller.owner, request.files)
+    spec.owner_email = caller.email
     return await services.store.jobs.submit(caller.owner, spec, request.calls or (), once, chat)
 
 

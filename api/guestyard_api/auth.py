@@ -15,6 +15,7 @@ from guestyard.text import is_storable
 from guestyard_api.services import Provided, Services, services_of
 
 USER_HEADERS = ("X-OpenWebUI-User-Id", "X-Guestyard-User")
+EMAIL_HEADERS = ("X-OpenWebUI-User-Email", "X-Guestyard-User-Email")
 MAX_HEADER_CHARACTERS = 512
 
 # Only puts the scheme in the API's description.
@@ -56,6 +57,7 @@ class Caller:
     key_name: str
     key: KeySettings
     user: str | None
+    email: str | None = None
 
     @property
     def owner(self) -> str:
@@ -110,7 +112,8 @@ async def identify(request: Request, _scheme: Annotated[object, BEARER] = None) 
     for name, key in (await services_of(request)).settings.keys.items():
         if hmac.compare_digest(offered, key.secret.get_secret_value().encode()):
             users = (header_text(request, header) for header in USER_HEADERS if key.gateway)
-            caller = Caller(name, key, next(filter(None, users), None))
+            emails = (header_text(request, header) for header in EMAIL_HEADERS if key.gitea_by_email)
+            caller = Caller(name, key, next(filter(None, users), None), next(filter(None, emails), None))
             _check_route(caller, request)
             return caller
     detail = "Send a valid key in the header `Authorization: Bearer SECRET`."

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import get_args
 
 from prometheus_client import generate_latest
@@ -16,6 +16,7 @@ from guestyard.guests import PoolStatus
 from guestyard.jobs import ENDINGS, GuestState
 from guestyard.store import Store
 from guestyard.store.figures import Figures, Reporter
+from guestyard.store.follow_ups import Kind, Result
 from guestyard.tasks import repeat
 
 # A replica that has not been scraped for this long lets another report.
@@ -79,6 +80,8 @@ class _Snapshot:
         endings: list[tuple[str, ...]] = [(state, reason) for reason, state in ENDINGS.items()]
         yield _gauge("jobs", "Live jobs.", {(state,): count for state, count in pool.jobs.items()}, "state")
         yield _counter("jobs_finished", "Jobs that have ended.", figures, endings, "state", "reason")
+        tries: list[tuple[str, ...]] = list(product(get_args(Kind), get_args(Result)))
+        yield _counter("follow_ups", "Tries at webhooks and releases.", figures, tries, "kind", "result")
         yield _gauge("ready_jobs", "Jobs that need a worker, or have one.", figures.ready)
         yield _gauge("admission_paused", "1 while an admin has paused admission.", pool.paused)
         yield _gauge("workers", "Workers that renewed within a lease.", len(pool.workers))

@@ -10,6 +10,7 @@ from guestyard_cli.private_redis import find_server
 from guestyard_cli.stores import inspected, throwaway_store
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.trial import FileTrial, alone, try_guest
+from guestyard_worker.gitea.diagnosis import diagnose_gitea
 from guestyard_worker.model.diagnosis import diagnose_model
 
 Findings = AsyncIterator[tuple[str, Finding]]
@@ -61,6 +62,9 @@ async def examine(settings: Settings, live: FileTrial | None) -> Findings:
             yield f"models.{name}", finding
     if not settings.models:
         yield "models", Finding("model", "None is set, so only scripts can run.")
+    if settings.gitea:
+        async for finding in diagnose_gitea(settings.gitea, settings.keys):
+            yield "gitea", finding
     for checks in [_instances(settings), *([_live(settings, live)] if live else [])]:
         async for subject, finding in checks:
             yield subject, finding

@@ -31,3 +31,7 @@ class GiteaSettings(Section):
         if set(url) & set("@?#"):
             raise ValueError("must be the address of Gitea's front page, with no login or query; set token")
         return url.rstrip("/").removesuffix("/api/v1")
+
+    @property
+    def is_tls(self) -> bool:
+        return self.url.lower().startswith("https:")

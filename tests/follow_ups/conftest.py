@@ -1,5 +1,6 @@
 import pytest
 
+from tests.rig.gitea import GiteaProxy, GiteaServer
 from tests.rig.receiver import Receiver
 
 
@@ -8,3 +9,19 @@ def receiver():
     server = Receiver()
     yield server
     server.close()
+
+
+@pytest.fixture(scope="module")
+def gitea():
+    server = GiteaServer()
+    try:
+        yield server.start()
+    finally:
+        server.close()
+
+
+@pytest.fixture
+async def proxy(gitea):
+    server = await GiteaProxy(gitea).start()
+    yield server
+    await server.close()

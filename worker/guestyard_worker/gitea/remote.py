@@ -1,0 +1,83 @@
+"""A project's repository in Gitea, and who may open it."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from guestyard.jobs import Job
+from guestyard.store.jobs import digest
+from guestyard_worker.gitea.api import Api, GiteaError
+
+SEARCH_PAGES = 20
+# Gitea redirects to a repository that was renamed or given away. That one is no longer ours to write.
+_GONE = (301, 307, 404)
+
+
+def repository_name(namespace: str, owner: str, project: str | None) -> str:
+    """Hashed, because an owner's name is any text, and Gitea ignores case."""
+    return f"{project}-{digest(namespace, owner, project)[:16]}"
+
+
+@dataclass(frozen=True)
+class Remote:
+    api: Api
+    account: str
+    name: str
+
+    @classmethod
+    async def of(cls, api: Api, namespace: str, job: Job) -> "Remote":
+        account = api.settings.organization or (await api.call("GET", "/user"))["login"]
+        return cls(api, account, repository_name(namespace, job.owner, job.project))
+
+    @property
+    def git_url(self) -> str:
+        return f"{self.api.settings.url}/{self.account}/{self.name}.git"
+
+    async def call(self, method: str, path: str = "", **options: Any) -> Any:
+        return await self.api.call(method, f"/repos/{self.account}/{self.name}{path}", **options)
+
+    async def find(self) -> dict[str, Any] | None:
+        found: dict[str, Any] | None = await self.call("GET", absent=_GONE)
+        if found and not found["private"]:
+            raise GiteaError(f"The repository {self.name} is public. Make it private again.")
+        return found
+
+    async def prepare(self, description: str) -> None:
+        found = await self.find()
+        if not found:
+            place = f"/orgs/{self.account}/repos" if self.api.settings.organization else "/user/repos"
+            wanted = {
+                "name": self.name,
+                "description": description,
+                "private": True,
+                "default_branch": "main",
+            }
+            found = await self.api.call("POST", place, json=wanted)
+        if found and found["empty"] and found.get("has_actions"):
+            # Or a workflow file that a guest wrote would run on Gitea's runners.
+            await self.call("PATCH", json={"has_actions": False})
+
+    async def wait_for_content(self) -> None:
+        """Gitea takes note of a first push in the background, and refuses a release until then."""
+        for _ in range(50):
+            if not (await self.call("GET"))["empty"]:
+                return
+            await asyncio.sleep(0.2)
+
+    async def admit(self, user: str) -> None:
+        """A collaborator keeps the permission that they have."""
+        path = f"/collaborators/{user}"
+        if user.lower() != self.account.lower() and not await self.call("GET", path, absent=[404]):
+            await self.call("PUT", path, json={"permission": self.api.settings.permission})
+
+
+async def user_with_email(api: Api, email: str) -> str | None:
+    # The search also matches names and parts of addresses, which anybody can choose.
+    for page in range(1, SEARCH_PAGES + 1):
+        users = (await api.call("GET", "/users/search", params={"q": email, "page": page}))["data"]
+        for user in users:
+            if user["email"].encode().lower() == email.encode().lower():
+                return str(user["login"])
+        if not users:
+            break
+    return None
