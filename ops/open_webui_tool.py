@@ -87,11 +87,12 @@ class Tools:
         """
         arguments = {"task": task, "os": os, "project": project}
         arguments |= {"session_id": session_id, "answer": answer, "cancel": cancel}
-        metadata = __metadata__ or {}
+        user, metadata = __user__ or {}, __metadata__ or {}
         attached = _attachments(__files__, metadata) if task and not session_id else {}
         headers = {
             "Authorization": f"Bearer {self.valves.key.strip()}",
-            "X-OpenWebUI-User-Id": (__user__ or {}).get("id") or "",
+            "X-OpenWebUI-User-Id": user.get("id") or "",
+            "X-OpenWebUI-User-Email": user.get("email") or "",
             "X-OpenWebUI-Chat-Id": metadata.get("chat_id") or "",
             # With it, a call that is tried again joins its job.
             "X-OpenWebUI-Message-Id": metadata.get("message_id") or uuid.uuid4().hex,
@@ -245,11 +246,14 @@ async def _check(response: httpx.Response) -> None:
 def _attachments(files: list[Json] | None, metadata: Json) -> dict[str, str]:
     """Names by id. Open WebUI lists the chat's documents, but pictures only with their message."""
     listed = [*(files or []), *((metadata.get("user_message") or {}).get("files") or [])]
-    return {
-        str(each["id"]): each.get("name") or str(each["id"])
-        for each in listed
-        if each.get("type") in ("file", "image") and each.get("id")
-    }
+    names: dict[str, str] = {}
+    for each in listed:
+        if each.get("type") in ("file", "image") and each.get("id") and each["id"] not in names:
+            # They share one folder, and every pasted picture is called image.png.
+            name = each.get("name") or each["id"]
+            is_taken = name.casefold() in map(str.casefold, names.values())
+            names[each["id"]] = f"{len(names) + 1}-{name}" if is_taken else name
+    return names
 
 
 async def _read_attachment(request: Any, file_id: str, name: str) -> bytes:

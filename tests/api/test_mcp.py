@@ -116,6 +116,13 @@ async def test_only_an_accepted_form_runs_the_job(mcp, yard, model):
         assert "Ran." in await user.call(session_id=session_id(said))
 
 
+async def test_a_form_that_drops_the_line_breaks_has_not_edited_the_task(mcp, yard, model):
+    task = model.script(say("Ran."), task="Do this.\nThen that.")
+    async with mcp.connect(yard.url, person=mcp.Person("Do this.Then that.")) as user:
+        assert "Ran." in await user.call(task=task, os="ubuntu")
+    assert [job.task for job in await jobs(yard)] == [task]
+
+
 async def test_the_address_can_waive_the_confirmation_unless_the_key_demands_it(mcp, yard, model):
     task, person = model.script(say("Ran.")), mcp.Person({"action": "decline"})
     for key, opening in [("alice", "FINISHED"), ("strict", "STOPPED BY THE USER")]:
@@ -169,6 +176,14 @@ async def test_the_keys_and_owners_are_those_of_the_other_routes(mcp, deploy):
     for name, opening in [("eve", "CANNOT DO THAT"), ("ann", "STOPPED BY THE USER")]:
         async with mcp.connect(yard.url, key="chat", headers={"X-Guestyard-User": name}) as user:
             assert (await user.call(session_id=job.id, cancel=True)).startswith(opening)
+
+
+async def test_a_call_that_finds_redis_away_says_so(mcp, deploy, own_redis):
+    yard = await deploy(own_redis.url).serve(worker=False)
+    own_redis.kill()
+    async with mcp.connect(yard.url) as user:
+        said = await user.call(task="Count the primes.", os="ubuntu")
+    assert (said.startswith("FAILED: The service is not available"), user.result.is_error) == (True, True)
 
 
 @pytest.mark.slow

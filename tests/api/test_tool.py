@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 
@@ -195,3 +196,16 @@ async def test_a_caller_that_leaves_while_redis_is_away_still_abandons_its_job(d
     own_redis.start()
 
     assert (await yard.final(job)).reason == "abandoned"
+
+
+async def test_a_job_that_goes_on_has_a_link_to_watch_and_one_on_hold_says_so(deploy, model):
+    yard = await deploy(tool={"wait_seconds": 0.1}).serve()
+    chat = Chat(yard)
+    said = await chat.call(task=model.script(HANG), os="ubuntu")
+    job_id, token = re.search(rf"{yard.url}/#/jobs/(\w+)\?view=(\S+)", said).groups()
+    assert (await yard.http(None).get(f"/v1/jobs/{job_id}?view={token}")).json()["id"] == session_id(said)
+
+    await until(lambda: model.hanging)
+    await yard.reaches(await yard.client("admin").hold(job_id), "waiting")
+    assert (await chat.call(session_id=job_id)).startswith("ON HOLD:")
+    assert "Only an operator" in await chat.call(session_id=job_id, answer="release")

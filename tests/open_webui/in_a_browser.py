@@ -45,7 +45,7 @@ async def chat(webui, yard, tmp_path):
             executable_path=need("chromium"), args=[*FLAGS, ONLY_LOOPBACK]
         )
         page = await browser.new_page()
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(60_000)
         await page.add_init_script(f"if (window === top) localStorage.token = '{webui.user_token}'")
 
         async def start(way):

@@ -141,7 +141,7 @@ async def test_an_edited_task_is_a_new_job_with_the_same_attachments_and_the_mod
     passed = {
         "__request__": request,
         "__files__": [document, {"type": "collection", "id": "c1", "name": "Handbook"}],
-        "__metadata__": {"user_message": {"files": [document, picture]}},
+        "__metadata__": {"user_message": {"files": [document, picture, picture | {"id": "p2"}]}},
     }
     edited = model.script(shell("cat $(find . -name données.csv) $(find . -name shot.png)"), repeat_result)
     page = Page(yard, edited)
@@ -150,7 +150,8 @@ async def test_an_edited_task_is_a_new_job_with_the_same_attachments_and_the_mod
     assert said.endswith(edited)
     assert "Attached: données.csv" in page.dialogs[0]["message"]
     old, new = await jobs(yard)
-    assert (old.reason, old.guest, len(new.files)) == ("change_requested", None, 2)
+    assert (old.reason, old.guest) == ("change_requested", None)
+    assert [file.name for file in new.files] == ["données.csv", "shot.png", "3-shot.png"]
 
     said = await page.call("Read the files.", __request__=request, __files__=[document | {"id": "bobs"}])
     assert (said.startswith("FAILED: Open WebUI did not give out"), len(await jobs(yard))) == (True, 2)

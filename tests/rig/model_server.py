@@ -113,7 +113,7 @@ class _Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         page = self.server.model.pages.get(self.path)
-        self._send(Raw(json.dumps(page).encode(), 200 if page else 404, {}))
+        self._send(Raw(json.dumps(page).encode(), 200 if page else 404, {"Content-Type": "application/json"}))
 
     def do_POST(self):
         model = self.server.model

@@ -25,10 +25,12 @@ from guestyard.store.jobs import Once, digest
 from guestyard.tasks import background, repeat
 from guestyard_api import actions
 from guestyard_api.auth import Caller, find_job, header_text
+from guestyard_api.links import Links
 from guestyard_api.services import Services
 from guestyard_api.tool import strings
-from guestyard_api.tool.dialogs import Dialog, Response, shown
+from guestyard_api.tool.dialogs import Dialog, Response, is_edited
 from guestyard_api.tool.systems import other_system
+from guestyard_api.viewing import view_link
 
 MIN_TASK_CHARACTERS = 10
 CANCEL_WAIT_SECONDS = 10
@@ -58,8 +60,7 @@ class Origin:
 
     chat_id: str | None
     message_id: str | None
-    # The address at which its person reaches this API.
-    base_url: str
+    links: Links
     confirm: ConfirmMode
     wait_seconds: float
     shows_dialogs: bool = False
@@ -72,7 +73,7 @@ class Origin:
         return cls(
             chat_id,
             header_text(request, "X-OpenWebUI-Message-Id"),
-            services.settings.public_url or str(request.base_url).rstrip("/"),
+            Links(services, str(request.base_url)),
             "if_watched" if chat_id else "never",
             services.settings.tool.wait_seconds,
         )
@@ -190,10 +191,10 @@ class ToolCall:
         text, question = (response.text or "").strip(), job.question
         if question and question.id == response.question_id and question.kind != "operator":
             if question.kind == "confirm" and response.action == "dismiss":
-                return Reply(strings.not_confirmed(job, self.origin.base_url))
+                return Reply(strings.not_confirmed(job, self.origin.links.base))
             if question.kind == "ask" and not (response.action == "accept" and text):
-                return Reply(strings.standing(job, self.origin.base_url))
-            edited = text and shown(text) != shown(question.text)
+                return Reply(await self._standing(job))
+            edited = is_edited(question.text, text)
             decision: Decision = "cancel" if response.action == "decline" else "change" if edited else "run"
             job = await self._settle(job, decision if question.kind == "confirm" else None, text)
         # A word or two in place of the task is a remark, which goes to the model.
@@ -232,9 +233,11 @@ class ToolCall:
         dialog = Dialog.of(job) if self.origin.shows_dialogs else None
         if dialog and job.state is State.CONFIRMING:
             await self.services.store.jobs.pick_up(job.id)
-        return Reply(
-            strings.standing(job, self.origin.base_url), dialog, None if needs_reply(job) else job.id
-        )
+        return Reply(await self._standing(job), dialog, None if needs_reply(job) else job.id)
+
+    async def _standing(self, job: Job) -> str:
+        links = self.origin.links
+        return strings.standing(job, links.base, (await view_link(links, job)).url)
 
     async def _attached(self, job: Job, until: Callable[[Job], bool]) -> Job:
         """Waits as one of the job's callers, the last of which abandons it by dropping."""

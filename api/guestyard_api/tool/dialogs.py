@@ -38,13 +38,13 @@ class Dialog:
     def of(cls, job: Job | None) -> Self | None:
         if job is None or job.question is None or job.question.kind == "operator":
             return None
-        question, text = job.question, shown(job.question.text)
+        question, text = job.question, _shown(job.question.text)
         if question.kind == "ask":
-            options = "".join(f"\n- {shown(option)}" for option in question.options)
+            options = "".join(f"\n- {_shown(option)}" for option in question.options)
             advice = "Answer here, or cancel to answer in the chat."
             return cls(job.id, question.id, "The agent has a question", advice, text + options, "Your answer")
         project = f", in the project {job.project}" if job.project else ""
-        attached = "".join(f"\nAttached: {shown(file.name)}" for file in job.files)
+        attached = "".join(f"\nAttached: {_shown(file.name)}" for file in job.files)
         advice = "Confirm to run it as it is, edit it first, or cancel."
         title = f"Run this on {job.image}{project}?"
         return cls(job.id, question.id, title, advice, text + attached, "Task", text)
@@ -60,6 +60,10 @@ class Dialog:
         return "\n".join([fence, *lines[:LINES], fence, "", more + self.advice])
 
 
-def shown(text: str) -> str:
-    """As a dialog shows it, and gives it back if the person changes nothing."""
+def is_edited(task: str, given: str) -> bool:
+    """A form may leave an unchanged field out, and one with a single line drops the line breaks."""
+    return bool(given) and _shown(given) not in (_shown(task), _shown(task).replace("\n", ""))
+
+
+def _shown(text: str) -> str:
     return printable(text).strip()

@@ -15,7 +15,6 @@ EDIT_LABEL = "edit_of"
 # A chat server takes a string that holds one of these for an image, and drops the text.
 _IMAGE_URI = re.compile(r"data:\s*image/[^\s\"')<>]*", re.IGNORECASE)
 _NO_RETRY = "Do not call this tool again unless the user asks."
-_NO_LINK = "There is no link, because this service does not keep the guest's files. Do not make one up."
 _CHECKED = {
     "accepted": "The service checked this report, and accepted it.",
     "unaccepted": "NOT ACCEPTED: This report failed the service's check. Say so, whatever it claims.",
@@ -51,6 +50,14 @@ def _session(job: Job) -> str:
 
 def _effort(job: Job) -> str:
     return f"({job.steps} step{'s' * (job.steps != 1)}, {job.seconds:.0f} seconds)"
+
+
+def _link(job: Job) -> str:
+    """The one link to a final job's files, or why there is none."""
+    notes = "".join(f"{_quote(note)} " for note in (job.files_note, job.release_note) if note)
+    if url := job.release_url or job.files_url:
+        return f"{notes}Give the user this link to the files, exactly as it is: {url}\n"
+    return f"{notes}There is no link, because no files were kept. Do not make one up. "
 
 
 def cannot(why: str) -> str:
@@ -99,17 +106,17 @@ def _in_the_console(job: Job, base_url: str) -> str:
     return f"it waits at {base_url}/#/jobs/{job.id} for their confirmation"
 
 
-def standing(job: Job, base_url: str) -> str:
+def standing(job: Job, base_url: str, watch_url: str) -> str:
     """Where a job stands: its end, its question, or that it goes on."""
     edit = f"\n\nThe user changed the task, before it ran, to:\n\n{_quote(job.task)}"
-    return _standing(job, base_url) + (edit if EDIT_LABEL in job.labels else "")
+    return _standing(job, base_url, watch_url) + (edit if EDIT_LABEL in job.labels else "")
 
 
-def _standing(job: Job, base_url: str) -> str:
+def _standing(job: Job, base_url: str, watch_url: str) -> str:
     if job.state is State.DONE:
         return (
             f"FINISHED. The agent's report:\n\n{_quote(job.report)}\n\n"
-            f"{_CHECKED[job.acceptance]} {_NO_LINK} "
+            f"{_CHECKED[job.acceptance]} {_link(job)}"
             f"Tell the user the result in a few sentences, and do not paste files. {_NO_RETRY} {_effort(job)}"
         )
     if job.state.is_final:
@@ -126,7 +133,7 @@ def _standing(job: Job, base_url: str) -> str:
             "ON HOLD: An operator has paused the job, and only an operator can release it. Tell the user. "
             f"When they ask you to check, call this tool again with only {_session(job)}."
         )
-    doing = "The job is not finished."
+    doing = f"The job is not finished. The user can watch it at {watch_url} meanwhile."
     if job.state is State.CONFIRMING:
         doing = f"The job has not started. Tell the user now that {_in_the_console(job, base_url)}."
     return (
@@ -146,5 +153,6 @@ def _not_done(job: Job) -> str:
         return f"STOPPED BY THE USER. {job.report}{unsure} Say so in one sentence. {_NO_RETRY}"
     return (
         f"FAILED: {_quote(job.report)}{unsure}\n\n"
-        f"Tell the user what went wrong. Do not do the task yourself. {_NO_RETRY} {_effort(job)}"
+        f"Tell the user what went wrong. {_link(job) if job.files_url else ''}"
+        f"Do not do the task yourself. {_NO_RETRY} {_effort(job)}"
     )
