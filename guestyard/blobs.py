@@ -26,6 +26,7 @@ from guestyard.store.uploads import UploadStore
 log = structlog.get_logger()
 
 RETRY_SECONDS = 15
+SILENCE_SECONDS = 30
 CHUNK_BYTES = 2**20
 
 
@@ -46,7 +47,12 @@ def _bucket(url: str, settings: BlobSettings) -> S3Store:
     config["secret_access_key"] = secret and secret.get_secret_value()
     return S3Store.from_url(
         url,
-        client_options={"allow_http": (settings.endpoint or "").startswith("http:")},
+        client_options={
+            "allow_http": (settings.endpoint or "").startswith("http:"),
+            # The default of 30 s covers a whole download, which goes at the pace of whoever reads it.
+            "timeout": timedelta(days=1),
+            "read_timeout": timedelta(seconds=SILENCE_SECONDS),
+        },
         retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=RETRY_SECONDS)},
         **{name: value for name, value in config.items() if value},
     )

@@ -1,10 +1,11 @@
 """What must hold on a folder and on S3 alike."""
 
+import asyncio
 import os
 
 import pytest
 
-from guestyard.blobs import Blobs, BlobStoreError
+from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
 
 EXPIRED = "0" * 32
 
@@ -18,6 +19,42 @@ async def test_a_blob_comes_back_whole_and_can_be_replaced(deploy, blob_settings
         await writer.put(EXPIRED, "a b/é+%.png", data)
         assert await reader.get(EXPIRED, "a b/é+%.png") == data
     assert await reader.get(EXPIRED, "a") is None
+
+
+async def test_a_blob_is_streamed_in_copied_and_read_in_part(deploy, blob_settings, tmp_path):
+    blobs, parts = Blobs(deploy(blobs=blob_settings).settings), [os.urandom(2**20) for _ in range(7)]
+    whole, shelf = b"".join(parts), blobs.of_job(EXPIRED)
+
+    async def chunks(error=None):
+        for part in parts:
+            yield part
+        if error:
+            raise error
+
+    with pytest.raises(KeyError):
+        await blobs.uploads.put("broken", chunks(KeyError()))
+    await blobs.uploads.put("a", chunks())
+    await blobs.uploads.copy("a", shelf, "b")
+    await shelf.download("b", tmp_path / "file")
+    await shelf.put("c", tmp_path / "file")
+
+    assert (await blobs.uploads.names(), sorted(await shelf.names())) == (["a"], ["b", "c"])
+    assert await shelf.read("c") == whole
+    assert b"".join([chunk async for chunk in await shelf.open("c", (5, 2**21))]) == whole[5 : 2**21]
+    with pytest.raises(BlobMissingError):
+        await shelf.open("d")
+
+
+@pytest.mark.slow
+async def test_a_reader_may_take_longer_than_the_bucket_may_be_silent(deploy, s3_server, monkeypatch):
+    settings, data = deploy(blobs=s3_server.settings()).settings, os.urandom(16 * 2**20)
+    await Blobs(settings).uploads.put("a", data)
+    monkeypatch.setattr("guestyard.blobs.SILENCE_SECONDS", 3)
+    monkeypatch.setattr("guestyard.blobs.RETRY_SECONDS", 0)
+    chunks = await Blobs(settings).uploads.open("a")
+    first = await anext(chunks)
+    await asyncio.sleep(3.5)
+    assert first + b"".join([chunk async for chunk in chunks]) == data
 
 
 async def test_a_sweep_removes_only_the_expired_jobs_of_its_own_namespace(deploy, blob_settings):
