@@ -3,8 +3,9 @@
 from guestyard.agents import Agent
 from guestyard.client import AsyncClient
 from guestyard.errors import ApiError, GuestyardError, UnreachableError
+from guestyard.files import JobFiles
 from guestyard.guests import PoolStatus
-from guestyard.jobs import Event, Job, JobPage, Question, Reason, State
+from guestyard.jobs import Event, InputFile, Job, JobPage, Question, Reason, State
 from guestyard.sync_client import Client
 from guestyard.transcript import Transcript
 
@@ -15,7 +16,9 @@ __all__ = [
     "Client",
     "Event",
     "GuestyardError",
+    "InputFile",
     "Job",
+    "JobFiles",
     "JobPage",
     "PoolStatus",
     "Question",

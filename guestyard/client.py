@@ -3,28 +3,35 @@
 import asyncio
 import json
 import os
+import tempfile
 import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, BinaryIO, Self
 from urllib.parse import quote
 
 import httpx
 
 from guestyard.agents import Agent, AgentList
 from guestyard.errors import ApiError, SetupError, UnreachableError
+from guestyard.files import JobFiles
 from guestyard.guests import PoolStatus
 from guestyard.http import open_http
-from guestyard.jobs import Event, Job, JobPage, State
+from guestyard.jobs import Event, InputFile, Job, JobPage, State
+from guestyard.local_files import explained, open_to_upload, replacing, unzip
 from guestyard.requests import ConfirmMode, Decision
 from guestyard.sse import read_sse
-from guestyard.text import one_line, without_login
+from guestyard.text import one_line, storable, without_login
 from guestyard.transcript import Transcript
 
 DEFAULT_URL = "http://127.0.0.1:8400"
 _LONG_POLL_SECONDS = 30
 _PASSING_STATUSES = (502, 503, 504)
+
+# An upload, its id, or a file to upload.
+Upload = InputFile | str | Path
 
 
 class _Patience:
@@ -95,6 +102,7 @@ class AsyncClient:
         calls: Sequence[Mapping[str, Any]] | None = None,
         image: str | None = None,
         project: str | None = None,
+        files: Sequence[Upload] = (),
         model: str | None = None,
         confirm: ConfirmMode | None = None,
         unattended: bool | None = None,
@@ -110,6 +118,7 @@ class AsyncClient:
             calls=calls,
             image=image,
             project=project,
+            files=await self._upload_ids(files),
             model=model,
             confirm=confirm,
             unattended=unattended,
@@ -151,9 +160,10 @@ class AsyncClient:
         body = _present(question_id=question_id, text=text, decision=decision)
         return Job.model_validate(await self._request("POST", _path(job_id, "/answer"), body=body))
 
-    async def tell(self, job_id: str, text: str, *, files: Sequence[str] | None = None) -> Job:
-        """Steer a job. `files` are ids of uploads."""
-        return await self._create(_path(job_id, "/messages"), _present(text=text, files=files), None)
+    async def tell(self, job_id: str, text: str, *, files: Sequence[Upload] = ()) -> Job:
+        """Steer a job."""
+        body = {"text": text, "files": await self._upload_ids(files)}
+        return await self._create(_path(job_id, "/messages"), body, None)
 
     async def finish(self, job_id: str) -> Job:
         """Have the job wrap up now, with a best-effort report."""
@@ -189,13 +199,38 @@ class AsyncClient:
         name: str,
         message: str,
         *,
-        files: Sequence[str] | None = None,
+        files: Sequence[Upload] = (),
         history: Sequence[Mapping[str, Any]] | None = None,
         conversation: str | None = None,
         idempotency_key: str | None = None,
     ) -> Job:
-        body = _present(message=message, files=files, history=history, conversation=conversation)
+        ids = await self._upload_ids(files)
+        body = _present(message=message, files=ids, history=history, conversation=conversation)
         return await self._create(_agent_path(name) + "/runs", body, idempotency_key)
+
+    async def upload(self, path: str | Path, name: str | None = None) -> InputFile:
+        with open_to_upload(Path(path)) as file:
+            part = {"file": (storable(name or Path(path).name), file)}
+            return InputFile.model_validate(await self._request("POST", "/v1/uploads", files=part))
+
+    async def files(self, job_id: str) -> JobFiles:
+        return JobFiles.model_validate(await self._request("GET", _path(job_id, "/files")))
+
+    async def download(self, job_id: str, path: str, target: str | Path, *, executable: bool = False) -> None:
+        with replacing(Path(target), executable) as file:
+            await self._fetch(_path(job_id, f"/files/{quote(path, safe='', errors='replace')}"), file)
+
+    async def download_zip(self, job_id: str, target: str | Path) -> None:
+        with replacing(Path(target)) as file:
+            await self._fetch(_path(job_id, "/files.zip"), file)
+
+    async def download_all(self, job_id: str, folder: str | Path) -> list[Path]:
+        """Write the job's files in a folder, in place of any of the same path. Its other files stay."""
+        if (await self.get(job_id)).saved is None:
+            return []
+        with explained("write in", Path(folder)), tempfile.TemporaryFile() as archive:
+            await self._fetch(_path(job_id, "/files.zip"), archive)
+            return await asyncio.to_thread(unzip, archive, Path(folder))
 
     async def pool(self) -> PoolStatus:
         return PoolStatus.model_validate(await self._request("GET", "/v1/pool"))
@@ -239,6 +274,23 @@ class AsyncClient:
                 if was_final:
                     return
                 was_final = (await self.get(job_id)).state.is_final
+            except (ApiError, UnreachableError) as error:
+                await self._bear(error, patience)
+
+    async def _upload_ids(self, files: Sequence[Upload]) -> list[str]:
+        sent = [await self.upload(each) if isinstance(each, Path) else each for each in files]
+        return [each if isinstance(each, str) else each.id for each in sent]
+
+    async def _fetch(self, path: str, target: BinaryIO) -> None:
+        patience = _Patience(self._retry_seconds)
+        while True:
+            target.seek(0)
+            target.truncate()
+            try:
+                async with self._open("GET", path) as response:
+                    async for chunk in response.aiter_bytes():
+                        target.write(chunk)
+                return
             except (ApiError, UnreachableError) as error:
                 await self._bear(error, patience)
 

@@ -175,6 +175,19 @@ class Save(BaseModel):
     files: int
     size: int
 
+    @property
+    def bundle_blob(self) -> str:
+        """Among the job's blobs: the whole history, with `commit` as the branch main."""
+        return f"saves/{self.id}.bundle"
+
+    @property
+    def zip_blob(self) -> str:
+        return f"saves/{self.id}.zip"
+
+    @property
+    def index_blob(self) -> str:
+        return f"saves/{self.id}.json"
+
 
 class Message(BaseModel):
     """What an owner says to a job while it works."""

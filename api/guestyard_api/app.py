@@ -6,8 +6,10 @@ from fastapi import FastAPI
 
 from guestyard_api import (
     agent_routes,
+    file_routes,
     job_routes,
     pool_routes,
+    project_routes,
     screenshot_routes,
     steering_routes,
     system_routes,
@@ -47,6 +49,8 @@ def create_app(services: Services) -> FastAPI:
         screenshot_routes,
         system_routes,
         upload_routes,
+        file_routes,
+        project_routes,
         viewing,
         profile_routes,
         tool_routes,

@@ -15,6 +15,7 @@ from guestyard.transcript import Transcript
 from guestyard_api import actions
 from guestyard_api.auth import Owner, OwnJob
 from guestyard_api.bodies import JsonRoute
+from guestyard_api.links import Linked
 from guestyard_api.services import Provided
 from guestyard_api.viewing import Viewed
 
@@ -50,21 +51,25 @@ async def submit_job(
 async def list_jobs(
     services: Provided,
     caller: Owner,
+    links: Linked,
     state: State | None = None,
     cursor: Annotated[int | None, Query(ge=0, lt=10**14)] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> JobPage:
     page = await services.store.jobs.page(owner=caller.only_owner, state=state, before=cursor, limit=limit)
-    return JobPage(jobs=list(filter(caller.sees, page.jobs)), next=page.next)
+    return JobPage(jobs=[await links.fill(job) for job in page.jobs if caller.sees(job)], next=page.next)
 
 
 @router.get("/{job_id}")
 async def get_job(
-    view: Viewed, services: Provided, wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0
+    view: Viewed,
+    services: Provided,
+    links: Linked,
+    wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0,
 ) -> Job:
     """With `wait`, returns early once the job is final or has an open question."""
     job = await services.hub.wait(view.job, lambda seen: seen.state.is_final or bool(seen.question), wait)
-    return view.of(job)
+    return view.of(await links.fill(job))
 
 
 @router.get("/{job_id}/events", response_class=EventSourceResponse)
@@ -98,9 +103,9 @@ async def stream_events(
 
 
 @router.post("/{job_id}/cancel")
-async def cancel_job(job: OwnJob, services: Provided) -> Job:
+async def cancel_job(job: OwnJob, services: Provided, links: Linked) -> Job:
     """Safe to repeat. The job is `stopping` until its guest is off."""
-    return await services.store.jobs.cancel(job.id)
+    return await links.fill(await services.store.jobs.cancel(job.id))
 
 
 @router.post("/{job_id}/answer")
@@ -132,6 +137,7 @@ async def replay_job(
         script=job.script,
         calls=None if job.script else calls,
         image=job.image,
+        files=[file.id for file in job.files],
         limits=JobLimits(seconds=min(job.limits.seconds, (await services.store.rules()).limits.job_seconds)),
         labels={"replay_of": job.id},
     )

@@ -40,6 +40,12 @@ class Links:
         tokens = {path: _token(secret, expires, purpose, job.id, path) for path in paths}
         return [f"{base}{PREFIX}/{purpose}/{job.id}/{quote(path)}?token={tokens[path]}" for path in paths]
 
+    async def fill(self, job: Job) -> Job:
+        """The job with its `files_url`, if it has files."""
+        if not (job.saved and job.saved.files):
+            return job
+        return job.model_copy(update={"files_url": await self.sign("zip", job, zip_name(job))})
+
     async def verify(self, token: str, purpose: str, job_id: str, path: str) -> None:
         shape = re.fullmatch(r"([0-9]{1,12})-[0-9a-f]{32}", token)
         expires = int(shape[1]) if shape else 0
@@ -58,6 +64,10 @@ class Links:
     async def _secret(self) -> str:
         given = self.services.settings.link_secret
         return given.get_secret_value() if given else await self.services.store.coordination.secret("links")
+
+
+def zip_name(job: Job) -> str:
+    return f"{job.project or 'files'}.zip"
 
 
 def _token(secret: str, expires: int, *subject: str) -> str:

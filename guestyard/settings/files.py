@@ -11,6 +11,7 @@ class FileSettings(Section):
     job_mb: Positive = 512
     job_files: Positive = 20_000
     history_mb: Positive = 2048
+    projects_per_owner: Positive = 200
     autosave_seconds: Seconds = 300
     save_seconds: Seconds = 600
     link_seconds: Seconds = 7 * 24 * 3600

@@ -11,7 +11,7 @@ from typing import Literal, TypedDict, Unpack
 import structlog
 
 from guestyard.guests import GuestRecord
-from guestyard.jobs import Message, Outcome, Question, Usage
+from guestyard.jobs import Message, Outcome, Question, Save, Usage
 from guestyard.store.backend import Backend, Reply
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.text import storable
@@ -92,6 +92,16 @@ class Attempt:
         """The owner's messages after the first `after`. Once the inbox is closed, later ones are refused."""
         reply = await self._run("inbox", after=after, close=close)
         return [Message.model_validate_json(message) for message in reply["messages"]]
+
+    async def save(self, saved: Save | None, note: str | None, head: str | None, message: str | None) -> None:
+        """Make these the job's files, and `head` its project's. With a `message` there is an event."""
+        facts = saved.model_dump(exclude={"id"}) if saved else {"commit": None, "files": 0, "size": 0}
+        event = message and json.dumps(facts | {"message": message, "note": note}, ensure_ascii=False)
+        await self._run("save", saved=saved and saved.model_dump_json(), note=note, head=head, event=event)
+
+    async def moving_files(self, seconds: float, status: str | None = None) -> None:
+        """Hold the store's deadline for starting or running off for so long."""
+        await self._run("moving_files", seconds=seconds, status=status)
 
     async def finish(self, outcome: Outcome) -> None:
         safe = outcome.model_dump(exclude_none=True, exclude={"judgement"}) | {

@@ -5,7 +5,7 @@ import json
 from guestyard.jobs import Job, JobGuest, Question, State, Usage, describe
 from guestyard.store.backend import Reply
 
-_COPIED = ("id", "owner", "attempts", "steps")
+_COPIED = ("id", "owner", "attempts", "steps", "files_note")
 _COPIED_WHEN_FINAL = ("reason", "report", "exit_code", "release_url", "release_note")
 _TIMES = ("created_at", "started_at", "finished_at")
 
@@ -26,6 +26,7 @@ def job_from_view(view: Reply) -> Job:
         state=state,
         status=record.get("status") or _held(record) or describe(state, view.get("waiting_for")),
         question=_question(record),
+        saved=json.loads(record.get("saved", "null")),
         guest=_guest(view),
         seconds=view["seconds"],
         usage=Usage(**{name: record.get(name, 0) for name in Usage.model_fields}),

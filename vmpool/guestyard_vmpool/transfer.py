@@ -1,16 +1,18 @@
-"""Moves a file of any size into or out of a guest, a batch at a time, and checks that it arrived whole."""
+"""Moves files and archives of any size into or out of a guest, a batch at a time, and checks each."""
 
 import hashlib
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import BinaryIO
 
-from pydantic import BaseModel, NonNegativeInt, ValidationError
+from pydantic import Base64Bytes, BaseModel, NonNegativeInt, ValidationError
 
 from guestyard.errors import GuestyardError
 from guestyard.text import one_line
 from guestyard.transcript import new_call_id
+from guestyard_vmpool.runner.wire import SCRATCH
 from guestyard_vmpool.runner_client import RunnerClient, insist
 
 BATCH_BYTES = 2**20
@@ -23,6 +25,31 @@ class TransferError(GuestyardError):
     """The file did not arrive. Nothing of it has taken its place."""
 
 
+class TransferCutError(TransferError):
+    """Something got in the way that may be gone at the next try."""
+
+
+@dataclass(frozen=True)
+class Packing:
+    """What to ask a guest for. Its new baseline will be called `name`."""
+
+    name: str
+    since: str
+    # Whether the baseline has any, in case the guest has lost it.
+    has_files: bool
+    # Even if nothing has changed.
+    in_any_case: bool
+    most_files: int
+    most_bytes: int
+
+
+class _Packed(BaseModel):
+    forgotten: bool = False
+    last: bool = False
+    data: Base64Bytes = b""
+    sha256: str | None = None
+
+
 class _Piece(BaseModel):
     size: NonNegativeInt
     sha256: str
@@ -30,8 +57,10 @@ class _Piece(BaseModel):
 
 async def _request(runner: RunnerClient, request: dict[str, object]) -> str:
     result = await runner.run(new_call_id(), await runner.generation(), request)
+    if result.state == "interrupted":
+        raise TransferCutError("The guest restarted during the transfer.")
     if result.state != "exited":
-        raise TransferError(f"The transfer failed: {one_line(result.text(), 300) or 'the guest restarted.'}")
+        raise TransferError(one_line(result.text(), 300) or "The transfer failed.")
     return result.text()
 
 
@@ -76,3 +105,33 @@ async def download(
         target.write(data)
         received += len(data)
         await on_progress(received, piece.size)
+
+
+async def send_archive(
+    runner: RunnerClient, source: BinaryIO, size: int, baseline: str | None, on_progress: OnProgress
+) -> str:
+    """Unpack it in the project folder. A guest takes one with a `baseline` once, and returns that one's."""
+    path = f"{SCRATCH}guestyard-{secrets.token_hex(6)}"
+    await upload(runner, source, size, path, on_progress)
+    return await _request(runner, {"operation": "unpack", "path": path, "baseline": baseline})
+
+
+async def fetch_archive(runner: RunnerClient, packing: Packing) -> AsyncGenerator[bytes, None]:
+    """The pieces of an archive of what has changed, or none. They may be anything, and may never end."""
+    length = min(runner.channel.limits.read_bytes, 4 * BATCH_BYTES)
+    request = asdict(packing) | {"operation": "pack", "length": length}
+    read = partial(runner.channel.read, f"{runner.channel.paths.runner}/parts/packed", length)
+    while True:
+        try:
+            packed = _Packed.model_validate_json(await _request(runner, request))
+        except ValidationError:
+            raise TransferError("The guest's answer about its files makes no sense.") from None
+        part = await insist(read) if packed.sha256 else None
+        piece = part or packed.data
+        if packed.forgotten or packed.sha256 not in (None, hashlib.sha256(piece).hexdigest()):
+            raise TransferCutError("The guest's files arrived damaged.")
+        if piece:
+            yield piece
+        if packed.last:
+            return
+        request = {"operation": "pack", "name": packing.name}

@@ -27,7 +27,8 @@ from guestyard_worker.agent.model_driver import ModelDriver
 from guestyard_worker.agent.plan import risks_allowed
 from guestyard_worker.agent.recorded_drivers import ReplayDriver, ScriptDriver
 from guestyard_worker.agent.tool import Bench
-from guestyard_worker.model.client import ModelClients, ModelError
+from guestyard_worker.keeping.keeper import Keeper, RestoreError
+from guestyard_worker.model.client import ModelClient, ModelClients, ModelError
 
 log = structlog.get_logger()
 
@@ -90,11 +91,28 @@ class AttemptRunner:
             raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
+        try:
+            async with Keeper(
+                attempt, lease.runner, self._settings, self._store, self._blobs
+            ).keeping() as keeper:
+                return await self._work(journal, recorded, lease, keeper, model)
+        except RestoreError as error:
+            return Outcome.failed(Reason.START_FAILED, str(error))
+
+    async def _work(
+        self,
+        journal: Journal,
+        recorded: list[RecordedCall],
+        lease: Lease,
+        keeper: Keeper,
+        model: ModelClient | None,
+    ) -> Outcome | Question:
+        job = journal.attempt.job
         # Makes the job `running`, and so starts its clock.
         await journal.add()
         briefing = Briefing(job, lease.image, model.settings if model else None)
         async with aclosing(Desktop(lease, self._blobs, journal)) as desktop:
-            bench = self._bench(journal, briefing, lease, desktop)
+            bench = self._bench(journal, briefing, lease, desktop, keeper)
             inbox = Inbox(bench, self._blobs)
             ending = await run_to_the_end(bench, await _driver(bench, briefing, inbox, recorded), inbox)
         # A fallback may have taken over from a model that could see.
@@ -105,7 +123,9 @@ class AttemptRunner:
             return ending.noting("Note: the agent could not see the screen, because its model is text-only.")
         return ending
 
-    def _bench(self, journal: Journal, briefing: Briefing, lease: Lease, desktop: Desktop) -> Bench:
+    def _bench(
+        self, journal: Journal, briefing: Briefing, lease: Lease, desktop: Desktop, keeper: Keeper
+    ) -> Bench:
         limits, coordination = journal.attempt.job.limits, self._store.coordination
         return Bench(
             journal=journal,
@@ -114,6 +134,7 @@ class AttemptRunner:
             risks=lambda: risks_allowed(journal),
             runner=lease.runner,
             desktop=desktop,
+            keeper=keeper,
             models=ModelCalls(self._models, coordination, journal),
             coordination=coordination,
             settings=self._settings.agent,

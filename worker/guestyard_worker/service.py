@@ -12,6 +12,7 @@ import structlog
 
 from guestyard.blobs import Blobs, BlobStoreError
 from guestyard.errors import LeaseLostError, StoreUnavailableError
+from guestyard.projects import Projects
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
@@ -25,6 +26,7 @@ from guestyard_worker.attempt import AttemptRunner
 from guestyard_worker.follow_ups.tries import TRY_SECONDS, Tries
 from guestyard_worker.follow_ups.webhooks import Webhooks
 from guestyard_worker.health import serve_health
+from guestyard_worker.keeping.workspace import in_thread, remove_abandoned
 from guestyard_worker.model.client import ModelClients
 
 log = structlog.get_logger()
@@ -136,8 +138,10 @@ class WorkerService:
         return min(max(shortest, 1), BLOB_SWEEP_SECONDS)
 
     async def _sweep_blobs(self) -> None:
+        await in_thread(remove_abandoned, self._settings)
         # It has been logged, and the next round is soon enough.
         with suppress(BlobStoreError):
+            await Projects(self._store.backend, self._blobs).mark_leftovers()
             await self._blobs.remove_expired(self._store.jobs)
             await self._blobs.remove_expired_uploads(self._store.uploads)
 

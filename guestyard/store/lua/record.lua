@@ -11,6 +11,7 @@ if args.progress then write_job(job, {crashes = 0, progress_at = now}) end
 
 if job.state == 'starting' then
   observe('guest_start', job.moved_at)
+  write_job(job, {moving_files_until = false})
   move(job, 'running')
   run_clock(job)
   if job.hold then

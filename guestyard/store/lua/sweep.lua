@@ -2,16 +2,22 @@
 
 local TIMERS, SCAN, MIN_GAP_MS = 200, 200, 100
 
+local function is_moving_files(job)
+  return service_time() < tonumber(job.moving_files_until or 0)
+end
+
 local ON_DEADLINE = {
   confirming = function(job)
     if job.confirm == 'if_watched' then return enqueue(job) end
     stop(job, 'cancelled', 'unconfirmed', 'Nobody confirmed the job in time. Nothing ran.')
   end,
   starting = function(job)
+    if is_moving_files(job) then return set_deadline(job, rules.lease_seconds) end
     stop(job, 'failed', 'start_failed', 'The guest was not ready within limits.start_seconds.')
   end,
   running = function(job)
     if seconds_left(job) > 0 then return run_clock(job) end
+    if is_moving_files(job) then return set_deadline(job, rules.lease_seconds) end
     stop(job, 'failed', 'time_limit', 'The job reached its time limit.')
   end,
   waiting = function(job)

@@ -4,6 +4,8 @@ It keeps its state in one folder, which the host reads and writes through the pr
 
     hello          the runner's generation
     inbox/ANY      a request. Each delivery is a new file, so a half-written one spoils nothing
+    baselines/ANY  the project's files as they were restored or saved: see archive.py
+    restored       the name of the baseline that was restored, which happens once
     claims/ID      made before a request runs, so that it runs once however often it is delivered
     parts/ANY.N    pieces of a request or a file that is too large for one call
     results/ID     replaced whole as the request proceeds

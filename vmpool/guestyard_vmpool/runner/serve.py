@@ -14,17 +14,37 @@ from typing import Any
 from .capture import Capture
 from .commands import cancel, run_command
 from .files import OPERATIONS
-from .parts import PART_OPERATIONS, take_parts
+from .packing import pack
+from .parts import append_parts, cut_part, take_parts
 from .state import State, read_sealed
 from .system import system
-from .wire import unseal
+from .unpacking import unpack
+from .wire import BEAT_SECONDS, unseal
 
 FRAGMENT_SECONDS = 30
+TRANSFERS = {"append_parts": append_parts, "cut_part": cut_part, "pack": pack, "unpack": unpack}
 
 
 def _not_started(error: Exception, capture: Capture) -> dict[str, Any]:
     capture.add(str(error).encode("utf-8", "replace"))
     return dict(capture.final(), state="not_started")
+
+
+def _transfer(request: dict[str, Any], state: State) -> str:
+    """With a heartbeat, because a large project takes longer than the host bears silence."""
+    started, done = time.monotonic(), threading.Event()
+
+    def beat() -> None:
+        while not done.wait(BEAT_SECONDS):
+            state.publish(request["id"], {"state": "running", "seconds": time.monotonic() - started})
+
+    beating = threading.Thread(target=beat, daemon=True)
+    beating.start()
+    try:
+        return TRANSFERS[request["operation"]](request, state.folder)
+    finally:
+        done.set()
+        beating.join()
 
 
 def _perform(request: dict[str, Any], state: State, project: str) -> None:
@@ -35,8 +55,8 @@ def _perform(request: dict[str, Any], state: State, project: str) -> None:
         os.chdir(project)
         if request["operation"] == "shell":
             result = run_command(request, state, capture)
-        elif request["operation"] in PART_OPERATIONS:
-            capture.add(PART_OPERATIONS[request["operation"]](request, state.folder).encode())
+        elif request["operation"] in TRANSFERS:
+            capture.add(_transfer(request, state).encode())
             result = {"state": "exited"}
         else:
             capture.add(OPERATIONS[request["operation"]](request).encode("utf-8", "surrogateescape"))
@@ -44,7 +64,8 @@ def _perform(request: dict[str, Any], state: State, project: str) -> None:
         result.update(capture.final())
     except Exception as error:
         result = _not_started(error, capture)
-    state.finish(request["id"], dict(result, seconds=time.monotonic() - started))
+    result["seconds"] = time.monotonic() - started
+    state.finish(request["id"], result, is_transfer=request["operation"] in TRANSFERS)
 
 
 def _accept(request: dict[str, Any], state: State, project: str) -> None:

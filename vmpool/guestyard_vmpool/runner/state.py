@@ -31,7 +31,8 @@ class State:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.inbox = folder / "inbox"
-        self._finished: list[Path] = []
+        # Apart, so that the many requests of a save push no command's result out.
+        self._finished: dict[bool, list[Path]] = {False: [], True: []}
         # A generation lasts for as long as its claims are complete. A reboot may have lost some.
         boot, before = system.boot_id(), read_sealed(folder / "hello") or {}
         same = before.get("boot") == boot and (folder / "claims").is_dir()
@@ -65,13 +66,14 @@ class State:
         with suppress(OSError):
             _replace(self.folder / "results" / call_id, result)
 
-    def finish(self, call_id: str, result: dict[str, Any]) -> None:
+    def finish(self, call_id: str, result: dict[str, Any], is_transfer: bool = False) -> None:
         self.publish(call_id, result)
+        finished = self._finished[is_transfer]
         with suppress(OSError):
             (self.folder / "claims" / call_id).write_text("")
-            self._finished.append(self.folder / "results" / call_id)
-            if len(self._finished) > MAX_RESULTS:
-                self._finished.pop(0).unlink()
+            finished.append(self.folder / "results" / call_id)
+            if len(finished) > MAX_RESULTS:
+                finished.pop(0).unlink()
 
     def _interrupt_leftovers(self, kill: bool) -> None:
         for claim in (self.folder / "claims").iterdir():

@@ -114,4 +114,4 @@ def unisolated(folder: Path) -> Launch:
     # Ours comes last, for a machine whose only Python is the one that runs us.
     path = os.pathsep.join((os.environ.get("PATH", _PATH), os.path.dirname(sys.executable)))
     command = ["/bin/sh", "-c", _SUPERVISOR, sys.executable, str(files(__package__) / "file_server.py")]
-    return Launch(command, _ENVIRONMENT | {"PATH": path, "HOME": str(folder)})
+    return Launch(command, _ENVIRONMENT | {"PATH": path, "HOME": str(folder), "TMPDIR": str(folder)})

@@ -13,6 +13,7 @@ from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.screen_tools import SCREEN_TOOLS
 from guestyard_worker.agent.tokens import count_tokens
 from guestyard_worker.agent.tool import Tool
+from guestyard_worker.keeping.commit_tool import Commit, about_files
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Briefing:
         tools: list[type[Tool]] = [_SYSTEMS[self.image.os].shell, ReadFile, WriteFile, EditFile]
         if self.image.desktop and not self.is_blind:
             tools += SCREEN_TOOLS
+        if self.model:
+            tools.append(Commit)
         if self.model and not self.job.unattended:
             tools.append(AskUser)
         if self.model and settings.helpers_per_job:
@@ -61,7 +64,9 @@ class Briefing:
             names.append("plan")
         facts = {"system": system.name, "launch": system.launch, "guidance": system.shell.readers.guidance()}
         parts = [prompt_text(name).format(**facts) for name in names]
-        return "\n\n".join(filter(None, [*parts, self.job.instructions]))
+        return "\n\n".join(
+            filter(None, [*parts, about_files(self.job, self.image.os), self.job.instructions])
+        )
 
     def _history(self) -> list[Prompt]:
         """The newest turns that fit a quarter of the context, from one of the user's on."""

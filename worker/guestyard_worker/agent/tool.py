@@ -17,6 +17,7 @@ from guestyard_worker.agent.budget import Budget
 from guestyard_worker.agent.desktop import Desktop
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.model_calls import ModelCalls
+from guestyard_worker.keeping.keeper import Keeper
 
 Filled = Annotated[str, Field(min_length=1)]
 # A call's result with whatever is recorded beside it, or a question that the job must wait on.
@@ -44,6 +45,7 @@ class Bench:
     risks: Callable[[], frozenset[Risk]]
     runner: RunnerClient
     desktop: Desktop
+    keeper: Keeper
     models: ModelCalls
     coordination: Coordination
     settings: AgentSettings

@@ -1,0 +1,141 @@
+"""What a guest leaves in its project folder, and what one that has replaced its runner could hand back."""
+
+import gzip
+import itertools
+import os
+
+import pytest
+
+from guestyard_vmpool.runner.archive import header
+from guestyard_worker.keeping import keeper
+
+LIMITS = {"job_mb": 1, "job_files": 50}
+
+
+def file(path, content=b"x"):
+    return header(path, size=len(content), executable=False) + content
+
+
+@pytest.fixture
+async def yard(deploy):
+    return await deploy(files=LIMITS).serve()
+
+
+@pytest.fixture
+def hand_back(yard, monkeypatch):
+    """Runs a job on the project `work`, whose guest answers with these pieces when asked for its files."""
+
+    async def run(pieces):
+        async def fetch_archive(*_):
+            for piece in pieces:
+                yield piece
+
+        with monkeypatch.context() as patch:
+            patch.setattr(keeper, "fetch_archive", fetch_archive)
+            return await yard.run(script="true", project="work")
+
+    return run
+
+
+async def test_links_pipes_and_git_folders_are_left_out_and_named(yard, unzipped, tmp_path, monkeypatch):
+    secret, trap = tmp_path / "secret", tmp_path / "trap"
+    secret.write_text("of the host")
+    (tmp_path / ".gitconfig").write_text(f'[core]\nfsmonitor = "touch {trap}"\n[nonsense')
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GIT_OBJECT_DIRECTORY", str(trap))
+    script = f"""
+        ln -s {secret} link; ln -s / root; mkfifo pipe; echo ok > good
+        mkdir -p .git/hooks sub/.GiT; printf '#!/bin/sh\\ntouch {trap}' > .git/hooks/post-commit
+        chmod +x .git/hooks/*; printf '[core]\\nfsmonitor = touch {trap}' | tee .git/config sub/.GiT/config
+    """
+    job = await yard.run(script=script)
+
+    assert (await unzipped(yard, job), trap.exists()) == ({"good": b"ok\n"}, False)
+    assert job.files_note == (
+        "Not saved: .git (git's own folder); link (a link); pipe (a device, pipe or socket); "
+        "root (a link); sub/.GiT (git's own folder)."
+    )
+
+
+async def test_names_that_could_do_harm_are_left_out_and_shown_as_text(yard, unzipped):
+    job = await yard.run(script=r"touch good $'\e[2J' $'a\nb' $'\xff' '..\up' 'git~1' '.git .'")
+
+    assert await unzipped(yard, job) == {"good": b""}
+    assert job.files_note.isprintable()
+    for part in ("control character", "leads out of its folder", "git's own", "and 1 more"):
+        assert part in job.files_note
+
+
+async def test_what_breaks_a_limit_is_left_out_and_the_work_beside_it_is_kept(yard, unzipped):
+    await yard.run(script="echo small > grows", project="work")
+    script = """
+        truncate -s 900M grows; mkdir -p litter src/__pycache__ node_modules env; (cd litter; touch $(seq 60))
+        touch src/a.py src/__pycache__/a.pyc node_modules/x env/pyvenv.cfg
+    """
+    job = await yard.run(script=script, project="work")
+
+    assert await unzipped(yard, job) == {"grows": b"small\n", "src/a.py": b""}
+    for part in (
+        "grows (it would take the job's files over 1 MiB)",
+        "over 50 files",
+        "env (installed packages)",
+    ):
+        assert part in job.files_note
+    job = await yard.run(script="touch $(seq 60)", project="work")
+    assert "holds more than 50 files (files.job_files). Those of an earlier save are kept." in job.files_note
+
+
+async def test_paths_that_lead_elsewhere_are_left_out(yard, hand_back, unzipped, tmp_path):
+    target = tmp_path / "escaped"
+    paths = [
+        "../../../escaped",
+        str(target),
+        "a/../../b",
+        "C:\\x",
+        ".git/hooks/x",
+        "a/.g\u200cit/config",
+        "a//b",
+        "",
+    ]
+    job = await hand_back([gzip.compress(b"".join(map(file, [*paths, "good", "x" * 300])))])
+
+    assert await unzipped(yard, job) == {"good": b"x"}
+    assert "../../../escaped (its name leads out of its folder)" in job.files_note
+    assert "(its name is an absolute path)" in job.files_note
+    assert list(tmp_path.rglob("escaped")) == []
+
+
+async def test_a_file_and_a_folder_of_one_name_leave_a_project_that_can_be_restored(yard, hand_back):
+    await hand_back([gzip.compress(file("a") + file("a/b") + file("a/b", b"last") + header("never-seen"))])
+
+    assert (await yard.run(script="grep -r . .", project="work")).report.strip() == "./a/b:last"
+
+
+async def test_an_archive_that_is_a_bomb_or_no_archive_is_refused_and_the_project_stays(yard, hand_back):
+    before = await yard.run(script="touch mine", project="work")
+    zeros, thousand = gzip.compress(bytes(2**20)), gzip.compress(file("f", b"") * 1000)
+    for why, pieces in (
+        ("more than 1 MiB", [gzip.compress(header("bomb", size=2**30)), *[zeros] * 1024][:500]),
+        ("more than 1 MiB", [gzip.compress(file("a", bytes(600_000)) + file("b", bytes(600_000)))]),
+        ("more than 1 MiB", itertools.repeat(os.urandom(2**16))),
+        ("more than 50", [thousand] * 1000),
+        ("names are too long", [gzip.compress(header("x" * 30_000) * 40)]),
+        ("not an archive", [zeros] * 500),
+        ("not an archive", [b"nonsense"]),
+        ("not an archive", [gzip.compress(file("cut", b"x" * 100)[:-50])]),
+        ("not an archive", [gzip.compress(header("a", size=-1))]),
+        ("not an archive", [gzip.compress(header("null", left_out="make it a device"))]),
+        ("not an archive", [gzip.compress(b'{"path": 1}\n')]),
+    ):
+        job = await hand_back(pieces)
+        assert (job.state, job.saved.commit, why in job.files_note) == ("done", before.saved.commit, True), (
+            why
+        )
+    assert list(yard.settings.data_dir.glob("work/*")) == []
+
+
+async def test_a_guest_that_never_hands_its_files_over_holds_the_job_only_so_long(deploy):
+    yard = await deploy(files={"save_seconds": 0.5}).serve()
+
+    job = await yard.run(script="(sleep 0.1; kill -STOP -1) & truncate -s 500M slow")
+    assert (job.state, "longer than files.save_seconds" in job.files_note) == ("done", True)

@@ -1,0 +1,36 @@
+"""The agent's side: the `commit` tool, and what it is told about its files."""
+
+import json
+
+from guestyard.jobs import Job
+from guestyard.settings.fields import OperatingSystem
+from guestyard.text import clip, storable
+from guestyard.transcript import Call, Result
+from guestyard_worker.agent.tool import Bench, Ending, Tool
+
+_SCRATCH: dict[OperatingSystem, str] = {"linux": "/tmp", "windows": "$env:TEMP"}
+
+
+class Commit(Tool):
+    name = "commit"
+    description = "Save the project folder now, at a milestone. It is saved at the end anyway."
+
+    risk = "write"
+
+    message: str = ""
+
+    async def perform(self, bench: Bench, call: Call) -> Ending:
+        message = clip(storable(self.message).strip(), 2000) or "Save the work so far"
+        worked, line = await bench.keeper.save(message)
+        return [Result(call_id=call.call_id, status="ok" if worked else "failed", output=line)]
+
+
+def about_files(job: Job, system: OperatingSystem) -> str:
+    """The same for every attempt, so that a model server's cache stays good."""
+    parts = [f"The user gets what is in the project folder, so do scratch work in {_SCRATCH[system]}."]
+    if job.project or job.starts_from:
+        parts.append("The project folder may hold earlier work: look first.")
+    if job.files:
+        names = json.dumps([file.name for file in job.files], ensure_ascii=False)
+        parts.append(f"The user's files are in the project folder: {names[1:-1]}.")
+    return " ".join(parts)
