@@ -5,9 +5,9 @@ import os
 import shutil
 import signal
 import subprocess
+from collections import defaultdict
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 from tests.rig.basics import need
 
@@ -38,14 +38,14 @@ def _agent():
     ]
 
 
-def _descendants(pid):
-    parents = {}
-    for entry in Path("/proc").iterdir():
-        with suppress(OSError, ValueError):
-            parents[int(entry.name)] = int((entry / "stat").read_text().rpartition(")")[2].split()[1])
+def descendants(pid):
+    children = defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
+            children[int(stat.read(512).rpartition(b")")[2].split()[1])].append(int(name))
     family = [pid]
     for member in family:
-        family += [child for child, parent in parents.items() if parent == member]
+        family += children[member]
     return family[1:]
 
 
@@ -95,7 +95,7 @@ class Bubble:
     async def reboot(self):
         """As from inside: Proxmox sees it running throughout."""
         old = self._process
-        family = _descendants(old.pid)
+        family = descendants(old.pid)
         await self.start()
         for pid in family[:1]:
             os.kill(pid, signal.SIGKILL)
@@ -118,7 +118,7 @@ class Bubble:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _signal(self, number):
-        for pid in _descendants(self._process.pid):
+        for pid in descendants(self._process.pid):
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 

@@ -5,6 +5,7 @@ Parameters and privileges are declared in the terms of Proxmox's own schema, so 
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 VM = "/nodes/{node}/qemu/{vmid}"
 VMID = {"type": "integer", "format": "pve-vmid", "minimum": 100, "maximum": 999999999}
@@ -57,6 +58,10 @@ class Route:
         """As tests name it: `POST clone`, `GET agent/file-read`, `DELETE vm`, `GET /cluster/nextid`."""
         return f"{self.method} {self.path.removeprefix(VM + '/').replace(VM, 'vm')}"
 
+    @cached_property
+    def pattern(self):
+        return re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", self.path))
+
 
 ROUTES = []
 
@@ -74,8 +79,7 @@ def route(method, path, check=None, parameters=None, *, check_on_8=None, absent_
 
 def find_route(method, path):
     for each in ROUTES:
-        match = re.fullmatch(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", each.path), path)
-        if match and each.method == method:
+        if each.method == method and (match := each.pattern.fullmatch(path)):
             return each, match.groupdict()
     raise Refusal(f"Method '{method} {path}' not implemented", 501)
 
