@@ -13,6 +13,7 @@ from guestyard_cli import (
     run_commands,
     server_commands,
     setup_commands,
+    steering_commands,
 )
 from guestyard_cli.terminal import errors, plain
 
@@ -32,7 +33,11 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         client_commands.show,
         client_commands.watch,
         client_commands.answer,
+        steering_commands.tell,
+        steering_commands.finish,
         client_commands.cancel,
+        steering_commands.hold,
+        steering_commands.release,
     ),
     "Set up": (setup_commands.init, setup_commands.doctor),
 }

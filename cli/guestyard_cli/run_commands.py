@@ -116,8 +116,16 @@ def run(
     project: Annotated[str | None, Option(help="Jobs on one project take turns.")] = None,
     confirm: Annotated[bool, Option("--confirm", help="Ask before a guest is leased.")] = False,
     unattended: Annotated[bool, Option("--unattended", help="The agent may not ask questions.")] = False,
+    check: Annotated[
+        list[str] | None, Option(help="A command that must pass afterwards. May be repeated.")
+    ] = None,
+    plan: Annotated[
+        bool, Option("--plan", help="Approve the agent's plan before it changes anything.")
+    ] = False,
     max_seconds: Annotated[float | None, Option(help="A lower time limit.")] = None,
     max_steps: Annotated[int | None, Option(help="A lower step limit.")] = None,
+    max_tokens: Annotated[int | None, Option(help="A limit on tokens.")] = None,
+    max_cost: Annotated[float | None, Option(help="A limit on cost, by the model's prices.")] = None,
     model_url: ModelUrl = None,
     model: Model = None,
     no_isolation: NoIsolation = False,
@@ -134,7 +142,7 @@ def run(
         text = (
             decode_saved(sys.stdin.buffer.read(), "The input") if str(script) == "-" else read_saved(script)
         )
-    asked = {"seconds": max_seconds, "steps": max_steps}
+    asked = {"seconds": max_seconds, "steps": max_steps, "tokens": max_tokens, "cost": max_cost}
     # Beside a model's URL, --model is the server's name for the model, not that of a setting.
     names_a_setting = not model_url or (url and model != os.environ.get("GUESTYARD_MODEL"))
     name = model if names_a_setting else None
@@ -148,6 +156,8 @@ def run(
             model=name,
             confirm="required" if confirm else None,
             unattended=unattended,
+            checks=check,
+            plan=plan,
             limits={limit: value for limit, value in asked.items() if value is not None},
         )
 

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import json
 import os
+import re
 import secrets
 import sys
 from importlib.resources import files
@@ -21,6 +22,11 @@ from guestyard_cli.options import AsJson, Config, Model, ModelUrl
 from guestyard_cli.terminal import errors, output, plain
 
 
+def _is_local(url: str) -> bool:
+    """A hosted model has a public name, and TLS."""
+    return re.match(r"https://[^/]+\.(?!local|lan|internal)[a-z]+(:\d+)?(/|$)", url.strip().lower()) is None
+
+
 def init(config: Config = None, model_url: ModelUrl = None, model: Model = None) -> None:
     """Write a starting settings file, with a new key. It is guestyard.toml unless --config names another."""
     path = config or Path("guestyard.toml")
@@ -31,7 +37,8 @@ def init(config: Config = None, model_url: ModelUrl = None, model: Model = None)
     }
     template = Template((files(__package__) / "starting_settings.toml").read_text("utf-8"))
     text = template.substitute(
-        {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()}
+        {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()},
+        max_concurrent="max_concurrent = 1" if _is_local(values["model_url"]) else "# max_concurrent = 8",
     )
     try:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:

@@ -2,10 +2,14 @@ import json
 import os
 import signal
 
+import pytest
+
 from guestyard import AsyncClient
+from guestyard.config import load_settings
+from guestyard_cli.setup_commands import init
 from tests.rig.basics import free_port, processes_in, processes_with, until
 from tests.rig.deployment import secret
-from tests.rig.model_server import HANG, call, repeat_result, shell
+from tests.rig.model_server import HANG, call, repeat_result, say, shell
 
 
 async def test_the_client_commands_drive_a_job(terminal, yard, model):
@@ -113,3 +117,34 @@ async def test_a_levers_options_count_on_either_side_of_its_name(terminal, yard)
     assert "Admission is paused" in (await terminal.run("pool", *service, "pause")).out
     drained = json.loads((await terminal.run("pool", "drain", "local", "--json", *service)).out)
     assert (drained["paused"], drained["instances"][0]["drained"]) == (True, True)
+
+
+async def test_the_steering_commands_hold_release_tell_and_finish_a_job(terminal, yard, model):
+    terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("admin")}
+    task = model.script(
+        lambda request: HANG if "tools" in request else say(request["messages"][2]["content"])
+    )
+    job = await yard.reaches(await yard.client().submit(task), "running")
+
+    assert "It is held" in (await terminal.run("hold", job.id, "Looking.")).out
+    assert (await terminal.run("tell", job.id, "Be brief.")).code == 0
+    assert "is running" in (await terminal.run("release", job.id)).out
+    assert (await terminal.run("finish", job.id)).code == 0
+    assert (await yard.final(job)).report == "Be brief.\n\nThe job was asked to finish."
+
+
+async def test_run_asks_for_the_plans_approval_and_gives_the_checks_verdict(terminal, yard, model):
+    terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("alice")}
+    task = model.script(say("I will touch a."), shell("touch a"), say("Done."))
+    done = await terminal.run("run", task, "--plan", "--check", "test -e a", "--check", "true", typed=b"1\n")
+
+    assert (done.code, "I will touch a." in done.err, "2 of 2 passed" in done.out) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("url", "limit"), [("http://gpu-box:8080/v1", 1), ("https://models.example.org/v1", None)]
+)
+def test_init_lets_a_local_server_take_one_request_at_a_time(tmp_path, url, limit):
+    init(tmp_path / "a.toml", url)
+
+    assert load_settings(tmp_path / "a.toml", environ={}).models["default"].max_concurrent == limit
