@@ -1,6 +1,6 @@
 """The routes that change a job's course while it works."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 
 from guestyard.errors import ConflictError
 from guestyard.jobs import Job, Message
@@ -12,6 +12,13 @@ from guestyard_api.pool_routes import ADMIN
 from guestyard_api.services import Provided
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", route_class=JsonRoute)
+
+
+async def _seen(job: OwnJob) -> None:
+    """Before the scope, because someone else's job is a 404 on every route."""
+
+
+_ADMIN = [Depends(_seen), *ADMIN]
 
 
 class Hold(Body):
@@ -39,13 +46,13 @@ async def finish_job(job: OwnJob, services: Provided) -> Job:
     return await services.store.steering.finish(job.id)
 
 
-@router.post("/hold", dependencies=ADMIN)
+@router.post("/hold", dependencies=_ADMIN)
 async def hold_job(job: OwnJob, services: Provided, body: Hold | None = None) -> Job:
     """Pause the guest, and open an `operator` question. A job that has not started is held as it starts."""
     why = f"An operator holds this job. {body.reason if body else ''}"
     return await services.store.steering.hold(job.id, why.strip())
 
 
-@router.post("/release", dependencies=ADMIN)
+@router.post("/release", dependencies=_ADMIN)
 async def release_job(job: OwnJob, services: Provided) -> Job:
     return await services.store.steering.release(job.id)

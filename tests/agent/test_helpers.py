@@ -111,7 +111,7 @@ async def test_a_helper_out_of_time_or_steps_gives_a_partial_answer_and_the_pare
     yard = await deploy(agent={"helper_seconds": 400, "helper_steps": 2}).serve()
     slow = delegating(model, leaving(622, shell("tail -f /dev/null")), say("Half of it."))
     busy = delegating(model, or_report(shell("ls"), "Some of it."))
-    job = await yard.run(model.script(leaving(1000, slow), busy, say("Done.")))
+    job = await yard.run(model.script(leaving(1000, slow), busy, say("Done.")), limits={"seconds": 1000})
 
     late, long = said(model.requests[-1], "tool")
     assert late.startswith("PARTIAL ANSWER: the helper did not finish.\nHalf of it.")

@@ -19,12 +19,15 @@ class Budget:
         return self.journal.attempt.seconds_left() - self.ends_at
 
     def working_seconds(self) -> float:
-        """What is left, less the time that a model needs for a last report."""
+        return self.seconds_left() - self.reserve()
+
+    def reserve(self) -> float:
+        """The time that a model needs for a last report."""
         if self.journal.attempt.job.kind != "task":
-            return self.seconds_left()
+            return 0
         # That call has no tools, so the server's cache misses and it is slower than any before it.
         slowest = max((reply.seconds for reply in self.journal.transcript.replies()[-10:]), default=0)
-        return self.seconds_left() - min(max(self.seconds / 20, 3 * slowest, 1), self.seconds / 4)
+        return min(max(self.seconds / 20, 3 * slowest, 1), self.seconds / 4)
 
     def interruption(self) -> Reason | None:
         """Why no tool may run any more."""

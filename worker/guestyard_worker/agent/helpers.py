@@ -68,7 +68,9 @@ class Delegate(Tool):
             return parent.risks() & ({"read", "write"} if self.write else {"read"})
 
         journal = Journal(parent.journal.attempt, parent.journal.whole, call.call_id)
-        seconds = round(min(parent.settings.helper_seconds, call.seconds_left / 2), 1)
+        seconds = round(
+            min(parent.settings.helper_seconds, (call.seconds_left - parent.budget.reserve()) / 2), 1
+        )
         budget = Budget(journal, seconds, parent.settings.helper_steps, ends_at=call.seconds_left - seconds)
         tools = resolve(parent.tools.values(), risks())
         return dataclasses.replace(parent, journal=journal, budget=budget, risks=risks, tools=tools)
