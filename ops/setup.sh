@@ -27,7 +27,7 @@ have bwrap || missing="$missing bubblewrap"
 # Sandboxes run the Python in /usr, whichever one runs Guestyard.
 [ -x /usr/bin/python3 ] || [ -x /usr/local/bin/python3 ] || missing="$missing python3"
 [ -n "$(find_python)" ] || missing="$missing python3-venv"
-[ "$mode" = run ] || have git || missing="$missing git"
+have git || missing="$missing git"
 [ "$mode" = run ] || have ps || missing="$missing procps"
 [ "$mode" = run ] || have qemu-ga || [ -x /usr/sbin/qemu-ga ] || missing="$missing qemu-guest-agent"
 [ "$mode" = run ] || have shellcheck || missing="$missing shellcheck"

@@ -1,5 +1,6 @@
 """Gathers every check of a set-up, each under the name of the setting that it is about."""
 
+import shutil
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
@@ -25,6 +26,12 @@ async def _redis(settings: Settings) -> list[Finding]:
             return findings
     except SetupError as error:
         return [Finding("server", str(error), fix="Start Redis 7 or later there, or correct redis_url.")]
+
+
+def _git() -> Finding:
+    if shutil.which("git"):
+        return Finding("git", "It is installed, so a worker here can keep jobs' files.")
+    return Finding("git", "A worker here could keep no job's files.", fix="Run `apt-get install git`.")
 
 
 async def _instances(settings: Settings) -> Findings:
@@ -57,6 +64,7 @@ async def examine(settings: Settings, live: FileTrial | None) -> Findings:
     """With `live`, a guest of each image is tried too."""
     for finding in await _redis(settings):
         yield "redis", finding
+    yield "files", _git()
     for name, model in settings.models.items():
         for finding in await diagnose_model(model):
             yield f"models.{name}", finding

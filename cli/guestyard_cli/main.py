@@ -8,6 +8,7 @@ import typer
 from guestyard.errors import GuestyardError
 from guestyard_cli import (
     client_commands,
+    file_commands,
     image_commands,
     pool_commands,
     run_commands,
@@ -32,6 +33,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         client_commands.jobs,
         client_commands.show,
         client_commands.watch,
+        file_commands.files,
         client_commands.answer,
         steering_commands.tell,
         steering_commands.finish,

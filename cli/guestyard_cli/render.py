@@ -6,6 +6,7 @@ from datetime import datetime
 from rich.console import Console
 from rich.table import Table
 
+from guestyard.files import JobFiles
 from guestyard.guests import PoolStatus
 from guestyard.jobs import Job, JobPage, Question, State
 from guestyard.text import one_line
@@ -108,6 +109,12 @@ def print_jobs(page: JobPage) -> None:
     _print(table)
     if page.next:
         errors.print(f"There are more: --cursor {page.next}")
+
+
+def print_files(listing: JobFiles) -> None:
+    for file in listing.files:
+        output.print(plain(f"{file.size:>12,}  {file.path}"))
+    errors.print(plain(f"As a zip: {listing.zip_url}" if listing.zip_url else "The job has saved no files."))
 
 
 def print_pool(pool: PoolStatus) -> None:

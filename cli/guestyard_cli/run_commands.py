@@ -14,10 +14,11 @@ from typing import Annotated
 from typer import Abort, Argument, Option
 
 from guestyard.client import AsyncClient
-from guestyard.errors import SetupError
+from guestyard.errors import GuestyardError, SetupError
 from guestyard.jobs import Job
 from guestyard.settings import Settings
 from guestyard.text import decode_saved, read_saved
+from guestyard_cli.file_commands import Inputs, Out, check_ends, fetch_all
 from guestyard_cli.follow import Follower, report_and_exit
 from guestyard_cli.options import (
     AsJson,
@@ -32,6 +33,7 @@ from guestyard_cli.options import (
     settings_with_model,
     without_isolation,
 )
+from guestyard_cli.render import counted, print_ending
 from guestyard_cli.signals import on_signals
 from guestyard_cli.terminal import errors, notice, plain
 
@@ -43,7 +45,9 @@ _NO_MODEL = (
 )
 
 
-async def _follow(service: AbstractAsyncContextManager[AsyncClient], start: Start, only_client: bool) -> Job:
+async def _follow(
+    service: AbstractAsyncContextManager[AsyncClient], start: Start, only_client: bool, out: Path | None
+) -> Job:
     interrupted = asyncio.Event()
     # A job on a service outlives a closed terminal. An embedded one cannot.
     hang_up = [signal.SIGHUP] if only_client and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
@@ -54,15 +58,31 @@ async def _follow(service: AbstractAsyncContextManager[AsyncClient], start: Star
             job = await start(client)
             if not only_client:
                 errors.print(plain(f"Job {job.id}", "dim"))
-            return await Follower(client, job.id, interrupted, only_client).to_the_end()
+            job = await Follower(client, job.id, interrupted, only_client).to_the_end()
+            # An embedded service's link dies with this command.
+            job = job.model_copy(update={"files_url": None}) if only_client else job
+            try:
+                if out:
+                    await fetch_all(client, job.id, out)
+            except GuestyardError:
+                print_ending(job)
+                raise
+            return job
 
 
-def _on_service(client: AsyncClient, start: Start) -> Job:
-    return asyncio.run(_follow(client, start, only_client=False))
+def _on_service(client: AsyncClient, start: Start, out: Path | None = None) -> Job:
+    return asyncio.run(_follow(client, start, only_client=False, out=out))
 
 
 def _embedded(
-    settings: Settings, start: Start, no_isolation: bool, *, model: str | None, is_task: bool
+    settings: Settings,
+    start: Start,
+    no_isolation: bool,
+    *,
+    model: str | None,
+    is_task: bool,
+    project: str | None = None,
+    out: Path | None = None,
 ) -> Job:
     from guestyard_cli.embedded import check_reachable, embedded
 
@@ -73,7 +93,7 @@ def _embedded(
         settings = without_isolation(settings)
     if is_task and (chosen := settings.models.get(model or "default")):
         asyncio.run(check_reachable(chosen))
-    return asyncio.run(_follow(embedded(settings), start, only_client=True))
+    return asyncio.run(_follow(embedded(settings, project), start, only_client=True, out=out))
 
 
 def demo(
@@ -113,7 +133,9 @@ def run(
         Path | None, Option(help="Run this file instead, with no model. - is standard input.")
     ] = None,
     image: Annotated[str | None, Option(help="The guest's image.")] = None,
-    project: Annotated[str | None, Option(help="Jobs on one project take turns.")] = None,
+    project: Annotated[str | None, Option(help="Go on from this project's files, and save to it.")] = None,
+    inputs: Inputs = None,
+    out: Out = None,
     confirm: Annotated[bool, Option("--confirm", help="Ask before a guest is leased.")] = False,
     unattended: Annotated[bool, Option("--unattended", help="The agent may not ask questions.")] = False,
     check: Annotated[
@@ -137,6 +159,7 @@ def run(
     """Run a task or a script, and print its report. With no --url, on this machine. Ctrl-C cancels."""
     if (task is None) == (script is None):
         raise SetupError("Give either a task in quotes, or --script FILE.")
+    check_ends(inputs or (), out)
     text = None
     if script:
         text = (
@@ -153,6 +176,7 @@ def run(
             script=text,
             image=image,
             project=project,
+            files=inputs or (),
             model=name,
             confirm="required" if confirm else None,
             unattended=unattended,
@@ -166,10 +190,16 @@ def run(
             raise SetupError(
                 "--model-url and --no-isolation are for a run on this machine. Unset the API's URL."
             )
-        job = _on_service(AsyncClient(url, key), start)
+        job = _on_service(AsyncClient(url, key), start, out)
     else:
         settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
-        job = _embedded(settings, start, no_isolation, model=name, is_task=task is not None)
+        job = _embedded(
+            settings, start, no_isolation, model=name, is_task=task is not None, project=project, out=out
+        )
+        if job.saved and job.saved.files and not (out or project):
+            notice(
+                f"The guest is gone, and {counted(job.saved.files, 'file')} with it. --out FOLDER keeps them."
+            )
     report_and_exit(job, as_json)
 
 
