@@ -1,6 +1,7 @@
 import pytest
 
 from tests.console.browser import chromium
+from tests.desktop.conftest import hurried, lease_as, peer  # noqa: F401
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import re
 from guestyard.jobs import JobSpec, Limits, Turn
 from tests.rig.basics import until
 
-READABLE = {"", "/events", "/screenshot"}
+READABLE = {"", "/events", "/screenshot", "/files", "/files.zip", "/files/{path}"}
 
 
 async def token_for(yard, job):
