@@ -7,6 +7,7 @@ import typer
 
 from guestyard.errors import GuestyardError
 from guestyard_cli import (
+    agent_commands,
     client_commands,
     file_commands,
     image_commands,
@@ -46,6 +47,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(agent_commands.app, name="agents", rich_help_panel="Talk to a running service")
 app.add_typer(pool_commands.app, name="pool", rich_help_panel="Talk to a running service")
 app.add_typer(image_commands.app, name="image", rich_help_panel="Set up")
 

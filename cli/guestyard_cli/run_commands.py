@@ -70,7 +70,7 @@ async def _follow(
             return job
 
 
-def _on_service(client: AsyncClient, start: Start, out: Path | None = None) -> Job:
+def on_service(client: AsyncClient, start: Start, out: Path | None = None) -> Job:
     return asyncio.run(_follow(client, start, only_client=False, out=out))
 
 
@@ -190,7 +190,7 @@ def run(
             raise SetupError(
                 "--model-url and --no-isolation are for a run on this machine. Unset the API's URL."
             )
-        job = _on_service(AsyncClient(url, key), start, out)
+        job = on_service(AsyncClient(url, key), start, out)
     else:
         settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
         job = _embedded(
@@ -207,4 +207,4 @@ def replay(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
     """Run a past job's tool calls again, on a fresh guest and with no model."""
-    report_and_exit(_on_service(client_for(config, url, key), lambda client: client.replay(job_id)), as_json)
+    report_and_exit(on_service(client_for(config, url, key), lambda client: client.replay(job_id)), as_json)
