@@ -3,7 +3,7 @@ OPEN_WEBUI ?= .venv/open-webui
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui lint bench bench-jobs bench-vms pins chart setup setup-dev setup-all
+.PHONY: demo test test-all test-slow test-open-webui lint eval bench bench-jobs bench-vms pins chart setup setup-dev setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -32,6 +32,10 @@ lint: setup-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# As in: make eval ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
+eval: setup
+	@$(BIN)/python -m ops.eval $(ARGS)
 
 bench: bench-jobs bench-vms
 
