@@ -1,15 +1,19 @@
 """The zipped runner on Python 3.8 for Windows, with Wine's job objects, file sharing, registry and cmd."""
 
 import asyncio
+import gzip
 import io
 import os
 import shutil
 
 import pytest
 
+from guestyard.settings.files import FileSettings
 from guestyard.transcript import new_call_id
+from guestyard_vmpool.runner.archive import header
 from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.transfer import download, upload
+from guestyard_vmpool.transfer import Packing, download, fetch_archive, send_archive, upload
+from guestyard_worker.keeping.changes import Changes
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.windows.rig import Wine
 
@@ -198,3 +202,22 @@ async def test_a_large_file_goes_in_and_out_intact(runner):
     await upload(runner, io.BytesIO(data), len(data), "big.bin", ignore)
     await download(runner, "big.bin", back, 2**22, ignore)
     assert back.getvalue() == data
+
+
+async def test_a_project_from_linux_keeps_the_names_that_windows_cannot_hold(runner, wine, tmp_path):
+    async def ignore(*_):
+        pass
+
+    for old in wine.local("C:/project").glob("*"):
+        shutil.rmtree(old) if old.is_dir() else old.unlink()
+    fine, odd = ["sub/é 1.sh", "Case", "gone"], ["a:b", "aux.c", "case", "dot.", "back\\slash"]
+    sent = gzip.compress(b"".join(header(name, size=2, executable=True) + b"1\n" for name in fine + odd))
+    assert await send_archive(runner, io.BytesIO(sent), len(sent), "first", ignore) == "first"
+    await batch(runner, "del gone & echo new > sub\\new.txt")
+
+    packing = Packing("second", "first", True, False, most_files=99, most_bytes=99)
+    (tmp_path / "back").write_bytes(b"".join([piece async for piece in fetch_archive(runner, packing)]))
+    changes = Changes(tmp_path / "back", FileSettings())
+    assert [(entry.path, entry.executable) for entry, _ in changes.files()] == [("sub/new.txt", None)]
+    assert [name for name in fine + odd if changes.is_gone(name)] == ["gone"]
+    assert changes.note().count("cannot hold a file of this name") == len(odd)
