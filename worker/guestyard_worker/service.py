@@ -25,6 +25,7 @@ from guestyard_worker.arq_worker import FollowUpWorker, StreamWorker
 from guestyard_worker.attempt import AttemptRunner
 from guestyard_worker.follow_ups.tries import TRY_SECONDS, Tries
 from guestyard_worker.follow_ups.webhooks import Webhooks
+from guestyard_worker.gitea.publisher import Publisher
 from guestyard_worker.health import serve_health
 from guestyard_worker.keeping.workspace import in_thread, remove_abandoned
 from guestyard_worker.model.client import ModelClients
@@ -58,9 +59,10 @@ class WorkerService:
             backstop_seconds=limits.start_seconds + limits.job_seconds + BACKSTOP_MARGIN_SECONDS,
         )
         self._webhooks = Webhooks(settings.keys)
+        publisher = Publisher(settings, store.follow_ups, self._blobs)
         self._follow_ups = FollowUpWorker(
             store.backend,
-            Tries(store.follow_ups, {"webhook": self._webhooks.send}).run,
+            Tries(store.follow_ups, {"webhook": self._webhooks.send, "release": publisher.publish}).run,
             per_lane=FOLLOW_UPS_PER_LANE,
             poll_seconds=min(settings.worker.lease_seconds / RENEWALS_PER_LEASE, 1),
             backstop_seconds=TRY_SECONDS + BACKSTOP_MARGIN_SECONDS,

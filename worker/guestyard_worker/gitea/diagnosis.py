@@ -50,10 +50,13 @@ async def _attachments(api: Api) -> Finding:
 async def _reader(api: Api, name: str, key: KeySettings) -> Finding:
     subject = f"reader for keys.{name}"
     if key.gitea_by_email:
+        if not await api.call("GET", "/users/search", params={"limit": 1}, absent=[403, 404]):
+            fix = "Set DISABLE_USERS_PAGE = false under [service.explore] in app.ini."
+            return Finding(subject, "Gitea does not let the token search for users.", fix=fix)
         return Finding(subject, "The Gitea user with the forwarded email address.")
     if key.gitea_user is None:
         setting = "gitea_by_email" if key.gateway else "gitea_user"
-        return Finding(subject, f"None: without {setting}, only Gitea's admins can open its releases.")
+        return Finding(subject, f"None: without {setting}, its owners cannot open their releases.")
     if await api.call("GET", f"/users/{key.gitea_user}", absent=[404]):
         return Finding(subject, f"{key.gitea_user}.")
     fix = f"Create that user, or correct keys.{name}.gitea_user."

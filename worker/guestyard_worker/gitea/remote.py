@@ -1,4 +1,4 @@
-"""A project's repository in Gitea, and who may open it."""
+"""A project's repository in Gitea."""
 
 import asyncio
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from guestyard.jobs import Job
 from guestyard.store.jobs import digest
 from guestyard_worker.gitea.api import Api, GiteaError
 
-SEARCH_PAGES = 20
 # Gitea redirects to a repository that was renamed or given away. That one is no longer ours to write.
 _GONE = (301, 307, 404)
 
@@ -63,21 +62,3 @@ class Remote:
             if not (await self.call("GET"))["empty"]:
                 return
             await asyncio.sleep(0.2)
-
-    async def admit(self, user: str) -> None:
-        """A collaborator keeps the permission that they have."""
-        path = f"/collaborators/{user}"
-        if user.lower() != self.account.lower() and not await self.call("GET", path, absent=[404]):
-            await self.call("PUT", path, json={"permission": self.api.settings.permission})
-
-
-async def user_with_email(api: Api, email: str) -> str | None:
-    # The search also matches names and parts of addresses, which anybody can choose.
-    for page in range(1, SEARCH_PAGES + 1):
-        users = (await api.call("GET", "/users/search", params={"q": email, "page": page}))["data"]
-        for user in users:
-            if user["email"].encode().lower() == email.encode().lower():
-                return str(user["login"])
-        if not users:
-            break
-    return None

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
@@ -52,10 +52,14 @@ class GitError(GuestyardError):
 
 
 class Git:
-    def __init__(self, folder: Path, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         own = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder)}
-        self._environment = _ENVIRONMENT | own | dict(environment or {})
+        self.environment = _ENVIRONMENT | own
+
+    def command(self, *arguments: str) -> list[str]:
+        settings = (word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}"))
+        return [PROGRAM, *settings, *arguments]
 
     def create(self) -> None:
         self.run("init", "--quiet", "--bare", "--template=")
@@ -87,14 +91,13 @@ class Git:
                 raise GitError(f"git {arguments[0]} failed. The worker's log has the cause.", output)
 
     def _start(self, arguments: tuple[str, ...], complaints: IO[bytes]) -> subprocess.Popen[bytes]:
-        settings = (word for name, value in _SETTINGS.items() for word in ("-c", f"{name}={value}"))
         try:
             return subprocess.Popen(
-                [PROGRAM, *settings, *arguments],
+                self.command(*arguments),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=complaints,
-                env=self._environment,
+                env=self.environment,
                 cwd=self.folder.parent,
                 # Ctrl-C in the worker's terminal is for the worker.
                 start_new_session=True,

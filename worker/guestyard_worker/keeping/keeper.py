@@ -23,6 +23,7 @@ from guestyard.text import one_line
 from guestyard_vmpool.provider import ChannelError, GuestLostError
 from guestyard_vmpool.runner_client import RunnerClient
 from guestyard_vmpool.transfer import Packing, TransferCutError, fetch_archive
+from guestyard_worker.gitea.catching_up import catch_up
 from guestyard_worker.keeping.changes import Changes, most_archive_bytes, too_large
 from guestyard_worker.keeping.history import Draft, History
 from guestyard_worker.keeping.inputs import Parcel
@@ -58,6 +59,7 @@ class Keeper:
     ) -> None:
         self._attempt = attempt
         self._runner = runner
+        self._settings = settings
         self._limits = settings.files
         self._blobs = blobs
         self._history = History(attempt, settings, blobs, Projects(store.backend, blobs))
@@ -144,8 +146,10 @@ class Keeper:
 
     async def _draft_of_project(self) -> Draft:
         """The job's first save is its project as it stands, so all its attempts start from the same."""
-        repository = await self._history.open_project()
-        return await self._history.draft(secrets.token_hex(8)) if repository else Draft(None)
+        if not (repository := await self._history.open_project()):
+            return Draft(None)
+        await catch_up(self._settings, self._attempt.job, repository)
+        return await self._history.draft(secrets.token_hex(8))
 
     async def _send_files(self) -> str:
         history, seconds = self._history, self._limits.save_seconds

@@ -39,7 +39,7 @@ local function publish(job)
     local why = job.project and 'The job did not run.' or 'The job named no project.'
     return write_job(job, {release_note = RELEASE_NOTES.failed .. why})
   end
-  add_follow_up(job.id .. '-release', 'release', 'gitea', job, {})
+  add_follow_up(job.id .. '-release', 'release', 'gitea', job, {view = job_view(job)})
   write_job(job, {
     release_note = RELEASE_NOTES.retried .. 'The first try is under way.',
     held_until = job.outcome ~= 'cancelled' and after(rules.release_wait_seconds),
