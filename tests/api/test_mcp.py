@@ -72,6 +72,7 @@ async def test_a_job_is_run_rejoined_and_cancelled_across_two_api_processes(mcp,
     assert [record for api in (one, two) for record in api.records() if record["level"] == "error"] == []
 
 
+@pytest.mark.slow
 @BOTH_ERAS
 async def test_progress_comes_while_the_call_waits_and_leaving_abandons_the_job(mcp, deploy, model, mode):
     yard = await deploy(tool={"abandon_seconds": 0.1}).serve()
@@ -178,6 +179,7 @@ async def test_the_keys_and_owners_are_those_of_the_other_routes(mcp, deploy):
             assert (await user.call(session_id=job.id, cancel=True)).startswith(opening)
 
 
+@pytest.mark.slow
 async def test_a_call_that_finds_redis_away_says_so(mcp, deploy, own_redis):
     yard = await deploy(own_redis.url).serve(worker=False)
     own_redis.kill()

@@ -1,5 +1,7 @@
 import asyncio
+import io
 import re
+import zipfile
 
 import pytest
 
@@ -37,6 +39,17 @@ async def test_a_finished_job_gives_its_report_then_the_check_the_link_and_the_e
     ]
     assert positions == sorted(positions)
     assert positions[0] == 0
+
+
+async def test_a_job_that_kept_files_gives_one_link_that_works_even_if_it_failed(yard, model):
+    for ending, opening in [(say("Written."), "FINISHED"), (Raw(b"no such model", 400), "FAILED")]:
+        said = await Chat(yard).call(task=model.script(shell("echo 42 > answer.txt"), ending), os="ubuntu")
+        (link,) = re.findall(r"http://\S+", said)
+        archive = zipfile.ZipFile(io.BytesIO((await yard.http(None).get(link)).content))
+        assert (said.startswith(opening), [archive.read(name) for name in archive.namelist()]) == (
+            True,
+            [b"42\n"],
+        )
 
 
 async def test_a_report_is_capped_and_holds_no_image(yard, model):

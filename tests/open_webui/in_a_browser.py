@@ -32,8 +32,8 @@ def webui(tmp_path_factory):
 
 
 @pytest.fixture
-async def yard(seeing):
-    return await seeing(confirm={"pickup_seconds": 0.5}, tool={"abandon_seconds": 1}).serve()
+async def yard(deploy):
+    return await deploy(confirm={"pickup_seconds": 0.5}, tool={"abandon_seconds": 1}).serve()
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ async def test_the_plain_server_runs_a_job_whose_question_is_answered_in_the_cha
 
 
 async def test_the_tool_file_confirms_asks_and_shows_status_and_one_screen(chat, yard, model, peer, tmp_path):
-    looks = [showing(peer, colour, call("screenshot"), (1024, 640)) for colour in ("red", "steelblue")]
+    looks = [showing(peer, colour, shell("true"), (1024, 640)) for colour in ("red", "steelblue")]
     task = model.script(*looks, QUESTION, repeat_result)
     page = await chat("file")
     await send(page, task)

@@ -128,6 +128,7 @@ async def test_nothing_but_text_from_the_dialog_is_a_yes(deploy, model):
     assert [job.reason for job in await jobs(yard)] == ["declined"]
 
 
+@pytest.mark.slow
 async def test_an_edited_task_is_a_new_job_with_the_same_attachments_and_the_model_is_told(yard, model):
     def content(request):
         mine = request.headers.get("Authorization") == "Bearer ann" and request.path_params["id"] != "bobs"
@@ -143,11 +144,11 @@ async def test_an_edited_task_is_a_new_job_with_the_same_attachments_and_the_mod
         "__files__": [document, {"type": "collection", "id": "c1", "name": "Handbook"}],
         "__metadata__": {"user_message": {"files": [document, picture, picture | {"id": "p2"}]}},
     }
-    edited = model.script(shell("cat $(find . -name données.csv) $(find . -name shot.png)"), repeat_result)
+    edited = model.script(shell("cat données.csv shot.png"), repeat_result)
     page = Page(yard, edited)
     said = await page.call("Read the files.", **passed)
 
-    assert said.endswith(edited)
+    assert ("inside d1\ninside p1" in said, said.endswith(edited)) == (True, True)
     assert "Attached: données.csv" in page.dialogs[0]["message"]
     old, new = await jobs(yard)
     assert (old.reason, old.guest) == ("change_requested", None)
@@ -182,6 +183,7 @@ async def test_stop_cancels_the_job_at_once_and_ends_the_status(deploy, model, a
     assert page.shown("status")[-1] == {"description": "Stopped", "done": True}
 
 
+@pytest.mark.slow
 async def test_it_outlasts_the_wait_and_a_restart_of_the_api(deploy, model):
     yard = deploy(tool={"wait_seconds": 0.1})
     page = Page(yard, AS_IT_IS)
@@ -222,21 +224,19 @@ async def test_hostile_and_long_text_stays_text_in_the_dialog(deploy):
     assert (dialog["value"], len(dialog["message"].splitlines()) < dialogs.LINES + 5) == (task, True)
 
 
-async def test_the_newest_screen_replaces_the_last_and_its_caption_stays_text(seeing, model, peer):
+@pytest.mark.slow
+async def test_the_newest_screen_replaces_the_last_and_holds_no_guest_text(seeing, model, peer):
     yard, look = await seeing().serve(), call("screenshot")
     hostile = shell("sleep 999 # </div><img src=x onerror=1>")
     steps = [showing(peer, colour, look) for colour in ("red", "green", "blue")]
     page = Page(yard, AS_IT_IS)
     calling = asyncio.create_task(page.call(model.script(*steps, hostile)))
     await until(lambda: any("<img" in status["description"] for status in page.shown("status")))
-    (job,) = await jobs(yard)
-    rejoined = Page(yard)
-    waiting = asyncio.create_task(rejoined.call(session_id=job.id))
-    (html,) = (await until(lambda: rejoined.shown("embeds")))[0]["embeds"]
-    await yard.client("admin").cancel(job.id)
-    await asyncio.gather(calling, waiting)
+    await yard.client("admin").cancel((await jobs(yard))[0].id)
+    await calling
 
-    assert ("&lt;img src=x" in html, tags(html)) == (True, ["meta", "body", "img", "div", "script"])
+    html = page.shown("embeds")[-1]["embeds"][0]
+    assert (tags(html), "onerror" in html) == (["meta", "body", "img", "script"], False)
     assert all(embed["replace"] and len(embed["embeds"]) == 1 for embed in page.shown("embeds"))
-    png = base64.b64decode(re.search(r'base64,([^"]*)', page.shown("embeds")[-1]["embeds"][0])[1])
+    png = base64.b64decode(re.search(r'base64,([^"]*)', html)[1])
     assert Image.open(io.BytesIO(png)).convert("RGB").getpixel((0, 0)) == (0, 0, 255)

@@ -237,7 +237,7 @@ class ToolCall:
 
     async def _standing(self, job: Job) -> str:
         links = self.origin.links
-        return strings.standing(job, links.base, (await view_link(links, job)).url)
+        return strings.standing(await links.fill(job), links.base, (await view_link(links, job)).url)
 
     async def _attached(self, job: Job, until: Callable[[Job], bool]) -> Job:
         """Waits as one of the job's callers, the last of which abandons it by dropping."""

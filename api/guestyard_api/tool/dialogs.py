@@ -45,7 +45,7 @@ class Dialog:
             return cls(job.id, question.id, "The agent has a question", advice, text + options, "Your answer")
         project = f", in the project {job.project}" if job.project else ""
         attached = "".join(f"\nAttached: {_shown(file.name)}" for file in job.files)
-        advice = "Confirm to run it as it is, edit it first, or cancel."
+        advice = "Run it as it is, edit it first, or cancel."
         title = f"Run this on {job.image}{project}?"
         return cls(job.id, question.id, title, advice, text + attached, "Task", text)
 

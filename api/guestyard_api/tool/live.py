@@ -12,7 +12,6 @@ reply    `text`, for the model
 
 import asyncio
 import base64
-import html
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -39,13 +38,12 @@ log = structlog.get_logger()
 # Open WebUI scrolls the page to each new picture.
 SCREEN_SECONDS = 10
 
-# The script only tells Open WebUI how high to make the frame.
+# It holds no text from the guest. The script only tells Open WebUI how high to make the frame.
 _SCREEN = """\
 <!doctype html><meta charset="utf-8">
-<body style="margin:0;font:13px sans-serif;color:#888">
+<body style="margin:0">
 <img alt="The guest's screen" style="display:block;max-width:100%;border-radius:8px" \
 src="data:image/png;base64,{png}">
-<div style="padding:4px 0">{caption}</div>
 <script>new ResizeObserver(() => parent.postMessage(\
 {{type: "iframe:height", height: document.body.offsetHeight}}, "*")).observe(document.body)</script>"""
 
@@ -117,7 +115,5 @@ class LiveCall:
             self._unshown = next(taken, self._unshown)
         if self._unshown and (png := await self._services.blobs.get(job.id, screenshot_blob(self._unshown))):
             self._unshown, self._screen_due = None, time.monotonic() + SCREEN_SECONDS
-            page = _SCREEN.format(
-                png=base64.b64encode(png).decode(), caption=html.escape(strings.status(job))
-            )
+            page = _SCREEN.format(png=base64.b64encode(png).decode())
             self._updates.put_nowait({"type": "screen", "html": page})

@@ -144,15 +144,15 @@ def _standing(job: Job, base_url: str, watch_url: str) -> str:
 
 def _not_done(job: Job) -> str:
     unsure = " Its machine is not yet confirmed off." if job.guest and job.guest.state != "stopped" else ""
+    kept = _link(job) if job.files_url or job.files_note else ""
     if job.reason is Reason.CHANGE_REQUESTED:
         return (
             f"NOT YET: Nothing ran, because the user wants a change. They said:\n\n{_quote(job.report)}\n\n"
             "Rewrite the task with that change, and call this tool again."
         )
     if job.reason in (Reason.USER, Reason.DECLINED):
-        return f"STOPPED BY THE USER. {job.report}{unsure} Say so in one sentence. {_NO_RETRY}"
+        return f"STOPPED BY THE USER. {job.report}{unsure} Say so in one sentence. {kept}{_NO_RETRY}"
     return (
         f"FAILED: {_quote(job.report)}{unsure}\n\n"
-        f"Tell the user what went wrong. {_link(job) if job.files_url else ''}"
-        f"Do not do the task yourself. {_NO_RETRY} {_effort(job)}"
+        f"Tell the user what went wrong. {kept}Do not do the task yourself. {_NO_RETRY} {_effort(job)}"
     )
