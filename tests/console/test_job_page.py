@@ -126,6 +126,23 @@ async def test_a_job_is_steered_and_then_asked_to_finish(yard, model, browser):
     await shows(page.locator(".status"), "Asked to finish")
 
 
+async def test_a_plan_is_approved_after_a_hold_and_a_failed_check_is_shown(yard, model, browser):
+    task = model.script(say("First this, then that."), say("All done."))
+    job = await yard.client().submit(task, plan=True, checks=["echo broken; false"])
+    await yard.client("admin").hold(job.id)
+    page = await browser.signed_in(yard, f"/jobs/{job.id}")
+
+    await shows(part(page, "Question"), "An operator holds")
+    assert await part(page, "Question").get_by_role("button").count() == 0
+    await yard.client("admin").release(job.id)
+    await shows(part(page, "Question"), "First this, then that.")
+    await button(page, "Approve").click()
+
+    await shows(part(page, "Report"), "Not accepted: checks failed")
+    await shows(part(page, "Checks"), "Failed")
+    await shows(page.locator(".output"), "broken")
+
+
 async def test_a_confirmation_is_sent_back_or_declined_and_the_job_can_be_run_again(deploy, browser):
     yard = await deploy().serve(worker=False)
     job = await yard.client("strict").submit(script="echo one")

@@ -82,7 +82,7 @@ async def test_the_list_is_live_filtered_and_paged_and_an_admin_sees_every_owner
 
 
 async def test_a_refused_form_keeps_its_input_and_a_lost_reply_makes_no_second_job(deploy, browser):
-    yard = await deploy(models={}).serve(worker=False)
+    yard = await deploy(models={}, files={"upload_mb": 1}).serve(worker=False)
     page = await browser.signed_in(yard, "/new")
     await page.get_by_text("Script", exact=True).click()
     await page.get_by_role("textbox", name="Script").fill("echo one\necho two")
@@ -90,6 +90,12 @@ async def test_a_refused_form_keeps_its_input_and_a_lost_reply_makes_no_second_j
     await button(page, "Start job").click()
     await shows(page.get_by_role("alert"), "lower-case letters")
     await page.locator("[name=project]:focus").fill("a-name")
+
+    files = page.get_by_label("Files for the guest")
+    await files.set_input_files({"name": "big", "mimeType": "text/plain", "buffer": bytes(2**20 + 1)})
+    await button(page, "Start job").click()
+    await shows(page.get_by_role("alert"), "big is over 1 MiB")
+    await files.set_input_files([])
 
     async def lose_the_reply(route):
         await route.fetch()

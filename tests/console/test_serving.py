@@ -23,4 +23,5 @@ async def test_a_caller_learns_who_they_are_and_what_a_job_may_use(deploy):
         "confirm": "required",
         "images": ["ubuntu", "debian"],
         "models": ["default"],
+        "upload_mb": 100,
     }

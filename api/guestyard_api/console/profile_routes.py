@@ -17,6 +17,7 @@ class Profile(BaseModel):
     confirm: ConfirmMode
     images: list[str]
     models: list[str]
+    upload_mb: int
 
 
 @router.get("/v1/me")
@@ -29,4 +30,5 @@ async def get_profile(services: Provided, caller: Owner) -> Profile:
         confirm=caller.key.confirm,
         images=sorted(rules.images, key=lambda name: name != DEFAULT_IMAGE),
         models=sorted(rules.models, key=lambda name: name != DEFAULT_MODEL),
+        upload_mb=services.settings.files.upload_mb,
     )

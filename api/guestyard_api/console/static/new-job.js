@@ -72,7 +72,7 @@ export async function showNewJob({ main, api, me, query, signal }) {
   const project = h("input", { name: "project", value: from.project, placeholder: "None", autocapitalize: "none" });
 
   async function send(values) {
-    const job = await api.post("jobs", requestFrom(values, await uploadAll(api, files)));
+    const job = await api.post("jobs", requestFrom(values, await uploadAll(api, me, files)));
     location.hash = `#/jobs/${job.id}`;
   }
 

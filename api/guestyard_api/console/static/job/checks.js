@@ -4,16 +4,7 @@ import { h } from "../dom.js";
 import { badge } from "../widgets.js";
 import { Output } from "./output.js";
 
-const ACCEPTANCE = { accepted: ["good", "Accepted"], unaccepted: ["bad", "Not accepted"] };
-const REASONS = {
-  checks_passed: "Every check passed.",
-  checks_failed: "A check still fails.",
-  review_passed: "A review of the work found no fault.",
-  review_failed: "A review of the work found faults.",
-  review_unavailable: "The work could not be reviewed.",
-  nothing_to_check: "Nothing checked this report.",
-  cut_short: "The job ended before its work was checked.",
-};
+const ACCEPTANCE = { accepted: ["good", "Accepted"], unaccepted: ["bad", "Not accepted"], unchecked: ["quiet", "Not checked"] };
 
 const verdict = (passed) => (passed ? badge("good", "Check passed") : badge("bad", "Check failed"));
 
@@ -21,8 +12,10 @@ export function checkResult({ command, passed, output }) {
   return h("div.call", h("div.command", h("code", `$ ${command}`), verdict(passed)), new Output().add(output).draw());
 }
 
-export const acceptanceBadge = (acceptance) => ACCEPTANCE[acceptance] && badge(...ACCEPTANCE[acceptance]);
-export const whyAccepted = (reason) => REASONS[reason] && h("p.hint", REASONS[reason]);
+export function acceptanceBadge(acceptance, reason) {
+  const [tone, text] = ACCEPTANCE[acceptance];
+  return reason && badge(tone, reason === "nothing_to_check" ? text : `${text}: ${reason.replaceAll("_", " ")}`);
+}
 
 function checkRow(command, result) {
   const outcome = result ? badge(...(result.passed ? ["good", "Passed"] : ["bad", "Failed"])) : badge("quiet", "Not run");

@@ -7,14 +7,14 @@ import { date } from "../text.js";
 import { field, form, openDialog } from "../widgets.js";
 
 /** Which controls apply now. */
-export function allowed({ id, kind, state, question }) {
+export function allowed({ id, kind, state, question, agent }) {
   const live = !isFinal(state) && state !== "stopping";
   return {
     id,
     cancel: live,
     finish: kind === "task" && ["running", "waiting"].includes(state) && question?.kind !== "operator",
     steer: kind === "task" && live && state !== "confirming",
-    again: kind !== "replay" && isFinal(state),
+    again: kind !== "replay" && !agent && isFinal(state),
   };
 }
 
@@ -61,7 +61,7 @@ export function drawButtons(may, api, act) {
 }
 
 /** The form that sends the agent a message. `offer(false)` hides it, unless that would lose typed words. */
-export function steering(api, act) {
+export function steering(api, me, act) {
   const label = "Tell the agent something";
   const text = h("textarea", { name: "text", rows: 1, required: true, placeholder: label, "aria-label": label });
   const files = h("input.unseen", { type: "file", multiple: true, onchange: showFiles });
@@ -73,7 +73,7 @@ export function steering(api, act) {
 
   async function send() {
     fill(note);
-    await act("messages", { text: text.value, files: await uploadAll(api, files) });
+    await act("messages", { text: text.value, files: await uploadAll(api, me, files) });
     element.reset();
     fill(note, "Sent. The agent reads it before its next step.");
   }

@@ -7,24 +7,23 @@ import { drawChecks } from "./checks.js";
 import { allowed, drawButtons, steering } from "./controls.js";
 import { followEvents } from "./events.js";
 import { filesPanel } from "./files.js";
-import { drawQuestion } from "./question.js";
+import { drawQuestion, questionOf } from "./question.js";
 import { screenPanel } from "./screen.js";
 import { detailsOf, drawDetails, drawReport, drawRequest, drawStatus, longRequest, statusOf } from "./summary.js";
 import { Timeline } from "./timeline.js";
 
-// Left out: `seen`, which changes while the person is typing an answer.
-function questionOf({ question, kind }) {
-  return question && { ...question, seen: null, script: question.kind === "confirm" && kind !== "task" };
-}
+const card = (label, classes = "") => h(`section.card${classes}`, { "aria-label": label });
 
-export async function showJob({ main, api, id, signal }) {
+export async function showJob({ main, api, me, id, signal }) {
   const poller = new Poller();
   const timeline = new Timeline();
   const screen = screenPanel(api, id, signal);
   const files = filesPanel(api, id, signal);
   const act = api.readOnly ? null : change;
-  const steer = act && steering(api, act);
+  const steer = act && steering(api, me, act);
   const updates = [];
+  // From the events, since the job has its results only once it has ended.
+  const checked = [];
   let changes = 0;
 
   async function change(verb, body) {
@@ -58,16 +57,16 @@ export async function showJob({ main, api, id, signal }) {
       "div.job",
       h(
         "div.stack",
-        part(h("section.card.question", { "aria-label": "Question" }), questionOf, (open) => drawQuestion(open, act)),
-        part(h("section.card", { "aria-label": "Report" }), (job) => isFinal(job.state) && job, drawReport),
+        part(card("Question", ".question"), questionOf, (open) => drawQuestion(open, act)),
+        part(card("Report"), (job) => isFinal(job.state) && job, drawReport),
         h("section.card", h("h2", "Timeline"), part(h("div"), longRequest, drawRequest), timeline.element, steer?.element),
       ),
       h(
         "aside.stack",
         screen.element,
         files.element,
-        part(h("section.card", { "aria-label": "Checks" }), (job) => ({ checks: job.checks, results: job.check_results }), drawChecks),
-        part(h("section.card", { "aria-label": "Details" }), detailsOf, drawDetails),
+        part(card("Checks"), ({ checks }) => ({ checks, results: checked }), drawChecks),
+        part(card("Details"), detailsOf, drawDetails),
       ),
     ),
   ];
@@ -82,6 +81,7 @@ export async function showJob({ main, api, id, signal }) {
 
   function onEvents(events) {
     timeline.add(events);
+    checked.push(...events.filter((event) => event.type === "check"));
     const newest = events.findLast((event) => event.type === "screenshot");
     if (newest) screen.show(newest);
     if (events.some((event) => event.type !== "output")) poller.nudge();

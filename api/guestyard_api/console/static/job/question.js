@@ -3,8 +3,6 @@
 import { h } from "../dom.js";
 import { form } from "../widgets.js";
 
-const HEADINGS = { confirm: "Run this job?", ask: "The agent asks", operator: "On hold" };
-
 function inWords(label, button, send) {
   const text = h("textarea", { name: "text", rows: 1, required: true, placeholder: label, "aria-label": label });
   return form(() => send(text.value), h("div.composer", text, h("button", button)));
@@ -28,13 +26,34 @@ function ask({ options }, answer) {
   ];
 }
 
+function plan(_question, answer) {
+  const buttons = [h("button.primary", { value: "approve" }, "Approve"), h("button", { value: "cancel" }, "Decline")];
+  const send = (text) => answer({ text });
+  return [oneOf(send, buttons), inWords("Or say what should change", "Ask for a change", send)];
+}
+
+const KINDS = {
+  confirm: { heading: "Run this job?", controls: confirmation },
+  ask: { heading: "The agent asks", controls: ask },
+  plan: { heading: "Approve this plan?", controls: plan },
+  operator: { heading: "On hold" },
+};
+
+/** Without `seen`, which changes while the person is typing an answer. */
+export function questionOf(job) {
+  if (!job.question) return null;
+  const { id, kind, text, options } = job.question;
+  const isPlan = job.plan && options.join() === "approve,cancel";
+  return { id, text, options, kind: isPlan ? "plan" : kind, quotes: kind === "confirm" && job.kind };
+}
+
 /** `act` is null for someone who may only look. */
 export function drawQuestion(question, act) {
   const answer = (fields) => act("answer", { question_id: question.id, ...fields });
-  const controls = { confirm: confirmation, ask }[question.kind];
+  const { heading, controls } = KINDS[question.kind];
   return [
-    h("h2", HEADINGS[question.kind]),
-    h("p.prose", { "data-kind": question.script && "script" }, question.text),
-    act ? controls?.(question, answer) : controls && h("p.hint", "Only the job's owner can answer."),
+    h("h2", heading),
+    h("p.prose", { "data-kind": question.quotes }, question.text),
+    controls && (act ? controls(question, answer) : h("p.hint", "Only the job's owner can answer.")),
   ];
 }

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { STATES, headline, isFinal, requestOf, stateBadge } from "../states.js";
 import { date, duration, sentence } from "../text.js";
 import { facts, outsideLink } from "../widgets.js";
-import { acceptanceBadge, whyAccepted } from "./checks.js";
+import { acceptanceBadge } from "./checks.js";
 
 export function statusOf(job) {
   if (isFinal(job.state)) return { state: job.state, text: job.reason !== "completed" && sentence(job.reason) };
@@ -26,9 +26,8 @@ export function drawRequest({ kind, text }) {
 
 export function drawReport({ kind, report, acceptance, acceptance_reason, release_url, release_note }) {
   return [
-    h("div.card-head", h("h2", "Report"), acceptanceBadge(acceptance)),
+    h("div.card-head", h("h2", "Report"), acceptanceBadge(acceptance, acceptance_reason)),
     h("p.prose", { "data-kind": kind }, report),
-    kind === "task" && whyAccepted(acceptance_reason),
     release_url && h("div.buttons", outsideLink("a.button.primary", release_url, "Open the release")),
     release_note && h("p.hint", release_note),
   ];
@@ -40,6 +39,7 @@ export function detailsOf(job) {
     ["Image", job.image],
     ["Guest", job.guest && `${sentence(guestState)}, at ${job.guest.instance}`],
     ["Project", job.project],
+    ["Agent", job.agent],
     ["Model", job.model],
     ["Attached", job.files?.map((file) => file.name).join(", ")],
     ["Steps", job.kind === "task" && `${job.steps} of at most ${job.limits.steps}`],

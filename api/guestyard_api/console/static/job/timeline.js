@@ -19,7 +19,8 @@ const attached = (files) => files.map((file) => note(`Attached ${file.name}`));
 
 function callText({ name, arguments: given }) {
   if (name === "shell") return `$ ${String(given.command ?? "").trim()}`;
-  const shown = "path" in given ? [given.path] : Object.values(given);
+  const subject = given.path ?? given.task;
+  const shown = subject ? [subject] : Object.values(given);
   return `${name} ${oneLine(shown.map((value) => (typeof value === "string" ? value : JSON.stringify(value))).join(" "), 300)}`;
 }
 
