@@ -19,7 +19,7 @@ from guestyard_api import (
 from guestyard_api.console import profile_routes
 from guestyard_api.console.pages import install_console
 from guestyard_api.http_metrics import HttpMetrics
-from guestyard_api.problems import MEDIA_TYPE, Problem, install_handlers
+from guestyard_api.problems import DESCRIBED, install_handlers
 from guestyard_api.services import Services
 from guestyard_api.tool import chat_routes, tool_routes
 
@@ -31,12 +31,7 @@ def create_app(services: Services) -> FastAPI:
         version=version("guestyard"),
         docs_url=None,
         redoc_url=None,
-        responses={
-            "default": {
-                "description": "A problem",
-                "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
-            }
-        },
+        responses=DESCRIBED,
     )
     app.state.services = services
     install_handlers(app)

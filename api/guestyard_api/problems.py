@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -34,6 +35,13 @@ class Problem(BaseModel):
     status: int
     detail: str
     field: str | None = None
+
+
+# For the API's description. Not as `default`, which would also excuse any other status.
+DESCRIBED: dict[int | str, dict[str, Any]] = {
+    statuses: {"description": "A problem", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+    for statuses in ("4XX", "5XX")
+}
 
 
 def _respond(
