@@ -1,3 +1,5 @@
+from contextlib import aclosing
+
 import pytest
 
 from tests.rig.gitea import GiteaProxy, GiteaServer
@@ -22,6 +24,5 @@ def gitea():
 
 @pytest.fixture
 async def proxy(gitea):
-    server = await GiteaProxy(gitea).start()
-    yield server
-    await server.close()
+    async with aclosing(await GiteaProxy(gitea).start()) as server:
+        yield server

@@ -4,16 +4,24 @@ import base64
 import io
 import signal
 import zipfile
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 
 import pytest
 
+from guestyard.errors import LeaseLostError
 from guestyard.settings import Settings
+from guestyard.settings.gitea import GiteaSettings
+from guestyard_worker.gitea.api import open_api
 from guestyard_worker.gitea.diagnosis import diagnose_gitea
+from guestyard_worker.gitea.releases import Release, make_release
+from guestyard_worker.gitea.remote import Remote
 from tests.rig.basics import processes_with, unique_sleep, until
+from tests.rig.chat import Chat
 from tests.rig.deployment import secret
-from tests.rig.model_server import call
+from tests.rig.gitea import GiteaProxy
+from tests.rig.model_server import call, say
+from tests.rig.proxmox.certificates import Certificates
 
 pytestmark = pytest.mark.slow
 
@@ -121,6 +129,28 @@ async def test_a_gateways_user_is_let_in_by_their_exact_email_and_nobody_else_is
     assert Published(gitea, anns, lookalike).call("GET").status_code == 404
     assert [Published(gitea, job).call("GET", "/collaborators").json() for job in others] == [[], []]
     assert "No user in Gitea shows your email" in others[0].release_note
+
+
+async def test_the_chat_tool_gives_the_link_of_a_gitea_behind_a_private_authority(
+    deploy, gitea, model, tmp_path
+):
+    certificates = Certificates(tmp_path)
+    async with aclosing(await GiteaProxy(gitea).start(certificates.context)) as proxy:
+        settings = gitea.settings(url=proxy.url, ca_file=str(certificates.ca_file))
+        yard = await deploy(gitea=settings).serve()
+        task = model.script(call("shell", command="touch a"), say("Made it."))
+        chat = Chat(yard)
+        said = await chat.call(task=task, os="ubuntu", project="site")
+        (untrusted,) = [
+            each async for each in diagnose_gitea(GiteaSettings(**gitea.settings(url=proxy.url)), {})
+        ]
+
+    (job,) = await chat.jobs()
+    assert job["release_url"].startswith(f"{gitea.url}/bot/site-")
+    # This gateway maps nobody to a Gitea user, so the person also gets a link that they can open.
+    assert job["release_url"] in said
+    assert f"/v1/links/zip/{job['id']}" in said
+    assert "CERTIFICATE_VERIFY_FAILED" in untrusted.detail
 
 
 async def test_a_persons_commits_reach_the_next_job_and_are_never_overwritten(deploy, gitea, proxy):
@@ -289,6 +319,23 @@ async def test_a_frozen_worker_that_wakes_up_adds_nothing_and_removes_nothing(fa
 
         assert release.releases() == before
         assert (len(before), release.files()) == (1, {"a": ""})
+
+
+async def test_a_stale_try_leaves_a_newer_tries_unfinished_release_alone(gitea, tmp_path):
+    async def lost():
+        raise LeaseLostError
+
+    gitea.call("bot", "POST", "/user/repos", json={"name": "plain", "auto_init": True}).raise_for_status()
+    newer = gitea.call("bot", "POST", "/repos/bot/plain/releases", json={"tag_name": "job-1"}).json()
+    async with open_api(GiteaSettings(**gitea.settings())) as api:
+        with pytest.raises(LeaseLostError):
+            await make_release(
+                Remote(api, "bot", "plain"), Release("job-1", "main", "", "", False, tmp_path), lost
+            )
+
+    assert [each["id"] for each in gitea.call("bot", "GET", "/repos/bot/plain/releases").json()] == [
+        newer["id"]
+    ]
 
 
 async def test_doctor_names_what_is_wrong_with_gitea(gitea):

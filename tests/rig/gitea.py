@@ -138,16 +138,16 @@ class GiteaProxy:
         self._snag = None
         self._tasks = set()
 
-    async def start(self):
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+    async def start(self, tls=None):
+        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, ssl=tls)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
         return self
 
     def snag(self, method, path, after=False):
         self._snag = Snag(method, path, after)
         return self._snag
 
-    async def close(self):
+    async def aclose(self):
         self._server.close()
         for task in self._tasks:
             task.cancel()

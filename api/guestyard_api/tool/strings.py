@@ -53,8 +53,11 @@ def _effort(job: Job) -> str:
 
 
 def _link(job: Job) -> str:
-    """The one link to a final job's files, or why there is none."""
+    """The link to a final job's files, or why there is none."""
     notes = "".join(f"{_quote(note)} " for note in (job.files_note, job.release_note) if note)
+    if job.release_url and job.release_note and job.files_url:
+        # The note may be that this user cannot open the release, or that it has no zip.
+        notes += f"If the release fails them, the user can download the files from {job.files_url}\n"
     if url := job.release_url or job.files_url:
         return f"{notes}Give the user this link to the files, exactly as it is: {url}\n"
     return f"{notes}There is no link, because no files were kept. Do not make one up. "

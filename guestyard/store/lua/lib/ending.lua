@@ -51,6 +51,7 @@ local function conclude_if_ready(job)
   local hold_ms = tonumber(job.held_until or 0) - now
   if hold_ms <= 0 then return conclude(job) end
   write_job(job, {status = 'Publishing'})
+  emit(job, 'status', cjson.encode({text = job.status}))
   set_deadline(job, hold_ms / 1000)
 end
 
