@@ -44,9 +44,13 @@ class Coordination:
                     # The far end of a long line looks seldom.
                     await asyncio.sleep(min(LOOK_SECONDS * line["ahead"], line["renew_seconds"]))
                     line = await self._backend.insist("take_turn", **place)
-            renewal = repeat("turn", lambda: self._backend.run("take_turn", **place), line["renew_seconds"])
-            async with background(renewal):
+            async with background(self._renew(place, line["renew_seconds"])):
                 yield
         finally:
             with suppress(StoreUnavailableError):
                 await self._backend.run("take_turn", **place, leave=True)
+
+    async def _renew(self, place: dict[str, object], seconds: float) -> None:
+        # Most turns are over before a renewal is due.
+        await asyncio.sleep(seconds)
+        await repeat("turn", lambda: self._backend.run("take_turn", **place), seconds)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -89,6 +90,7 @@ class Tool(BaseModel):
         return cls.risk in ("write", "run")
 
     @classmethod
+    @cache
     def definition(cls) -> dict[str, Any]:
         schema = cls.model_json_schema()
         properties = {name: _plain(field) for name, field in schema["properties"].items()}
