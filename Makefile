@@ -27,6 +27,10 @@ $(OPEN_WEBUI)/bin/open-webui: | setup-dev
 	$(OPEN_WEBUI)/bin/pip install --quiet torch==2.13.0
 	$(BIN)/uv pip install --quiet --python $(OPEN_WEBUI)/bin/python open-webui==0.12.4
 
+# ARGS=--help lists the options.
+chaos: setup-all
+	$(BIN)/python -m tests.chaos $(ARGS)
+
 lint: setup-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -1,0 +1,178 @@
+"""Owners and an operator, who use the Python client as it ships and note what they are told."""
+
+import asyncio
+import random
+from contextlib import aclosing, contextmanager
+
+from guestyard import AsyncClient
+from guestyard.errors import ApiError
+from guestyard.transcript import Reply
+from tests.chaos.workload import OWNERS, STAMP
+from tests.chaos.world import PATIENCE_SECONDS
+from tests.rig.deployment import secret
+
+# More than the guests, so that there is a queue.
+AT_ONCE = 40
+
+
+class Clients:
+    def __init__(self, world):
+        self._world = world
+        self._ended = 0
+        self._changed = asyncio.Condition()
+        self._clients = {
+            key: [AsyncClient(url, secret(key), retry_seconds=PATIENCE_SECONDS) for url in world.urls]
+            for key in [*OWNERS, "admin"]
+        }
+        self.admin = self._clients["admin"][0]
+
+    async def __aenter__(self):
+        # A client rides out an outage only once its API has answered.
+        await asyncio.gather(*(client.jobs() for client in self._all()))
+        return self
+
+    async def __aexit__(self, *_):
+        await asyncio.gather(*(client.close() for client in self._all()))
+
+    async def run(self):
+        """Gives up on the jobs that are left once none has ended for a long time."""
+        plans, loop = iter(self._world.plans), asyncio.get_running_loop()
+
+        async def one_after_another():
+            for plan in plans:
+                await _Owner(plan, self._clients, self._world.history).run()
+                await self._count(self._ended + 1)
+                patience.reschedule(loop.time() + PATIENCE_SECONDS)
+
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS) as patience, asyncio.TaskGroup() as group:
+                for _ in range(AT_ONCE):
+                    group.create_task(one_after_another())
+        except TimeoutError:
+            await self._count(len(self._world.plans))
+
+    async def progress(self, count):
+        """Waits until this many jobs have ended."""
+        async with self._changed:
+            await self._changed.wait_for(lambda: self._ended >= count)
+
+    def are_done(self):
+        return self._ended >= len(self._world.plans)
+
+    async def list_jobs(self):
+        cursor = None
+        while True:
+            page = await self.admin.jobs(cursor=cursor, limit=200)
+            for job in page.jobs:
+                self._world.history.add("listed", **_view(job))
+            if not (cursor := page.next):
+                return
+
+    async def _count(self, ended):
+        self._ended = ended
+        async with self._changed:
+            self._changed.notify_all()
+
+    def _all(self):
+        return [client for pair in self._clients.values() for client in pair]
+
+
+def _view(job):
+    fields = job.model_dump(mode="json", include={"id", "state", "reason", "report", "guest", "release_url"})
+    return fields | {"job": int(job.labels["number"]), "attempts": job.attempts}
+
+
+@contextmanager
+def _unless_too_late():
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 409:
+            raise
+
+
+class _Owner:
+    """Sees one job through. Each call goes to either API."""
+
+    def __init__(self, plan, clients, history):
+        self._plan, self._clients, self._history = plan, clients, history
+        self._chance = random.Random(plan.seed)
+        self._id = None
+
+    async def run(self):
+        plan = self._plan
+        self._note("submitted", owner=plan.owner, project=plan.project)
+        self._id = self._saw(await self._client().submit(**plan.request())).id
+        async with asyncio.TaskGroup() as self._acts:
+            await self._watch()
+            self._saw(await self._client().get(self._id))
+        await self._review()
+
+    async def _watch(self):
+        drops, after = {act.event for act in self._plan.acts if act.name == "reconnect"}, 0
+        while True:
+            async with aclosing(self._client().events(self._id, after)) as events:
+                async for event in events:
+                    self._note("event", event=event.model_dump())
+                    if event.is_final:
+                        return
+                    self._react(event)
+                    if (after := event.id) in drops:
+                        break
+
+    def _react(self, event):
+        if event.type == "question" and event.question["kind"] != "operator":
+            self._acts.create_task(self._answer(event.question))
+        for act in self._plan.acts:
+            if act.event == event.id and act.name != "reconnect":
+                self._acts.create_task(self._act(act))
+
+    async def _act(self, act):
+        await asyncio.sleep(act.delay)
+        with _unless_too_late():
+            self._saw(await getattr(self, f"_{act.name}")())
+
+    async def _cancel(self):
+        self._note("cancelling")
+        return await self._client().cancel(self._id)
+
+    async def _finish(self):
+        return await self._client().finish(self._id)
+
+    async def _tell(self):
+        note = f"note-{self._chance.getrandbits(32)}"
+        job = await self._client().tell(self._id, f"Mind {note}, please.")
+        self._note("told", note=note)
+        return job
+
+    async def _hold(self):
+        self._saw(await self._client("admin").hold(self._id))
+        await asyncio.sleep(self._chance.uniform(0, 2))
+        return await self._client("admin").release(self._id)
+
+    async def _answer(self, question):
+        decisions = {"run": 85, "cancel": 5, "silence": 5, "change": 5 * (question["kind"] == "confirm")}
+        (decision,) = self._chance.choices(list(decisions), decisions.values())
+        await asyncio.sleep(self._chance.choice([0, self._chance.random()]))
+        if decision == "cancel":
+            self._note("cancelling")
+        if decision != "silence":
+            with _unless_too_late():
+                self._saw(await self._client().answer(self._id, question["id"], "Yes.", decision=decision))
+
+    async def _review(self):
+        """Reads the job's whole record afresh, to hold against what was seen as it happened."""
+        events = [event.model_dump() async for event in self._client().events(self._id)]
+        replies = (await self._client().transcript(self._id)).every(Reply)
+        stamps = [STAMP.search(reply.model_dump_json()) for reply in replies]
+        self._note("reviewed", events=events, replies=[stamp[0] for stamp in stamps if stamp])
+
+    def _client(self, key=None):
+        return self._chance.choice(self._clients[key or self._plan.owner])
+
+    def _saw(self, job):
+        self._history.add("seen", **_view(job))
+        return job
+
+    def _note(self, kind, **fields):
+        self._history.add(kind, job=self._plan.number, **fields)

@@ -1,0 +1,46 @@
+"""The scripted model. No two of its replies are alike, so two attempts at one step can be told apart."""
+
+import json
+import random
+import re
+import secrets
+import time
+
+from tests.chaos.workload import STAMP
+from tests.rig.model_server import HANG, ModelServer, Raw, call, say, shell
+
+ERRORS = [
+    Raw(b'{"error": {"message": "Loading the model"}}', 503, {}),
+    Raw(b'{"error": {"message": "Slow down"}}', 429, {"Retry-After": "1"}),
+    Raw(b"Internal error", 500, {}),
+    Raw(say("A reply that breaks off").body[:150]),
+]
+HANGS = [HANG]
+
+
+class Model(ModelServer):
+    """While it has `troubles`, half of its requests meet one."""
+
+    def __init__(self, plans, history):
+        super().__init__()
+        self.troubles = []
+        self._plans = {plan.task: plan for plan in plans}
+        self._history = history
+        # Killed workers hang up in mid-request.
+        self._server.handle_error = lambda *_: None
+
+    def reply_to(self, request):
+        if (troubles := self.troubles) and random.random() < 0.5:
+            return random.choice(troubles)
+        messages = request["messages"]
+        plan = self._plans[messages[1]["content"]]
+        earlier = [STAMP.search(json.dumps(each))[0] for each in messages if each["role"] == "assistant"]
+        step, stamp = len(earlier), f"s{len(earlier)}-{secrets.token_hex(4)}"
+        notes = re.findall(r"note-\d+", " ".join(m["content"] for m in messages if m["role"] == "user"))
+        self._history.add("asked", job=plan.number, earlier=earlier, notes=notes, stamp=stamp)
+        if step >= len(plan.steps) or not request.get("tools"):
+            return say(f"This is report {stamp}.")
+        time.sleep(plan.steps[step].thinks_for)
+        if plan.steps[step].asks:
+            return call("ask_user", question=f"May I go on after {stamp}?")
+        return shell(plan.command(step, stamp))

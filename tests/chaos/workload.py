@@ -1,0 +1,100 @@
+"""What a seed's jobs do, and what their owners do to them."""
+
+import random
+import re
+from dataclasses import dataclass
+
+OWNERS = [f"owner-{number}" for number in range(5)]
+PROJECTS = ["first", "second", "third"]
+# A folder that the guests share with the stand-in, and that the service knows nothing of.
+MARKS = "/agent/marks"
+STAMP = re.compile(r"\bs\d+-[0-9a-f]{8}\b")
+
+
+@dataclass(frozen=True)
+class Step:
+    asks: bool
+    thinks_for: float
+    runs_for: float
+
+
+@dataclass(frozen=True)
+class Act:
+    """Done `delay` seconds after the job's event of this number."""
+
+    name: str
+    event: int
+    delay: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    number: int
+    owner: str
+    image: str
+    project: str | None
+    confirm: str
+    is_script: bool
+    steps: list[Step]
+    acts: list[Act]
+    # For the choices that depend on what happens.
+    seed: int
+
+    @property
+    def task(self):
+        return f"Do job number {self.number}."
+
+    def request(self):
+        work = {"script": self.command(0, "s0-00000000")} if self.is_script else {"task": self.task}
+        labels = {"number": str(self.number)}
+        return work | {
+            "image": self.image,
+            "project": self.project,
+            "confirm": self.confirm,
+            "labels": labels,
+        }
+
+    def command(self, step, stamp):
+        """Leaves a mark as it begins and ends. The stamp names the step and the reply that asked for it."""
+        mark = f"echo {{}} {self.number} {stamp} $EPOCHREALTIME >> {MARKS}".format
+        work = [f"echo {stamp}"]
+        if self.project:
+            work.append(f"echo {self.number} {stamp} >> log")
+        if seconds := self.steps[step].runs_for:
+            work.append(f"sleep {seconds}")
+        return "; ".join([mark("began"), *work, mark("ended")])
+
+
+def plans(seed, count, project_share):
+    chance = random.Random(f"jobs {seed}")
+    return [_plan(chance, number, project_share) for number in range(count)]
+
+
+def _plan(chance, number, project_share):
+    is_script = chance.random() < 0.25
+    steps = [
+        Step(
+            asks=not is_script and chance.random() < 0.15,
+            thinks_for=chance.choice([0, 0, 0.1, 0.5]),
+            runs_for=chance.choice([0, 0, 0.3, 1]),
+        )
+        for _ in range(1 if is_script else chance.choice([1, 2, 2, 3]))
+    ]
+    shares = [("cancel", 0.1), ("finish", 0.06), ("hold", 0.08), ("reconnect", 0.5), ("reconnect", 0.2)]
+    shares += [] if is_script else [("tell", 0.3), ("tell", 0.1)]
+    acts = [
+        Act(name, chance.randint(1, 4 + 5 * len(steps)), chance.choice([0, chance.random() / 2]))
+        for name, share in shares
+        if chance.random() < share
+    ]
+    return Plan(
+        number=number,
+        owner=chance.choices(OWNERS, [4, 3, 3, 2, 2])[0],
+        image="rare" if chance.random() < 0.12 else "common",
+        project=chance.choice(PROJECTS) if chance.random() < project_share else None,
+        confirm=chance.choices(["never", "if_watched", "required"], [85, 5, 10])[0],
+        is_script=is_script,
+        steps=steps,
+        acts=acts,
+        seed=chance.getrandbits(32),
+    )
