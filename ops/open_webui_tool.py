@@ -23,6 +23,7 @@ RETRY_PAUSE_SECONDS = 1
 # The service pings a quiet stream every 15 s.
 TIMEOUT = httpx.Timeout(60, connect=10)
 STOP_SECONDS = 5
+UNREACHED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.LocalProtocolError)
 
 Json = dict[str, Any]
 Callback = Callable[[Json], Awaitable[Any]]
@@ -85,7 +86,7 @@ class Tools:
         :param answer: The user's answer to the agent's question.
         :param cancel: True stops the job of session_id.
         """
-        arguments = {"task": task, "os": os, "project": project}
+        arguments: Json = {"task": task, "os": os, "project": project}
         arguments |= {"session_id": session_id, "answer": answer, "cancel": cancel}
         user, metadata = __user__ or {}, __metadata__ or {}
         attached = _attachments(__files__, metadata) if task and not session_id else {}
@@ -111,7 +112,6 @@ class _Relay:
     ) -> None:
         self._valves, self._headers, self._emitter, self._ask = valves, headers, emit, ask
         self._job_id = self._status = ""
-        self._heard_at: float | None = None
 
     async def run(self, arguments: Json, attached: dict[str, str], request: Any) -> str:
         try:
@@ -121,26 +121,25 @@ class _Relay:
         except asyncio.CancelledError:
             await asyncio.shield(self._stop())
             raise
-        except (_RefusedError, httpx.HTTPError, httpx.InvalidURL) as error:
-            # A library's message may quote a header, and so the key.
-            why = (
-                error
-                if isinstance(error, _RefusedError)
-                else f"Guestyard gave no answer ({type(error).__name__})."
-            )
-            self._status = f"Failed: {why}"
-            later = f' The job may go on: to check, call again with only session_id "{self._job_id}".'
-            return f"FAILED: {why} Tell the user. Do not call this tool again unless the user asks." + (
-                later if self._job_id else ""
-            )
+        except _RefusedError as error:
+            return self._fail(str(error))
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            # Not its message, which may quote a header, and so the key.
+            return self._fail(f"Guestyard gave no answer ({type(error).__name__}).")
         finally:
             if self._status:
                 await self._emit("status", description=self._status, done=True)
 
+    def _fail(self, why: str) -> str:
+        self._status = f"Failed: {why}"
+        if self._job_id:
+            why += f' The job may go on: to check, call again with only session_id "{self._job_id}".'
+        return f"FAILED: {why} Tell the user. Do not call this tool again unless the user asks."
+
     def _client(self) -> httpx.AsyncClient:
         if not self._valves.key.strip():
             raise _RefusedError("An administrator must first set the key in this tool's valves.")
-        headers = {name: value.encode() for name, value in self._headers.items() if value}
+        headers = {name.encode(): value.encode() for name, value in self._headers.items() if value}
         return httpx.AsyncClient(base_url=self._valves.url.strip(), headers=headers, timeout=TIMEOUT)
 
     async def _converse(self, api: httpx.AsyncClient, body: Json) -> str:
@@ -166,7 +165,7 @@ class _Relay:
                 raise httpx.ReadError("The stream ended early.")
             except httpx.HTTPError as error:
                 failing_since = failing_since or time.monotonic()
-                never_reached = not self._job_id and isinstance(error, _UNREACHED)
+                never_reached = not self._job_id and isinstance(error, UNREACHED)
                 if never_reached or time.monotonic() - failing_since > self._valves.retry_seconds:
                     raise
                 await self._set_status("Reconnecting to Guestyard")
@@ -220,9 +219,6 @@ class _Relay:
             await self._emitter({"type": kind, "data": data})
 
 
-_UNREACHED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.LocalProtocolError)
-
-
 async def _updates(api: httpx.AsyncClient, body: Json) -> AsyncIterator[Json]:
     async with api.stream("POST", "/tools/vm_agent/live", json=body) as response:
         await _check(response)
@@ -236,10 +232,8 @@ async def _check(response: httpx.Response) -> None:
         response.raise_for_status()
     if not response.is_success:
         await response.aread()
-        problem = (
-            response.json() if response.headers.get("Content-Type") == "application/problem+json" else {}
-        )
-        detail = problem.get("detail", "Check the url in this tool's valves.")
+        is_ours = response.headers.get("Content-Type") == "application/problem+json"
+        detail = response.json()["detail"] if is_ours else "Check the url in this tool's valves."
         raise _RefusedError(f"Guestyard answered {response.status_code}: {detail}")
 
 

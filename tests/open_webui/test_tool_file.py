@@ -197,6 +197,18 @@ async def test_it_outlasts_the_wait_and_a_restart_of_the_api(deploy, model):
     assert (len(await jobs(yard)), len(page.dialogs)) == (1, 1)
 
 
+async def test_an_outage_that_lasts_gives_the_model_the_session_id(deploy):
+    yard = deploy()
+    page = Page(yard, AS_IT_IS, retry_seconds=0.1)
+    async with serve_api(yard.settings, yard.store):
+        calling = asyncio.create_task(page.call("Wait for a slot."))
+        await until(lambda: any("Queued" in status["description"] for status in page.shown("status")))
+    said = await calling
+
+    assert (said[:7], page.shown("status")[-1]["done"]) == ("FAILED:", True)
+    assert (await yard.store.jobs.get(session_id(said))).state == "queued"
+
+
 async def test_wrong_valves_fail_at_once_and_name_the_cause(deploy):
     yard = await deploy().serve(worker=False)
     for valves, cause in [

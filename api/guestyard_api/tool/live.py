@@ -81,6 +81,7 @@ class LiveCall:
             pass
         except Exception:
             log.exception("tool_call_failed")
+            self._updates.put_nowait({"type": "reply", "text": strings.UNAVAILABLE})
         finally:
             self._updates.put_nowait(None)
 
