@@ -85,6 +85,14 @@ async def test_what_breaks_a_limit_is_left_out_and_the_work_beside_it_is_kept(ya
     assert "holds more than 50 files (files.job_files). Those of an earlier save are kept." in job.files_note
 
 
+async def test_what_is_new_gives_way_to_what_the_project_has(yard, unzipped):
+    await yard.run(script="truncate -s 700K old; mkdir had; cd had; touch $(seq 30)", project="work")
+    script = "truncate -s 500K new; touch small; mkdir more; cd more; touch $(seq 20)"
+
+    job = await yard.run(script=script, project="work")
+    assert {path.partition("/")[0] for path in await unzipped(yard, job)} == {"old", "had", "small"}
+
+
 async def test_paths_that_lead_elsewhere_are_left_out(yard, hand_back, unzipped, tmp_path):
     target = tmp_path / "escaped"
     paths = [
@@ -115,10 +123,11 @@ async def test_an_archive_that_is_a_bomb_or_no_archive_is_refused_and_the_projec
     before = await yard.run(script="touch mine", project="work")
     zeros, thousand = gzip.compress(bytes(2**20)), gzip.compress(file("f", b"") * 1000)
     for why, pieces in (
-        ("more than 1 MiB", [gzip.compress(header("bomb", size=2**30)), *[zeros] * 1024][:500]),
+        ("more than 1 MiB", [gzip.compress(header("bomb", size=500 * 2**20)), *[zeros] * 500]),
         ("more than 1 MiB", [gzip.compress(file("a", bytes(600_000)) + file("b", bytes(600_000)))]),
         ("more than 1 MiB", itertools.repeat(os.urandom(2**16))),
         ("more than 50", [thousand] * 1000),
+        ("more than 50", [gzip.compress(file("deep/" * 60 + "f"))]),
         ("names are too long", [gzip.compress(header("x" * 30_000) * 40)]),
         ("not an archive", [zeros] * 500),
         ("not an archive", [b"nonsense"]),
@@ -134,6 +143,7 @@ async def test_an_archive_that_is_a_bomb_or_no_archive_is_refused_and_the_projec
     assert list(yard.settings.data_dir.glob("work/*")) == []
 
 
+@pytest.mark.slow
 async def test_a_guest_that_never_hands_its_files_over_holds_the_job_only_so_long(deploy):
     yard = await deploy(files={"save_seconds": 0.5}).serve()
 

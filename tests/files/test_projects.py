@@ -15,8 +15,6 @@ from guestyard_worker.service import WorkerService
 from tests.rig.basics import until
 from tests.rig.model_server import HANG, Raw, call, repeat_result, say, shell
 
-NO_REVIEW = {"agent": {"review": "off"}}
-
 
 async def contents(yard, project, key="alice"):
     job = await yard.client(key).submit(script="grep -r . . | sort", project=project)
@@ -61,7 +59,7 @@ async def test_two_owners_projects_never_meet_and_two_jobs_on_one_take_turns(yar
 
 
 async def test_a_cancelled_job_keeps_what_it_had_committed(deploy, model, unzipped):
-    yard = await deploy(**NO_REVIEW).serve()
+    yard = await deploy().serve()
     steps = shell("echo 1 > a"), call("commit", message="Add a"), shell("echo 2 > a; touch b"), HANG
     job = await yard.client().submit(model.script(*steps), project="work")
     await until(lambda: model.hanging)
@@ -87,7 +85,7 @@ async def test_work_is_saved_on_a_timer_during_a_long_command_and_a_long_model_c
 async def test_work_is_saved_before_a_wait_and_is_not_restored_over_after_it(
     deploy, model, tmp_path, unzipped
 ):
-    yard = await deploy(**NO_REVIEW).serve()
+    yard = await deploy().serve()
     await yard.run(script="echo old > kept; echo old > removed", project="work")
     (tmp_path / "input").write_text("old")
     steps = shell("echo new | tee kept input; rm removed"), call("ask_user", question="Go on?")
@@ -183,7 +181,7 @@ async def test_a_save_rides_out_a_short_outage_of_the_blob_store_and_reports_a_l
     deploy, model, monkeypatch
 ):
     monkeypatch.setattr(keeper, "RETRY_PAUSES", (0.01, 0.01))
-    yard, put, failures = await deploy(**NO_REVIEW).serve(), Shelf.put, [2]
+    yard, put, failures = await deploy().serve(), Shelf.put, [2]
 
     async def flaky(*arguments):
         failures[0] -= 1

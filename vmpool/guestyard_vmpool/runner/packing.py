@@ -70,8 +70,8 @@ def _file_entry(path: str, size: int) -> Generator[bytes, None, str | None]:
 def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
     """None at all if nothing has changed."""
     before = read_baseline(runner, request["since"])
-    sizes, left_out = scan(request["most_files"], request["most_bytes"])
     known = before or {}
+    sizes, left_out = scan(request["most_files"], request["most_bytes"], known)
     after = {path: known[path] for path in sizes if _is_unchanged(path, sizes[path], known.get(path))}
     is_same = after == known and len(after) == len(sizes) and not left_out
     if is_same and not (request["in_any_case"] or (before is None and request["has_files"])):

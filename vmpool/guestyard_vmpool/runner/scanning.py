@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from itertools import islice
-from typing import Iterator, NamedTuple
+from typing import Container, Iterator, NamedTuple
 
 _FILE, _FOLDER = "file", "folder"
 # How many times the limit may be looked at, to find the part that fits.
@@ -54,7 +54,7 @@ def _tree(top: Found, most: int) -> list[Found]:
     return found
 
 
-def _within_count(most: int) -> list[Found]:
+def _within_count(most: int, known: Container[str]) -> list[Found]:
     """Leaves out the fullest of the top folders, so that a build's litter costs no other work."""
     tops, trees, seen = list(islice(_children(""), most + 1)), [], 0
     for top in tops:
@@ -64,16 +64,22 @@ def _within_count(most: int) -> list[Found]:
             raise ValueError(f"The project folder holds more than {most} files (files.job_files).")
     kept: list[Found] = []
     room = most - len(tops)
-    for tree in sorted(trees, key=len):
-        room -= len(tree) - 1
-        kept += tree if room >= 0 else [Found(tree[0].path, "too_many")]
+    for tree in sorted(trees, key=lambda tree: (not any(each.path in known for each in tree), len(tree))):
+        taken = tree if len(tree) - 1 <= room else [Found(tree[0].path, "too_many")]
+        kept += taken
+        room -= len(taken) - 1
     return kept
 
 
-def scan(most_files: int, most_bytes: int) -> tuple[dict[str, int], dict[str, str]]:
-    """The files with their sizes, and what is left out with the reason. Of files, the largest go first."""
+def scan(most_files: int, most_bytes: int, known: Container[str]) -> tuple[dict[str, int], dict[str, str]]:
+    """The files with their sizes, and what is left out with the reason.
+
+    Room goes first to what is `known` from the last save, which would stay in the project anyway.
+    """
     sizes, left_out = {}, {}
-    for found in sorted(_within_count(most_files), key=lambda each: each.size):
+    for found in sorted(
+        _within_count(most_files, known), key=lambda each: (each.path not in known, each.size)
+    ):
         if found.kind == _FILE and found.size <= most_bytes:
             sizes[found.path] = found.size
             most_bytes -= found.size

@@ -4,6 +4,7 @@ import gzip
 import json
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -68,6 +69,7 @@ class Changes:
         self._archive = archive
         self._settings = settings
         self._named: set[str] = set()
+        self._folders: set[str] = set()
         self._spared: set[str] = set()
         self._left_out: list[str] = []
         self._entries = self._size = self._header_bytes = 0
@@ -83,9 +85,7 @@ class Changes:
                     pass
 
     def is_gone(self, path: str) -> bool:
-        names = path.split("/")
-        within = ("/".join(names[: depth + 1]) for depth in range(len(names)))
-        return path not in self._named and self._spared.isdisjoint(within)
+        return path not in self._named and self._spared.isdisjoint([path, *_folders_of(path)])
 
     def note(self) -> str | None:
         more = len(self._left_out) - NAMED_IN_A_NOTE
@@ -117,6 +117,10 @@ class Changes:
         problem = path_problem(entry.path)
         if not (problem or entry.left_out):
             self._named.add(entry.path)
+            # Each costs git memory, and one path can name hundreds.
+            self._folders.update(_folders_of(entry.path))
+            if len(self._folders) > self._settings.job_files:
+                raise too_many(self._settings)
             return True
         if not problem and entry.left_out not in _REPLACING:
             self._spared.add(entry.path)
@@ -127,6 +131,10 @@ class Changes:
         )
         self._left_out.append(f"{one_line(printable(storable(entry.path[:200])), 80)} ({why})")
         return False
+
+
+def _folders_of(path: str) -> list[str]:
+    return list(accumulate(path.split("/")[:-1], "{}/{}".format))
 
 
 def _damaged() -> RefusedError:

@@ -62,7 +62,7 @@ class Git:
         return [PROGRAM, *settings, *arguments]
 
     def create(self) -> None:
-        self.run("init", "--quiet", "--bare", "--template=")
+        self.run("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
 
     def run(self, *arguments: str) -> bytes:
         with self.talk(*arguments) as (requests, replies):
