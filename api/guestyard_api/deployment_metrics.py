@@ -45,9 +45,9 @@ def _gauge(name: str, text: str, samples: Samples | float, *labels: str) -> Metr
 
 
 def _counter(name: str, text: str, figures: Figures, series: list[tuple[str, ...]], *labels: str) -> Metric:
-    # Every series from zero, because a rate misses the first rise of one that has just appeared.
+    # The expected series from zero, because a rate misses the first rise of one that has just appeared.
     family = CounterMetricFamily(f"guestyard_{name}", text, labels=labels)
-    for values in series:
+    for values in dict.fromkeys([*series, *figures.series(name)]):
         family.add_metric(values, figures.count(name, *values))
     return family
 

@@ -16,6 +16,10 @@ class Figures(BaseModel):
     def count(self, *name: object) -> int:
         return self.counts.get("|".join(map(str, name)), 0)
 
+    def series(self, name: str) -> list[tuple[str, ...]]:
+        """The label values under which a counter has counted."""
+        return [tuple(key.split("|")[1:]) for key in self.counts if key.startswith(f"{name}|")]
+
 
 class Reporter:
     def __init__(self, backend: Backend) -> None:

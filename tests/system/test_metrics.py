@@ -73,6 +73,11 @@ async def test_the_api_and_a_worker_count_what_happened(deploy, model, scrape):
     assert not [name for name in api | worker if done.id in str(name) or "alice" in name]
 
 
+async def test_a_job_that_is_done_at_a_limit_is_counted(yard, model, scrape):
+    await yard.run(model.script(shell("true"), say("So far.")), limits={"steps": 1})
+    assert (await scrape(yard.url))["jobs_finished_total", "step_limit", "done"] == 1
+
+
 async def test_one_replica_reports_the_deployment_and_another_takes_over_from_it(deploy, scrape):
     yard = deploy(worker={"lease_seconds": 3})
     first, second, worker = await asyncio.gather(
