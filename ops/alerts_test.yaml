@@ -316,6 +316,46 @@ tests:
               summary: Over 5% of API requests get a server error.
               runbook: docs/runbook.md#guestyardapierrors
 
+  - name: Saves keep failing, unlike one save
+    interval: 1m
+    input_series:
+      - series: guestyard_failed_saves_total{namespace="a"}
+        values: 0+1x20
+      - series: guestyard_failed_saves_total{namespace="once"}
+        values: 0x5 1x15
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: GuestyardSavesFailing
+        exp_alerts: []
+      - eval_time: 15m
+        alertname: GuestyardSavesFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations:
+              summary: Jobs' files are not being saved.
+              runbook: docs/runbook.md#guestyardsavesfailing
+
+  - name: One webhook is retried for an hour, unlike a release that got through
+    interval: 1m
+    input_series:
+      - series: guestyard_follow_ups_total{kind="webhook", result="retried"}
+        values: 0 9x9 10x9 11x9 12x9 13x9 14x9 15x9
+      - series: guestyard_follow_ups_total{kind="release", result="retried"}
+        values: 0 9x70
+      - series: guestyard_follow_ups_total{kind="release", result="done"}
+        values: 0+1x70
+    alert_rule_test:
+      - eval_time: 50m
+        alertname: GuestyardFollowUpsFailing
+        exp_alerts: []
+      - eval_time: 65m
+        alertname: GuestyardFollowUpsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: webhook}
+            exp_annotations:
+              summary: Tries at a webhook have been failing for an hour.
+              runbook: docs/runbook.md#guestyardfollowupsfailing
+
   - name: Foreign guests stay, unlike the doctor's
     interval: 1m
     input_series:

@@ -46,7 +46,7 @@ groups:
               guestyard_jobs_finished_total{reason=~"start_failed|guest_lost|crashed|model_error"}
             )[30m:1m])) > 2.5
           )
-          / sum by (namespace) (increase(max by (namespace, reason) (guestyard_jobs_finished_total)[30m:1m]))
+          / sum by (namespace) (increase(max by (namespace, state, reason) (guestyard_jobs_finished_total)[30m:1m]))
           > 0.25
         for: 5m
         labels:
@@ -128,6 +128,28 @@ groups:
         annotations:
           summary: Over 5% of API requests get a server error.
           runbook: docs/runbook.md#guestyardapierrors
+
+      - alert: GuestyardSavesFailing
+        expr: sum by (namespace) (increase(guestyard_failed_saves_total[30m])) > 2.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Jobs' files are not being saved.
+          runbook: docs/runbook.md#guestyardsavesfailing
+
+      # A failing one is tried at least every ten minutes.
+      - alert: GuestyardFollowUpsFailing
+        expr: |
+          sum by (namespace, kind) (increase(max by (namespace, kind, result) (
+            guestyard_follow_ups_total{result!="done"}
+          )[20m:1m])) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Tries at a {{ $labels.kind }} have been failing for an hour.
+          runbook: docs/runbook.md#guestyardfollowupsfailing
 
       - alert: GuestyardForeignGuests
         expr: max by (namespace, instance) (last_over_time(guestyard_instance_foreign_guests[4m])) > 0
