@@ -21,21 +21,23 @@ from tests.rig.deployment import Process
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = "python3-venv,ca-certificates"
+OPTIONS = [
+    *("--variant=apt", "--include=python3-venv,ca-certificates", "--dpkgopt=force-unsafe-io"),
+    *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale", "zoneinfo")),
+]
 
 
 def base_archive():
     release, sources = system.apt_sources(None)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "guestyard-tests"
     cache.mkdir(parents=True, exist_ok=True)
-    archive = cache / f"base-{hashlib.sha256(f'{release} {PACKAGES}'.encode()).hexdigest()[:16]}.tar"
+    archive = cache / f"base-{hashlib.sha256(f'{release} {OPTIONS}'.encode()).hexdigest()[:16]}.tar"
     with archive.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not archive.exists():
             partial = archive.with_suffix(".partial.tar")
-            options = ["--variant=apt", f"--include={PACKAGES}", "--dpkgopt=force-unsafe-io"]
             subprocess.run(
-                [need("mmdebstrap"), *options, release, partial, "-"],
+                [need("mmdebstrap"), *OPTIONS, release, partial, "-"],
                 input="".join(f"{source}\n" for source in sources).encode(),
                 env=os.environ | system._apt_proxies(),
                 check=True,
@@ -65,8 +67,12 @@ def pip_secrets(folder):
 
 class Buildah:
     def __init__(self, folder):
-        places = [f"--root={folder}/root", f"--runroot={folder}/run"]
-        self.command = [need("buildah"), *places, "--storage-driver=vfs"]
+        # vfs copies every layer, but also works where overlay cannot be mounted.
+        for driver in ("overlay", "vfs"):
+            places = [f"--root={folder}/{driver}", f"--runroot={folder}/{driver}-run"]
+            self.command = [need("buildah"), *places, f"--storage-driver={driver}"]
+            if subprocess.run([*self.command, "images"], capture_output=True).returncode == 0:
+                break
 
     def __call__(self, *arguments):
         environment = os.environ | system._apt_proxies()
