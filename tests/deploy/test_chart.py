@@ -15,7 +15,6 @@ from tests.rig.basics import free_port
 from tests.rig.model_server import say, shell
 from tests.rig.proxmox import TEMPLATE
 from tests.rig.redis_server import self_signed
-from tests.rig.s3_server import S3Server
 from tests.rig.sentinel import SentinelSet
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
@@ -48,15 +47,6 @@ async def sentinels(tmp_path):
         yield await made.start()
     finally:
         made.close()
-
-
-@pytest.fixture
-def s3(tmp_path_factory):
-    server = S3Server(tmp_path_factory.mktemp("s3"))
-    try:
-        yield server.start()
-    finally:
-        server.kill()
 
 
 def give_secrets(release, pve, more):
@@ -191,9 +181,9 @@ async def test_the_default_pods_start_answer_their_probes_and_run_a_job(pve, rel
 
 
 async def test_pods_with_everything_on_reach_sentinel_over_tls_and_s3(
-    pve, release, sentinels, s3, model, containers, tmp_path
+    pve, release, sentinels, s3_server, model, containers, tmp_path
 ):
-    blobs, nowhere = s3.settings(), f"http://127.0.0.1:{free_port()}"
+    blobs, nowhere = s3_server.settings(), f"http://127.0.0.1:{free_port()}"
     more = {
         "redis-url": sentinels.url(":password@"),
         "redis-ca.pem": (tmp_path / "redis.pem").read_text(),
