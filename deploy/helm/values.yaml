@@ -6,7 +6,8 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Guestyard's settings, as in guestyard.toml. A Proxmox instance, a key and a blob store are required: see examples/.
+# Guestyard's settings, as in guestyard.toml. No worker runs until there is a Proxmox instance: see examples/.
+# With no key there is one, `admin`, from admin-key in the Secret `guestyard`.
 # A secret is {secretName: NAME, key: KEY}, of an existing Secret. So is a CA's file, or {configMapName: NAME, key: KEY}.
 settings:
   instances: {}
@@ -62,9 +63,12 @@ redis:
   tolerations: []
   affinity: {}
 
+# Without S3 (settings.blobs.url), projects, uploads and screenshots go on a ReadWriteMany claim.
 blobs:
-  # A ReadWriteMany claim for projects, uploads and screenshots, in place of S3 (settings.blobs.url).
+  # If empty, the chart makes one.
   existingClaim: ""
+  storage: 20Gi
+  storageClass: ""
 
 ingress:
   enabled: false

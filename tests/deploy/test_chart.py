@@ -76,9 +76,9 @@ def restarted(before, after):
     return {key[1] for key in workloads if before[key]["spec"]["template"] != after[key]["spec"]["template"]}
 
 
-def check_life(release, files):
+def check_life(release, files, note="The caps allow 20 guests"):
     """Installs, upgrades and uninstalls. Gives what was installed."""
-    assert "The caps allow 20 guests" in release.deploy("install", files)
+    assert note in release.deploy("install", files)
     installed = release.objects()
     release.kubectl("create", "--dry-run=server", "-f-", given=release.helm("get", "hooks", RELEASE))
 
@@ -95,7 +95,20 @@ def check_life(release, files):
     return installed
 
 
-def test_the_default_release_installs_upgrades_and_uninstalls_without_a_warning(release):
+def test_the_default_values_install_upgrade_and_uninstall_without_a_warning_and_keep_the_blobs(release):
+    objects = check_life(release, [], "no worker runs")
+
+    assert [objects["Deployment", role]["spec"]["replicas"] for role in ROLES] == [2, 0]
+    settings = tomllib.loads(objects["ConfigMap", RELEASE]["data"]["guestyard.toml"])
+    assert settings["keys"]["admin"]["secret_file"].endswith("guestyard/admin-key")
+    claim = json.loads(release.kubectl("get", "pvc", "guestyard-blobs", "--output=json"))
+    assert (claim["spec"]["accessModes"], "deletionTimestamp" in claim["metadata"]) == (
+        ["ReadWriteMany"],
+        False,
+    )
+
+
+def test_the_smallest_working_release_does_too(release):
     objects = check_life(release, MINIMAL)
     assert not {kind for kind, _ in objects} & {"Ingress", *CUSTOM_KINDS}
     assert objects["Deployment", "worker"]["spec"]["replicas"] == 2

@@ -24,7 +24,6 @@ REFUSED = {
     "settings.keys.admin.secret=hunter2": "/settings/keys/admin/secret",
     "settings.redis_url=redis://:hunter2@redis": "/settings/redis_url",
     "redis.enabled=false": "redis.enabled, settings.redis_url",
-    "blobs.existingClaim=": "settings.blobs: ",
     "settings.blobs.folder=/blobs": "settings.blobs.folder: the pods cannot share",
     "settings.blobs.url=s3://yard": "blobs.existingClaim, settings.blobs.url",
     "ingress.enabled=true": "ingress.host",
@@ -65,11 +64,6 @@ def test_a_bad_value_is_refused_by_name(assignments):
     assert done.returncode != 0
     assert REFUSED[assignments] in done.stderr
     assert "hunter2" not in done.stderr
-
-
-@pytest.mark.slow
-def test_no_values_at_all_are_refused_with_where_to_start():
-    assert "examples/minimal.yaml" in render("api.replicas=2", files=[]).stderr
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-# The least that the chart needs. docs/kubernetes.md has the Secret and the ConfigMap.
+# A small working deployment. docs/kubernetes.md has the Secret and the ConfigMap.
 image:
   repository: registry.example.org/guestyard
 

@@ -1,12 +1,6 @@
 {{/* What values.schema.json cannot say, or cannot say with the fix. */}}
 {{- define "guestyard.check" -}}
 {{- $settings := .Values.settings -}}
-{{- if not $settings.instances -}}
-  {{- fail "settings.instances: add a Proxmox instance, as the chart's examples/minimal.yaml does" -}}
-{{- end -}}
-{{- if not $settings.keys -}}
-  {{- fail "settings.keys: add a key, as NAME: {secret: {secretName: SECRET, key: KEY}}" -}}
-{{- end -}}
 {{- if eq .Values.redis.enabled (not (empty $settings.redis_url)) -}}
   {{- fail "redis.enabled, settings.redis_url: set one of them, and only one" -}}
 {{- end -}}
@@ -37,8 +31,6 @@
       {{- fail (printf "blobs.existingClaim: the pods cannot share %s, which is not ReadWriteMany" $claim) -}}
     {{- end -}}
   {{- end -}}
-{{- else if not $blobs.url -}}
-  {{- fail (printf "settings.blobs: projects, uploads and screenshots need a store that the pods share. %s" $fix) -}}
 {{- end -}}
 {{- end -}}
 

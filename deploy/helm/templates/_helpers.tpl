@@ -21,6 +21,13 @@ matchExpressions:
   - {key: app.kubernetes.io/component, operator: In, values: [api, worker]}
 {{- end -}}
 
+{{/* The claim that holds the blobs. Empty with S3. */}}
+{{- define "guestyard.claim" -}}
+{{- if not (dig "blobs" "url" "" .Values.settings) -}}
+{{- .Values.blobs.existingClaim | default (printf "%s-blobs" (include "guestyard.name" .)) -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "guestyard.image" -}}
 {{- printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote -}}
 {{- end -}}

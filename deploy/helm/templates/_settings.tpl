@@ -49,11 +49,15 @@
 {{/* JSON of the settings as the pods get them, and of the volume sources of the files that they name. */}}
 {{- define "guestyard.resolved" -}}
 {{- $settings := deepCopy .Values.settings -}}
+{{- if not $settings.keys -}}
+  {{- $admin := dict "secret" (dict "secretName" "guestyard" "key" "admin-key") "scopes" (list "admin") -}}
+  {{- $_ := set $settings "keys" (dict "admin" $admin) -}}
+{{- end -}}
 {{- $sources := dict -}}
 {{- include "guestyard.toFiles" (list $settings $sources) -}}
 {{- $worker := dict "metrics_host" "0.0.0.0" "metrics_port" 9400 "max_jobs" (include "guestyard.maxJobs" . | int) -}}
 {{- $own := dict "data_dir" "/var/lib/guestyard" "api" (dict "host" "0.0.0.0" "port" 8400) "worker" $worker -}}
-{{- if .Values.blobs.existingClaim -}}
+{{- if include "guestyard.claim" . -}}
   {{- $_ := set $own "blobs" (dict "folder" "/var/lib/guestyard-shared/blobs") -}}
 {{- end -}}
 {{- if and .Values.ingress.enabled (not $settings.public_url) -}}

@@ -1,4 +1,4 @@
-{{- if .Values.keda.enabled }}
+{{- if and .Values.keda.enabled .Values.settings.instances }}
 {{- $name := include "guestyard.name" . }}
 {{- $redis := .Values.keda.redis }}
 {{- if .Values.redis.enabled }}

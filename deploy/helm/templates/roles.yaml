@@ -11,7 +11,9 @@ metadata:
   name: {{ $name }}-{{ $role }}
   labels: {{- $labels | nindent 4 }}
 spec:
-  {{- if not (and (eq $role "worker") $.Values.keda.enabled) }}
+  {{- if and (eq $role "worker") (not $.Values.settings.instances) }}
+  replicas: 0
+  {{- else if not (and (eq $role "worker") $.Values.keda.enabled) }}
   replicas: {{ int $values.replicas }}
   {{- end }}
   strategy:
@@ -75,7 +77,7 @@ spec:
             - {name: settings, mountPath: /etc/guestyard, readOnly: true}
             - {name: data, mountPath: /var/lib/guestyard}
             - {name: tmp, mountPath: /tmp}
-            {{- if $.Values.blobs.existingClaim }}
+            {{- if include "guestyard.claim" $ }}
             - {name: blobs, mountPath: /var/lib/guestyard-shared}
             {{- end }}
       volumes:
@@ -89,7 +91,7 @@ spec:
               {{- end }}
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
-        {{- with $.Values.blobs.existingClaim }}
+        {{- with include "guestyard.claim" $ }}
         - name: blobs
           persistentVolumeClaim: {claimName: {{ quote . }}}
         {{- end }}
