@@ -6,6 +6,7 @@ from tests.rig.deployment import secret
 from tests.rig.model_server import call
 
 OPEN = {"/healthz", "/readyz", "/metrics", "/tools/openapi.json"}
+LINKS = "/v1/links/"
 
 
 async def routes(yard):
@@ -23,9 +24,9 @@ async def test_every_route_but_health_and_descriptions_needs_a_key_with_the_scop
         lacking = yard.http("alice" if path.startswith("/v1/agents") else "author")
         replies = [await http.request(method, url, content="{") for http in (yard.http(None), wrong, odd)]
         replies.append(await lacking.request(method, url, content="{}"))
-        assert [reply.status_code for reply in replies] == (
-            [200] * 4 if path in OPEN else [401, 401, 401, 403]
-        ), path
+        # A link wants its signature, and no key stands in for that.
+        refusals = [403] * 4 if path.startswith(LINKS) else [401, 401, 401, 403]
+        assert [reply.status_code for reply in replies] == ([200] * 4 if path in OPEN else refusals), path
 
 
 @pytest.mark.parametrize(
@@ -51,9 +52,13 @@ async def test_nobody_can_see_answer_or_cancel_anothers_job_by_any_route(yard, m
     for method, path in by_id:
         body = {"question_id": job.question.id, "text": "mine now"} if method == "POST" else None
         theirs_reply, unknown = [
-            await theirs.request(method, path.format(job_id=each), json=body) for each in (job.id, "0" * 32)
+            await theirs.request(method, path.format(job_id=each, path="a", name="a"), json=body)
+            for each in (job.id, "0" * 32)
         ]
-        assert (theirs_reply.status_code, theirs_reply.text) == (404, unknown.text), path
+        assert (theirs_reply.status_code, theirs_reply.text) == (
+            403 if path.startswith(LINKS) else 404,
+            unknown.text,
+        ), path
     for more in ({}, {"answer": "mine now"}, {"cancel": True}):
         said = (await theirs.post("/tools/vm_agent", json={"session_id": job.id, **more})).json()
         assert said.startswith("CANNOT DO THAT: No job has")
