@@ -12,6 +12,8 @@ from guestyard_api.auth import BEARER, OwnJob, find_job, identify, with_owner
 from guestyard_api.links import Linked, Links
 
 PURPOSE = "view"
+# A link shows one job, so not the saved agent, the conversation or the person behind it.
+_WITHHELD: dict[str, object] = {"instructions": None, "history": [], "owner_email": None}
 
 router = APIRouter(prefix="/v1/jobs")
 
@@ -38,8 +40,7 @@ class View:
     viewer: str | None
 
     def of(self, job: Job) -> Job:
-        """A link shows one job, so not the saved agent or the conversation behind it."""
-        return job if self.viewer else job.model_copy(update={"instructions": None, "history": []})
+        return job if self.viewer else job.model_copy(update=_WITHHELD)
 
 
 async def _view(

@@ -1,10 +1,14 @@
 """What the commands print of each kind of event and job."""
 
+import asyncio
+
 import pytest
 
 from guestyard.jobs import CheckResult, Event, Job, JobPage, Limits, Question
 from guestyard_cli import render
+from guestyard_cli.follow import Follower
 from guestyard_cli.progress import Progress
+from tests.rig.basics import until
 
 # Clears the screen, sets the clipboard, does the first with a one-byte introducer, and reverses the line.
 HOSTILE = "\x1b[2J\x1b]52;c;eA==\x07\x9b2J\u202e[red]x"
@@ -59,3 +63,15 @@ def test_a_job_is_shown_with_its_verdict_and_links_as_inert_text(capsys):
     for printed in (out, err):
         for part in ("unaccepted (checks_failed)", f"FAILED  {INERT}", "http://files", "http://release"):
             assert part in printed
+
+
+async def test_a_hold_is_announced_and_not_asked(yard, capsys):
+    job, printed = await yard.client().submit(script="sleep 600"), []
+    await yard.client("admin").hold(job.id)
+    following = asyncio.create_task(Follower(yard.client(), job.id).to_the_end())
+
+    await until(lambda: printed.append(capsys.readouterr().err) or "An operator holds" in "".join(printed))
+    await yard.client().cancel(job.id)
+    await following
+
+    assert "Your answer" not in "".join(printed) + capsys.readouterr().err

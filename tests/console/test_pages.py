@@ -161,7 +161,10 @@ async def test_hostile_text_stays_text_and_fits_a_phone_in_light_and_dark(yard, 
     progress = r"printf '\033[31m10%%\r100%%\033[0m\n\033]0;title\007<i>out</i>\n'"
     task = model.script(
         calls(
-            ("shell", {"command": progress}), ("write_file", {"path": "<u>a", "content": "x"}), (HOSTILE, {})
+            ("shell", {"command": progress}),
+            ("write_file", {"path": "<u>a", "content": "x"}),
+            (HOSTILE, {}),
+            ("shell", {"command": {"toString": 1}}),
         ),
         call("ask_user", question=HOSTILE, options=[HOSTILE]),
         say(HOSTILE),

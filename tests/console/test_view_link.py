@@ -54,6 +54,7 @@ async def test_a_link_picks_no_confirmation_up_and_shows_no_earlier_conversation
         confirm="required",
         limits=Limits(seconds=9, steps=9),
         instructions="private",
+        owner_email="private@example.org",
         history=[Turn(role="user", text="private")],
     )
     job = await yard.store.jobs.submit("alice", spec)

@@ -8,7 +8,8 @@ import { badge } from "./widgets.js";
 
 function gauge(label, used, cap, note) {
   const figure = cap == null ? used : `${used} of ${cap}`;
-  const bar = cap != null && h("progress", { value: cap ? used : 1, max: cap || 1, "aria-label": label, "data-full": used >= cap });
+  const fullness = { value: cap ? used / cap : 1, "data-full": used >= cap };
+  const bar = cap != null && h("progress", { ...fullness, "aria-label": label });
   return h("div.gauge", h("span", label, note && h("span.hint", ` · ${note}`)), h("span.figure", figure), bar);
 }
 

@@ -26,7 +26,8 @@ export function showSignIn(main, signedIn, notice) {
     signedIn();
   }
 
-  const hint = ["One of the keys in the settings. With none set, ", h("code", "guestyard up"), " writes one to ", h("code", "data/key"), "."];
+  const [command, file] = [h("code", "guestyard up"), h("code", "data/key")];
+  const hint = ["One of the keys in the settings. With none set, ", command, " writes one to ", file, "."];
   const fields = form(
     send,
     field("Key", key, hint),

@@ -6,6 +6,17 @@ import { isFinal } from "../states.js";
 import { date } from "../text.js";
 import { field, form, openDialog } from "../widgets.js";
 
+const FINISH = {
+  heading: "Finish now?",
+  text: "The agent stops working and reports what it has.",
+  button: ["button.primary", "Finish now"],
+};
+const CANCEL = {
+  heading: "Cancel this job?",
+  text: "It stops at once, and work that it has not saved is lost.",
+  button: ["button.danger", "Cancel job"],
+};
+
 /** Which controls apply now. */
 export function allowed({ id, kind, state, question, agent }) {
   const live = !isFinal(state) && state !== "stopping";
@@ -18,10 +29,10 @@ export function allowed({ id, kind, state, question, agent }) {
   };
 }
 
-function askFirst(heading, text, button, send) {
+function askFirst({ heading, text, button }, send) {
   openDialog(heading, (close) => {
     const back = h("button", { type: "button", onclick: close }, "Keep going");
-    return form(() => send().then(close), h("p", text), h("div.buttons", back, button));
+    return form(() => send().then(close), h("p", text), h("div.buttons", back, h(...button)));
   });
 }
 
@@ -48,10 +59,8 @@ function share(api, id) {
 }
 
 export function drawButtons(may, api, act) {
-  const finish = () =>
-    askFirst("Finish now?", "The agent stops working and reports what it has.", h("button.primary", "Finish now"), () => act("finish"));
-  const cancel = () =>
-    askFirst("Cancel this job?", "It stops at once, and work that it has not saved is lost.", h("button.danger", "Cancel job"), () => act("cancel"));
+  const finish = () => askFirst(FINISH, () => act("finish"));
+  const cancel = () => askFirst(CANCEL, () => act("cancel"));
   return [
     h("button", { onclick: () => share(api, may.id) }, "Share"),
     may.finish && h("button", { onclick: finish }, "Finish"),

@@ -17,11 +17,14 @@ const speech = (who, text) => h("div.speech", { "data-who": who }, h("span.who",
 const cutOff = () => badge("quiet", "Cut off");
 const attached = (files) => files.map((file) => note(`Attached ${file.name}`));
 
+// A model's arguments can be any JSON, whatever the tool asked for.
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
 function callText({ name, arguments: given }) {
-  if (name === "shell") return `$ ${String(given.command ?? "").trim()}`;
+  if (name === "shell") return `$ ${asText(given.command ?? "").trim()}`;
   const subject = given.path ?? given.task;
   const shown = subject ? [subject] : Object.values(given);
-  return `${name} ${oneLine(shown.map((value) => (typeof value === "string" ? value : JSON.stringify(value))).join(" "), 300)}`;
+  return `${name} ${oneLine(shown.map(asText).join(" "), 300)}`;
 }
 
 function ending({ status, exit_code, seconds }) {
