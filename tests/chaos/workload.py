@@ -71,14 +71,14 @@ def plans(seed, count, project_share):
 
 
 def _plan(chance, number, project_share):
-    is_script = chance.random() < 0.25
+    is_script = chance.random() < 0.35
     steps = [
         Step(
             asks=not is_script and chance.random() < 0.15,
             thinks_for=chance.choice([0, 0, 0.1, 0.5]),
             runs_for=chance.choice([0, 0, 0.3, 1]),
         )
-        for _ in range(1 if is_script else chance.choice([1, 2, 2, 3]))
+        for _ in range(1 if is_script else chance.choice([1, 1, 2, 3]))
     ]
     shares = [("cancel", 0.1), ("finish", 0.06), ("hold", 0.08), ("reconnect", 0.5), ("reconnect", 0.2)]
     shares += [] if is_script else [("tell", 0.3), ("tell", 0.1)]

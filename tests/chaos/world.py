@@ -115,6 +115,8 @@ class World:
             name: {"template": template, "max_guests": CAPS["image"][name], "warm": WARM[name]}
             for name, template in TEMPLATES.items()
         }
+        # Its check takes a quarter of a job's calls, so the rare image alone has it.
+        images["common"]["require_firewall"] = False
         # Few ids, so that each is used again and again.
         proxmox = {"vmids": [500, 599], "request_seconds": 2, "agent_calls_per_node": 16}
         model = {"base_url": self.model.url, "name": "scripted", "silence_seconds": 4}
