@@ -4,8 +4,10 @@ import asyncio
 import time
 
 import pytest
+from urllib3.connection import HTTPSConnection
 
 from guestyard_vmpool.provider import GuestLostError, InstanceDownError, ProviderError
+from guestyard_vmpool.proxmox import api
 from guestyard_vmpool.proxmox.cloning import Clone
 from tests.rig.basics import until
 from tests.rig.proxmox import TEMPLATE
@@ -147,6 +149,23 @@ async def test_a_worker_that_stalls_after_recording_a_clone_does_not_send_it(pve
 
     with pytest.raises(InstanceDownError, match="in time"):
         await site.provider.create(site.record(), stall)
+    assert pve.called("POST clone") == []
+
+
+async def test_nor_does_one_that_stalls_while_it_connects(pve, bench, monkeypatch):
+    site, connect = await bench(pve, request_seconds=1), HTTPSConnection.connect
+
+    def connect_and_stall(connection):
+        connect(connection)
+        time.sleep(1.1)
+
+    async def remember(handle):
+        if "vmid" in handle:
+            monkeypatch.setattr(api, "KEEP_SECONDS", 0)
+            monkeypatch.setattr(HTTPSConnection, "connect", connect_and_stall)
+
+    with pytest.raises(InstanceDownError, match="in time"):
+        await site.provider.create(site.record(), remember)
     assert pve.called("POST clone") == []
 
 

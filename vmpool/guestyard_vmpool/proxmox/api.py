@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import requests
 from prometheus_client import Counter
@@ -55,9 +55,11 @@ class _Connection:
         session.headers["Accept-Encoding"] = "identity"
         session.mount("https://", TrustAdapter(tls, settings.fingerprint))
         prepare = session.prepare_request
-        session.prepare_request = lambda request: prepare(_as_json(request))
+        session.prepare_request = lambda request: self._guarded(prepare(_as_json(request)))
+        self._send_by = math.inf
 
-    def send(self, method: Method, path: str, parameters: dict[str, object]) -> Any:
+    def send(self, method: Method, path: str, parameters: dict[str, object], send_by: float) -> Any:
+        self._send_by = send_by
         if time.monotonic() - self._used > KEEP_SECONDS:
             self.close()
         try:
@@ -67,6 +69,20 @@ class _Connection:
 
     def close(self) -> None:
         self._session.close()
+
+    def _guarded(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """Reads the clock just before the body goes, because a worker can stall while it connects."""
+
+        def in_time(body: object) -> Iterator[object]:
+            if time.monotonic() > self._send_by:
+                raise PassingError(
+                    f"{request.method} {request.path_url} could not be sent to Proxmox in time."
+                )
+            yield body
+
+        if self._send_by < math.inf:
+            request.body = cast(Any, in_time(request.body))
+        return request
 
 
 def _as_json(request: requests.Request) -> requests.Request:
@@ -99,7 +115,7 @@ class Api:
     ) -> Any:
         """Rides out passing faults. With `once`, a call that may have run is not sent again.
 
-        Nothing is sent after the monotonic time `send_by`.
+        The parameters of a POST are not sent after the monotonic time `send_by`.
         """
         loop, pauses = asyncio.get_running_loop(), iter(RETRY_PAUSES)
         retry_until = min(send_by, time.monotonic() + RETRY_SECONDS)
@@ -132,14 +148,12 @@ class Api:
 
     def _send(self, method: Method, path: str, parameters: dict[str, object], send_by: float) -> Any:
         call = f"{method.upper()} /{path}"
-        if time.monotonic() > send_by:
-            raise PassingError(f"{call} could not be sent to Proxmox in time.")
         try:
             connection = self._idle.pop()
         except IndexError:
             connection = _Connection(self.settings, self.tls)
         try:
-            data = connection.send(method, path, parameters)
+            data = connection.send(method, path, parameters, send_by)
         except ResourceException as error:
             raise from_reply(call, error) from None
         except requests.RequestException as error:
