@@ -26,7 +26,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser("make chaos ARGS=", description=__doc__)
     parser.add_argument("seeds", type=int, nargs="*", default=range(1, 21), help="default: 1 to 20")
     parser.add_argument("--jobs", type=positive, default=500, help="for each seed (default: %(default)s)")
-    parser.add_argument("--faults", type=int, default=40, help="for each seed (default: %(default)s)")
+    parser.add_argument("--faults", type=int, default=50, help="for each seed (default: %(default)s)")
     parser.add_argument("--out", type=Path, default=Path(".chaos"), help="default: %(default)s")
     parser.add_argument("--keep", action="store_true", help="the history and logs of a good seed too")
     return parser.parse_args()

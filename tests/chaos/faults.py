@@ -6,16 +6,16 @@ import signal
 from collections import defaultdict
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import chain, compress
 
 from tests.chaos.hypervisor import Machine
 from tests.chaos.model import ERRORS, HANGS
-from tests.chaos.world import LEASE_SECONDS
-
-LOOKS_FOR_A_VICTIM = 200
+from tests.chaos.relay import Relay
+from tests.chaos.world import LEASE_SECONDS, Role
 
 
 class _MissedError(Exception):
-    """The fault found nothing to hurt."""
+    """The jobs ended before the fault had found anything to hurt."""
 
 
 @asynccontextmanager
@@ -49,9 +49,8 @@ async def _outage(pve):
 
 async def _harm_a_guest(harm, pve):
     """Runs on the stand-in's thread. False if no guest is in mid-command."""
-    victims = [vm for vm in pve.guests() if vm.running and not (vm.paused or vm.lock.locked())]
-    for vm in victims:
-        if vm.machine.is_in_a_command():
+    for vm in pve.guests():
+        if vm.running and not (vm.paused or vm.lock.locked()) and vm.machine.is_in_a_command():
             async with vm.lock:
                 pve.history.add("harmed", vm=vm.machine.vm, how=harm.__name__)
                 await harm(vm.machine)
@@ -59,79 +58,93 @@ async def _harm_a_guest(harm, pve):
     return False
 
 
-@asynccontextmanager
-async def _harmed(harm, pve):
-    for _ in range(LOOKS_FOR_A_VICTIM):
-        if await asyncio.to_thread(pve.run, _harm_a_guest(harm, pve)):
-            break
-        await asyncio.sleep(0.05)
-    else:
-        raise _MissedError
-    yield
-
-
-def _kinds(world):
-    """For each kind, its possible targets and what it does to one for as long as it lasts."""
-    worker_link, api_link = [world.redis_links["worker"]], [world.redis_links["api"]]
-    kinds = {
-        "worker SIGKILL": (world.workers, partial(_ended, signal.SIGKILL)),
-        "worker SIGSTOP": (world.workers, lambda role: role.frozen()),
-        "worker SIGTERM": (world.workers, partial(_ended, signal.SIGTERM)),
-        "API SIGKILL": (world.apis, partial(_ended, signal.SIGKILL)),
-        "API SIGSTOP": (world.apis, lambda role: role.frozen()),
-        "API SIGTERM": (world.apis, partial(_ended, signal.SIGTERM)),
-        "Redis SIGKILL": ([world.redis], _redis_killed),
-        "worker cut off from Redis": (worker_link, lambda link: link.down()),
-        "worker's writes to Redis delayed": (worker_link, lambda link: link.silent("requests")),
-        "API cut off from Redis": (api_link, lambda link: link.down()),
-        "hypervisor errors and lost replies": (world.hypervisors, partial(_set, "fault_rate", 0.3)),
-        "clones stall": (world.hypervisors, partial(_set, "clone_seconds", 600)),
-        "instance outage": (world.hypervisors, _outage),
-        "model errors": ([world.model], partial(_set, "troubles", ERRORS)),
-        "model hangs": ([world.model], partial(_set, "troubles", HANGS)),
-        "guest dies": (world.hypervisors, partial(_harmed, Machine.stop)),
-        "guest reboots": (world.hypervisors, partial(_harmed, Machine.reboot)),
-        "runner SIGKILL": (world.hypervisors, partial(_harmed, Machine.kill_runner)),
-    }
-    if world.gitea:
-        kinds["Gitea cut off"] = ([world.gitea_link], lambda link: link.down())
-        kinds["Gitea's replies delayed"] = ([world.gitea_link], lambda link: link.silent("replies"))
-    return kinds
+_killed = partial(_ended, signal.SIGKILL)
+_terminated = partial(_ended, signal.SIGTERM)
 
 
 class Faults:
     """Paced by the jobs and not by the clock, so that a slow machine meets as many as a fast one."""
 
-    def __init__(self, world, seed, count, only=None):
-        self._world = world
-        self._kinds = {name: kind for name, kind in _kinds(world).items() if not only or name in only}
-        self._chance = random.Random(f"faults {seed}")
-        self._count = count
+    def __init__(self, world, clients):
+        self._world, self._clients = world, clients
         self._turns = defaultdict(asyncio.Lock)
 
-    async def run(self, clients):
+    async def run(self, seed, count, only=None):
         """Ends once the last fault is mended."""
-        total = len(self._world.plans)
-        moments = sorted(self._chance.randrange(total) for _ in range(self._count))
+        self._chance = chance = random.Random(f"faults {seed}")
+        kinds = [kind for kind in self._kinds() if not only or kind[0] in only]
+        # Every kind once, before any comes again.
+        rounds = chain.from_iterable(chance.sample(kinds, len(kinds)) for _ in range(count))
+        moments = sorted(chance.randrange(len(self._world.plans) * 9 // 10 + 1) for _ in range(count))
+        schedule = [
+            (moment, name, chance.choice(targets), fault, chance.uniform(0.1, 2.5) * LEASE_SECONDS)
+            for moment, (name, targets, fault) in zip(moments, rounds, strict=False)
+        ]
         async with asyncio.TaskGroup() as group:
-            for moment, name in zip(moments, self._names(), strict=False):
-                target = self._chance.choice(self._kinds[name][0])
-                seconds = self._chance.uniform(0.1, 2.5) * LEASE_SECONDS
-                await clients.progress(moment)
-                group.create_task(self._strike(name, target, seconds, clients))
+            for moment, *strike in schedule:
+                await self._clients.progress(moment)
+                group.create_task(self._strike(*strike))
 
-    def _names(self):
-        """Every kind once, before any comes again."""
-        while True:
-            yield from self._chance.sample(list(self._kinds), len(self._kinds))
+    def _kinds(self):
+        """Each has a name, its possible targets, and what it does to one for as long as it lasts."""
+        world = self._world
+        worker_link, api_link = [world.redis_links["worker"]], [world.redis_links["api"]]
+        for name, roles in (("worker", world.workers), ("API", world.apis)):
+            yield f"{name} SIGKILL", roles, _killed
+            yield f"{name} SIGSTOP", roles, Role.frozen
+            yield f"{name} SIGTERM", roles, _terminated
+        yield "Redis SIGKILL", [world.redis], _redis_killed
+        yield "worker cut off from Redis", worker_link, Relay.down
+        yield "worker's writes to Redis delayed", worker_link, partial(Relay.silent, way="requests")
+        yield "API cut off from Redis", api_link, Relay.down
+        yield "hypervisor errors and lost replies", world.hypervisors, partial(_set, "fault_rate", 0.3)
+        yield "clones stall", world.hypervisors, partial(_set, "clone_seconds", 600)
+        yield "instance outage", world.hypervisors, _outage
+        yield "model errors", [world.model], partial(_set, "troubles", ERRORS)
+        yield "model hangs", [world.model], partial(_set, "troubles", HANGS)
+        yield "guest dies", world.hypervisors, partial(self._harmed, Machine.stop)
+        yield "guest reboots", world.hypervisors, partial(self._harmed, Machine.reboot)
+        yield "runner SIGKILL", world.hypervisors, partial(self._harmed, Machine.kill_runner)
+        if world.gitea:
+            yield "Gitea refuses a worker", world.gitea_links, partial(_set, "is_down", True)
+            yield "worker SIGKILL in mid-release", [world.gitea], partial(self._in_mid_release, _killed)
+            yield "worker SIGSTOP in mid-release", [world.gitea], partial(self._in_mid_release, Role.frozen)
 
-    async def _strike(self, name, target, seconds, clients):
-        targets, fault = self._kinds[name]
+    async def _strike(self, name, target, fault, seconds):
         async with self._turns[target]:
-            # A fault counts only if jobs were there to meet it.
-            if clients.are_done():
-                return
             with suppress(_MissedError):
+                self._need_jobs()
                 async with fault(target):
-                    self._world.history.add("fault", name=name, target=targets.index(target), seconds=seconds)
+                    self._world.history.add("fault", name=name, seconds=seconds)
                     await asyncio.sleep(seconds)
+
+    @asynccontextmanager
+    async def _harmed(self, harm, pve):
+        while not await asyncio.to_thread(pve.run, _harm_a_guest(harm, pve)):
+            self._need_jobs()
+            await asyncio.sleep(0.1)
+        yield
+
+    @asynccontextmanager
+    async def _in_mid_release(self, fault, _gitea):
+        """Holds back a request for a release, or its reply, until another worker may have taken over."""
+        after = self._chance.random() < 0.5
+        snags = [link.snag("POST", "/releases ", after) for link in self._world.gitea_links]
+        try:
+            while not any(caught := [snag.reached.is_set() for snag in snags]):
+                self._need_jobs()
+                await asyncio.sleep(0.1)
+            worker = self._world.workers[caught.index(True)]
+            for snag in compress(snags, (not each for each in caught)):
+                snag.released.set()
+            async with self._turns[worker], fault(worker):
+                yield
+                await asyncio.sleep(LEASE_SECONDS)
+        finally:
+            for snag in snags:
+                snag.released.set()
+
+    def _need_jobs(self):
+        """A fault counts only if jobs are there to meet it."""
+        if self._clients.are_done():
+            raise _MissedError

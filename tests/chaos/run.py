@@ -22,7 +22,7 @@ async def run_seed(
         ):
             async with asyncio.TaskGroup() as group:
                 group.create_task(clients.run())
-                group.create_task(Faults(world, seed, faults, only).run(clients))
+                group.create_task(Faults(world, clients).run(seed, faults, only))
             await clients.list_jobs()
             await note_leftovers(world, clients.admin)
             if world.gitea:

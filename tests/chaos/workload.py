@@ -87,12 +87,14 @@ def _plan(chance, number, project_share):
         for name, share in shares
         if chance.random() < share
     ]
+    # These race with admission, and with the clone.
+    acts += [Act("cancel", 1, chance.choice([0, chance.random()]))] if chance.random() < 0.12 else []
     return Plan(
         number=number,
         owner=chance.choices(OWNERS, [4, 3, 3, 2, 2])[0],
         image="rare" if chance.random() < 0.12 else "common",
         project=chance.choice(PROJECTS) if chance.random() < project_share else None,
-        confirm=chance.choices(["never", "if_watched", "required"], [85, 5, 10])[0],
+        confirm=chance.choices(["never", "if_watched", "required"], [80, 7, 13])[0],
         is_script=is_script,
         steps=steps,
         acts=acts,

@@ -10,9 +10,10 @@ from tests.chaos.relay import Relay
 from tests.chaos.workload import OWNERS
 from tests.rig.basics import free_port, until
 from tests.rig.deployment import Deployment, secret
-from tests.rig.gitea import GiteaServer
+from tests.rig.gitea import GiteaProxy, GiteaServer
 from tests.rig.redis_server import RedisServer
 
+WORKERS = 3
 LEASE_SECONDS = 3
 # Each is low enough to be reached.
 CAPS = {"deployment": 24, "instance": 14, "image": {"common": 14, "rare": 2}, "owner": 7, "project": 1}
@@ -88,7 +89,10 @@ class World:
             self.gitea = GiteaServer()
             stack.callback(self.gitea.close)
             await asyncio.to_thread(self.gitea.start)
-            self.gitea_link = await self._relay(self.gitea.port)
+        # One for each worker, so that a request tells which of them is publishing.
+        self.gitea_links = [await GiteaProxy(self.gitea).start() for _ in range(WORKERS if self.gitea else 0)]
+        for link in self.gitea_links:
+            stack.push_async_callback(link.aclose)
 
     async def _start_roles(self):
         self.yard = Deployment(self.folder, self.redis.url, **self._settings())
@@ -97,12 +101,14 @@ class World:
         ports = [free_port(), free_port()]
         self.urls = [f"http://127.0.0.1:{port}" for port in ports]
         self.apis = [self._role("api", n, GUESTYARD_API__PORT=str(port)) for n, port in enumerate(ports)]
-        self.workers = [self._role("worker", number) for number in range(3)]
+        self.workers = [self._role("worker", number) for number in range(WORKERS)]
         await asyncio.gather(*(role.start() for role in self.apis + self.workers))
 
     def _role(self, command, number, **environment):
         if number == 0:
             environment["GUESTYARD_REDIS_URL"] = f"redis://127.0.0.1:{self.redis_links[command].port}/0"
+        if command == "worker" and self.gitea:
+            environment["GUESTYARD_GITEA__URL"] = self.gitea_links[number].url
         return Role(self.yard, command, **environment, **self._environment)
 
     async def _relay(self, port):
@@ -118,7 +124,12 @@ class World:
         # Its check takes a quarter of a job's calls, so the rare image alone has it.
         images["common"]["require_firewall"] = False
         # Few ids, so that each is used again and again.
-        proxmox = {"vmids": [500, 599], "request_seconds": 2, "agent_calls_per_node": 16}
+        proxmox = {
+            "vmids": [500, 599],
+            "request_seconds": 3,
+            "agent_calls_per_node": 16,
+            "clones_per_storage": 6,
+        }
         model = {"base_url": self.model.url, "name": "scripted", "silence_seconds": 4}
         settings = {
             "worker": {"lease_seconds": LEASE_SECONDS, "max_jobs": 12},
@@ -126,7 +137,8 @@ class World:
                 "guests": CAPS["deployment"],
                 "guests_per_owner": CAPS["owner"],
                 "stop_seconds": 5,
-                "question_seconds": 8,
+                "question_seconds": 10,
+                "hold_seconds": 30,
             },
             "confirm": {"pickup_seconds": 2, "answer_seconds": 8},
             "keys": {owner: {"secret": secret(owner)} for owner in OWNERS},
@@ -136,6 +148,5 @@ class World:
             },
         }
         if self.gitea:
-            url = f"http://127.0.0.1:{self.gitea_link.port}"
-            settings["gitea"] = self.gitea.settings(url=url, wait_seconds=5)
+            settings["gitea"] = self.gitea.settings(wait_seconds=5)
         return settings
