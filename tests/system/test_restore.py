@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from guestyard.blobs import Blobs
 from guestyard.errors import ApiError
 from tests.rig.basics import need, processes_with, until
 from tests.rig.gate import Gate
@@ -44,8 +43,7 @@ async def gated(yard):
 async def test_a_backup_brings_back_its_jobs_and_later_guests_are_reaped(deploy, own_redis, tmp_path):
     yard = deploy(own_redis.url, **SETTINGS)
     processes, blobs = await yard.start(), yard.settings.data_dir / "blobs"
-    kept = await yard.run(script="echo kept")
-    await Blobs(yard.settings).put(kept.id, "picture", b"pixels")
+    kept = await yard.run(script="echo kept | tee notes", project="notes")
     events = await yard.events(kept)
     live, gate = await gated(yard)
     back_up(own_redis, tmp_path / "backup.rdb")
@@ -69,8 +67,9 @@ async def test_a_backup_brings_back_its_jobs_and_later_guests_are_reaped(deploy,
         await yard.client().get(later.id)
     await yard.settles()
     assert processes_with(later_gate.marker) == []
-    assert (await yard.run(script="echo again")).report == "again"
-    assert await Blobs(yard.settings).get(kept.id, "picture") == b"pixels"
+    assert (await yard.run(script="cat notes", project="notes")).report == "kept"
+    await yard.client().download(kept.id, "notes", tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "kept\n"
 
 
 async def test_a_worker_gives_back_the_steps_that_redis_has_lost(deploy, model, own_redis, tmp_path):
