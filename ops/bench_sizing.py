@@ -8,6 +8,7 @@ import asyncio
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Awaitable
 from pathlib import Path
 
@@ -16,13 +17,13 @@ from tests.rig.deployment import Deployment, Process, sandboxes
 from tests.rig.model_server import ModelServer, say, shell
 from tests.rig.redis_server import RedisServer
 
-JOBS = 50
-QUEUED = 1000
+JOBS = 10
+QUEUED = 300
 STEPS = 20
 OUTPUT = "head -c 1500 /dev/urandom | base64"
-WATCH_SECONDS = 10
+WATCH_SECONDS = 8
 LEDGERS = (100, 1000, 10_000)
-READS = 20
+READS = 5
 
 
 def show(name: str, value: float, unit: str) -> None:
@@ -45,7 +46,7 @@ class Meter:
 
     async def cost(self, name: str, work: Awaitable[object], count: float, *, stored: bool = False) -> None:
         """Shows what the work took, divided by `count`."""
-        before, size = self._busy(), self._bytes()
+        size, before = self._bytes() if stored else 0, self._busy()
         await work
         for part, seconds in self._busy().items():
             show(f"{name}: {part}", (seconds - before[part]) * 1000 / count, "ms")
@@ -58,8 +59,7 @@ class Meter:
         return worker | {"Redis": info["used_cpu_sys"] + info["used_cpu_user"]}
 
     def _bytes(self) -> int:
-        memory = self._redis.info("memory")
-        return memory["used_memory"] - memory["mem_clients_normal"] - memory["mem_aof_buffer"]
+        return sum(self._redis.memory_usage(key, samples=0) or 0 for key in self._redis.scan_iter())
 
 
 async def run_all(yard: Deployment, **fields: str) -> None:
@@ -87,6 +87,7 @@ async def measure_jobs(folder: Path, redis: RedisServer, model: ModelServer) -> 
         show("an idle worker", megabytes(worker), "MB")
         await meter.cost("an idle second", asyncio.sleep(WATCH_SECONDS), WATCH_SECONDS)
         await meter.cost("a script job", run_all(yard, script="echo done"), JOBS, stored=True)
+        await meter.cost("a script job that saves a file", run_all(yard, script="date > file"), JOBS)
         await meter.cost("an agent's step", run_all(yard, task=task), JOBS * STEPS, stored=True)
 
         waiting = model.script(*[shell(OUTPUT)] * STEPS, shell("echo waiting; sleep 500"))
@@ -118,9 +119,9 @@ async def measure_ledger(folder: Path, redis: RedisServer, size: int) -> None:
         await yard.store.configure()
         deployment, _ = await guests.records()
         await until(is_full, 300)
-        began = sum(os.times()[:2])
+        began = time.process_time()
         await Meter(redis).cost(f"reading {size} guest records", read(), READS)
-        show(f"reading {size} guest records: reader", (sum(os.times()[:2]) - began) * 1000 / READS, "ms")
+        show(f"reading {size} guest records: reader", (time.process_time() - began) * 1000 / READS, "ms")
     finally:
         await yard.close()
 
