@@ -3,7 +3,7 @@ OPEN_WEBUI ?= .venv/open-webui
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui chaos lint eval bench bench-jobs bench-files bench-vms pins chart setup setup-dev setup-all
+.PHONY: demo test test-all test-slow test-open-webui chaos lint eval bench bench-jobs bench-files bench-vms bench-sizing pins chart setup setup-dev setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -48,6 +48,9 @@ bench-jobs: setup-dev
 
 bench-files: setup-dev
 	$(BIN)/python -m ops.bench_files
+
+bench-sizing: setup-dev
+	$(BIN)/python -m ops.bench_sizing
 
 bench-vms: setup-all
 	$(BIN)/python -m ops.bench_vms
