@@ -17,7 +17,7 @@ test-all: test test-slow
 test-slow: setup-all
 	$(BIN)/pytest -q -m slow $(ARGS)
 
-# Not in CI: Open WebUI is a 2.4 GB install, in an environment of its own.
+# Not in CI: Open WebUI is a large install, in an environment of its own.
 test-open-webui: setup-dev $(OPEN_WEBUI)/bin/open-webui
 	OPEN_WEBUI=$(OPEN_WEBUI) $(BIN)/pytest -q tests/open_webui/in_a_browser.py $(ARGS)
 
