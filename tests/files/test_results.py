@@ -79,7 +79,7 @@ async def test_uploads_are_there_before_the_first_step_and_the_agent_is_told(yar
     task = model.script(say("Seen."))
     await yard.run(task, files=[files[2].id])
     system = model.requests_for(task)[0]["messages"][0]["content"]
-    assert ("run.sh" in system, "scratch work in /tmp" in system) == (True, True)
+    assert ("run.sh" in system, "scratch work outside" in system) == (True, True)
 
 
 async def test_a_job_whose_upload_is_gone_fails_and_says_so(deploy, tmp_path):

@@ -64,9 +64,7 @@ class Briefing:
             names.append("plan")
         facts = {"system": system.name, "launch": system.launch, "guidance": system.shell.readers.guidance()}
         parts = [prompt_text(name).format(**facts) for name in names]
-        return "\n\n".join(
-            filter(None, [*parts, about_files(self.job, self.image.os), self.job.instructions])
-        )
+        return "\n\n".join(filter(None, [*parts, about_files(self.job), self.job.instructions]))
 
     def _history(self) -> list[Prompt]:
         """The newest turns that fit a quarter of the context, from one of the user's on."""

@@ -3,12 +3,12 @@
 import json
 
 from guestyard.jobs import Job
-from guestyard.settings.fields import OperatingSystem
 from guestyard.text import clip, storable
 from guestyard.transcript import Call, Result
 from guestyard_worker.agent.tool import Bench, Ending, Tool
 
-_SCRATCH: dict[OperatingSystem, str] = {"linux": "/tmp", "windows": "$env:TEMP"}
+# Names no place for scratch work: a small model would put its results there too, and they would be lost.
+_WHERE = "The user gets only the project folder, so give files relative paths. Keep scratch work outside it."
 
 
 class Commit(Tool):
@@ -25,9 +25,9 @@ class Commit(Tool):
         return [Result(call_id=call.call_id, status="ok" if worked else "failed", output=line)]
 
 
-def about_files(job: Job, system: OperatingSystem) -> str:
+def about_files(job: Job) -> str:
     """The same for every attempt, so that a model server's cache stays good."""
-    parts = [f"The user gets what is in the project folder, so do scratch work in {_SCRATCH[system]}."]
+    parts = [_WHERE]
     if job.project or job.starts_from:
         parts.append("The project folder may hold earlier work: look first.")
     if job.files:
