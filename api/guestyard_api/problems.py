@@ -62,9 +62,19 @@ def _invalid(error: RequestValidationError) -> JSONResponse:
     return _respond(422, "; ".join(f"{field}: {message}" for field, message in found), found[0][0])
 
 
-async def _handle(_request: Request, error: Exception) -> JSONResponse:
+def _wrong_method(request: Request, error: HTTPException) -> JSONResponse:
+    # Starlette names the methods of the path's first route only.
+    path = getattr(request.scope.get("route"), "path_format", None)
+    described = ", ".join(request.app.openapi()["paths"].get(path, ())).upper()
+    allowed = described or (error.headers or {}).get("Allow", "GET")
+    return _respond(405, f"This path takes only {allowed}.", headers={"Allow": allowed})
+
+
+async def _handle(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         return _invalid(error)
+    if isinstance(error, HTTPException) and error.status_code == 405:
+        return _wrong_method(request, error)
     if isinstance(error, HTTPException):
         return _respond(error.status_code, error.detail, headers=error.headers)
     if isinstance(error, errors.InvalidRequestError):
