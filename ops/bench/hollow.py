@@ -1,0 +1,70 @@
+"""A real worker whose provider does nothing: python -m ops.bench.hollow CONFIG
+
+Its guests are names in a set, and each request to one has succeeded by the first look.
+Only one such worker can serve a deployment.
+"""
+
+import asyncio
+import base64
+import sys
+from pathlib import Path
+
+from guestyard.config import load_settings
+from guestyard.guests import GuestRecord
+from guestyard_cli.roles import run_worker
+from guestyard_vmpool import pool
+from guestyard_vmpool.local.channel import LocalChannel
+from guestyard_vmpool.provider import FoundGuest, GuestPaths, Remember
+from guestyard_vmpool.runner.wire import seal
+
+_HELLO = seal({"generation": "0" * 16})
+# As a command's output this means nothing. To a save it says that no file has changed.
+_OUTPUT = b'{"last": true}'
+_RESULT = seal(
+    {"state": "exited", "exit_code": 0, "total": len(_OUTPUT), "head": base64.b64encode(_OUTPUT).decode()}
+)
+
+
+class HollowChannel:
+    paths = GuestPaths(runner="/runner", project="/project")
+    limits = LocalChannel.limits
+
+    async def read(self, path: str, limit: int) -> bytes:
+        return _HELLO if path.endswith("/hello") else _RESULT
+
+    async def write(self, path: str, data: bytes) -> None:
+        pass
+
+
+class HollowProvider:
+    is_local = False
+
+    def __init__(self, *_: object) -> None:
+        self._names: set[str] = set()
+
+    async def check(self) -> None:
+        pass
+
+    async def create(self, guest: GuestRecord, remember: Remember) -> None:
+        self._names.add(guest.name)
+
+    async def destroy(self, name: str, guest: GuestRecord | None = None) -> None:
+        self._names.discard(name)
+
+    async def guests(self) -> list[FoundGuest]:
+        return [FoundGuest(name, running=True) for name in self._names]
+
+    def channel(self, guest: GuestRecord) -> HollowChannel:
+        return HollowChannel()
+
+    async def close(self) -> None:
+        pass
+
+
+def hollow_out() -> None:
+    pool.build_provider = HollowProvider
+
+
+if __name__ == "__main__":
+    hollow_out()
+    asyncio.run(run_worker(load_settings(Path(sys.argv[1])), forget_host=False))

@@ -1,0 +1,51 @@
+"""The time of one agent step, with a model that replies at once and a no-op command in a sandbox.
+
+A step lasts from the model's reply to its next request. Each request holds all the steps so far.
+"""
+
+import statistics
+import time
+
+from ops.bench.meters import busy_seconds
+from ops.bench.model import model_server
+from ops.bench.site import Site
+from tests.rig.model_server import Raw, say, shell
+
+
+class InstantModel:
+    def __init__(self, steps: int) -> None:
+        self.gaps: list[list[float]] = [[] for _ in range(steps)]
+        self._step = 0
+        self._replied_at = 0.0
+
+    async def reply_to(self, request: bytes) -> Raw:
+        if self._step:
+            self.gaps[self._step - 1].append(time.perf_counter() - self._replied_at)
+        self._step = (self._step + 1) % (len(self.gaps) + 1)
+        # Each command differs, or the agent would be told that it repeats itself.
+        reply = shell(f"true {self._step}") if self._step else say("Done.")
+        counted = reply.body.replace(b'"prompt_tokens": 100', b'"prompt_tokens": %d' % (len(request) // 4))
+        self._replied_at = time.perf_counter()
+        return Raw(counted)
+
+    def median_ms(self, steps: slice) -> float:
+        return statistics.median(gap for gaps in self.gaps[steps] for gap in gaps) * 1000
+
+
+async def measure(site: Site) -> None:
+    steps, jobs, table = site.size(200, 10), site.size(5, 1), site.table
+    model, tenth = InstantModel(steps), steps // 10
+    async with model_server(model.reply_to) as url:
+        models = {"default": {"base_url": url, "name": "instant", "context_tokens": 10**6}}
+        async with site.deployment(models=models, limits={"job_steps": steps + 1}) as yard:
+            _, worker = await yard.start()
+            before = busy_seconds(worker.popen.pid)
+            for _ in range(jobs):
+                job = await yard.client().wait((await yard.client().submit("Do nothing.")).id)
+                assert (job.reason, job.steps) == ("completed", steps + 1), job.report
+            busy = busy_seconds(worker.popen.pid) - before
+    early, late = model.median_ms(slice(tenth)), model.median_ms(slice(-tenth, None))
+    table.under(f"steps 1 to {tenth}, median over {jobs} jobs", early, 15, "ms")
+    table.row(f"steps {steps - tenth + 1} to {steps}", f"{late:.1f} ms")
+    table.at_most_times("late steps against early ones", late / early, 1.5)
+    table.row("the worker's processor time for a step", f"{busy * 1000 / steps / jobs:.1f} ms")

@@ -1,0 +1,29 @@
+"""A model server that costs next to nothing. The tests' has a thread for each call, and keeps them all."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+from tests.rig.model_server import Raw
+
+_HEAD = b"HTTP/1.1 %d \r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n"
+
+
+@asynccontextmanager
+async def model_server(reply_to: Callable[[bytes], Awaitable[Raw]]) -> AsyncIterator[str]:
+    """Gives its URL."""
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                length = re.search(rb"(?i)content-length: (\d+)", head)
+                reply = await reply_to(await reader.readexactly(int(length[1]))) if length else Raw(b"", 404)
+                writer.write(_HEAD % (reply.status, len(reply.body)) + reply.body)
+        writer.close()
+
+    server = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=2048)
+    try:
+        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+    finally:
+        server.close()
