@@ -22,7 +22,6 @@ def test_arq_has_the_version_and_the_methods_that_we_override():
     assert version("arq") == "0.28.0"
     assert parameters("main") == []
     assert parameters("run_job") == ["job_id", "score"]
-    assert parameters("finish_failed_job") == ["job_id", "result_data"]
     assert parameters("finish_job")[0] == "job_id"
 
 
@@ -102,16 +101,16 @@ async def test_arq_runs_follow_ups_from_json_and_drops_none_behind_the_store(yar
         else:
             await asyncio.Event().wait()
 
-    async def note_payload(ctx):
-        payloads.append(json.loads(await yard.redis.get(f"arq:job:{ctx['job_id']}")))
-        await forget_payload(ctx)
+    def note_payload(data):
+        payloads.append(json.loads(data))
+        return deserialize(data)
 
     job = await submit(yard)
     await yard.store.jobs.cancel(job.id)
     (chore,) = await yard.store.guests.take_chores("keeper", 1, [])
     await yard.store.guests.report(chore.id, "keeper", "gone")
     worker = FollowUpWorker(yard.store.backend, run, per_lane=1, poll_seconds=0.05, backstop_seconds=0.3)
-    forget_payload, worker.on_job_start = worker.on_job_start, note_payload
+    deserialize, worker.job_deserializer = worker.job_deserializer, note_payload
     async with background(worker.main(), yard.store.keep_sweeping()):
         await until(lambda: len(runs) == 2 and not worker.tasks)
 

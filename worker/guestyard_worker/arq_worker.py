@@ -8,31 +8,59 @@ import asyncio
 import dataclasses
 import json
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any, cast
 
-import structlog
 from arq.connections import ArqRedis
-from arq.constants import job_key_prefix, retry_key_prefix
+from arq.constants import job_key_prefix
 from arq.jobs import serialize_job
 from arq.utils import timestamp_ms
 from arq.worker import Worker, func
 
-from guestyard.errors import StoreUnavailableError
-from guestyard.store.backend import Backend, translated
+from guestyard.store.backend import Backend
 from guestyard.store.follow_ups import FollowUp, FollowUpStore
 from guestyard.store.intake import Delivery, Intake
 from guestyard.tasks import cancel_all, repeat, wait_for
 
-log = structlog.get_logger()
-
 BLOCK_SECONDS = 0.5
-PAYLOAD_SECONDS = 60
 DRAIN_SECONDS = 0.5
 
 
 def _to_json(data: dict[str, Any]) -> bytes:
     return json.dumps(data, default=repr).encode()
+
+
+class _Payloads:
+    """Takes the place of arq's Redis, which `run_job` uses only to load a payload and to count its tries.
+
+    A payload is made and run in one process, so a trip through Redis would only delay each start.
+    """
+
+    def __init__(self) -> None:
+        self.waiting: dict[str, bytes] = {}
+
+    @asynccontextmanager
+    async def pipeline(self, transaction: bool) -> AsyncIterator["_Loading"]:
+        yield _Loading(self.waiting)
+
+
+@dataclasses.dataclass
+class _Loading:
+    payloads: dict[str, bytes]
+    key: str = ""
+
+    def get(self, key: str) -> None:
+        self.key = key
+
+    def incr(self, key: str) -> None:
+        """Every hold is a first try."""
+
+    def expire(self, key: str, seconds: int) -> None:
+        pass
+
+    async def execute(self) -> tuple[bytes, int, None]:
+        return self.payloads.pop(self.key.removeprefix(job_key_prefix)), 1, None
 
 
 class _LeasedWorker(Worker):
@@ -49,11 +77,11 @@ class _LeasedWorker(Worker):
         async def function(ctx: dict[Any, Any], *args: Any, **fields: Any) -> None:
             await run(fields)
 
+        self._payloads = _Payloads()
         super().__init__(
             functions=[func(function, name=name)],
             queue_name=backend.key("arq"),
-            redis_pool=ArqRedis(backend.redis.connection_pool),
-            on_job_start=self._forget_payload,
+            redis_pool=cast(ArqRedis, self._payloads),
             handle_signals=False,
             max_jobs=max_jobs,
             job_timeout=backstop_seconds,
@@ -68,29 +96,19 @@ class _LeasedWorker(Worker):
         if task := self.job_tasks.get(token):
             task.cancel()
 
-    def _start(self, token: str, job_id: str, fields: dict[str, Any]) -> None:
-        self.tasks[token] = asyncio.create_task(self._run(token, job_id, fields))
+    def _start(self, token: str, fields: dict[str, Any]) -> None:
+        self.tasks[token] = asyncio.create_task(self._run(token, fields))
 
-    async def _run(self, token: str, job_id: str, fields: dict[str, Any]) -> None:
-        # arq's job is one hold, under its token, so arq's count of tries never reaches a limit.
+    async def _run(self, token: str, fields: dict[str, Any]) -> None:
+        # arq's job is one hold, under its token.
         now = timestamp_ms()
         payload = serialize_job(self._function, (), fields, None, now, serializer=_to_json)
+        self._payloads.waiting[token] = payload
         try:
-            async with translated(None):
-                await self.pool.set(job_key_prefix + token, payload, ex=PAYLOAD_SECONDS)
-                await self.run_job(token, now)
-        except StoreUnavailableError as error:
-            log.warning(f"{self._function}_not_started", job=job_id, error=str(error))
+            await self.run_job(token, now)
         finally:
             del self.tasks[token]
             self.wake.set()
-
-    async def _forget_payload(self, ctx: dict[Any, Any]) -> None:
-        # arq has read its keys by now. Deleted here, they are not left behind by a killed worker.
-        await self.finish_failed_job(ctx["job_id"], None)
-
-    async def finish_failed_job(self, job_id: str, result_data: bytes | None) -> None:
-        await self.pool.delete(job_key_prefix + job_id, retry_key_prefix + job_id)
 
     async def finish_job(self, job_id: str, *_how: object, **_named: object) -> None:
         """Only the store ends a job or a follow-up, and its holder has told it."""
@@ -133,7 +151,7 @@ class StreamWorker(_LeasedWorker):
         else:
             deliveries = await self._intake.read(free, BLOCK_SECONDS)
         for delivery in deliveries:
-            self._start(delivery.token, delivery.job_id, dataclasses.asdict(delivery))
+            self._start(delivery.token, dataclasses.asdict(delivery))
 
 
 class FollowUpWorker(_LeasedWorker):
@@ -173,4 +191,4 @@ class FollowUpWorker(_LeasedWorker):
         for token in lost:
             self.abort(token)
         for follow_up in taken:
-            self._start(follow_up.token, follow_up.job, follow_up.model_dump())
+            self._start(follow_up.token, follow_up.model_dump())
