@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from guestyard.errors import StoreUnavailableError
 from guestyard.jobs import Job
-from guestyard.store.jobs import JobStore
+from guestyard.store.jobs import EventBatch, JobStore
 from guestyard.tasks import repeat, wait_for
 
 # Pub/sub keeps nothing, so every waiter also looks this often.
@@ -32,6 +32,7 @@ class Hub:
         self.closing = False
         self._jobs = jobs
         self._watches: defaultdict[str, set[Watch]] = defaultdict(set)
+        self._reads: dict[str, tuple[int, asyncio.Task[EventBatch]]] = {}
 
     async def run(self) -> NoReturn:
         await repeat("events", lambda: self._jobs.listen(self._on_event, self._wake_all), 0)
@@ -66,7 +67,25 @@ class Hub:
                     continue
         return job
 
+    async def events(self, job_id: str, after: int) -> EventBatch:
+        """Watchers that ask for the same events at the same time share one read."""
+        cursor, read = self._reads.get(job_id, (None, None))
+        if read is None or cursor != after:
+            read = asyncio.create_task(self._read(job_id, after))
+            # Its watchers may all have left by the time that it fails.
+            read.add_done_callback(lambda done: done.cancelled() or done.exception())
+            self._reads[job_id] = (after, read)
+        return await asyncio.shield(read)
+
+    async def _read(self, job_id: str, after: int) -> EventBatch:
+        try:
+            return await self._jobs.events(job_id, after)
+        finally:
+            self._reads.pop(job_id, None)
+
     def _on_event(self, job_id: str, changes_state: bool) -> None:
+        # A read under way may have missed this event, so those whom it wakes must not share that.
+        self._reads.pop(job_id, None)
         for watch in self._watches.get(job_id, ()):
             if changes_state or watch.every_event:
                 watch.woken.set()

@@ -1,13 +1,10 @@
 """The routes under /v1/jobs."""
 
-import json
-from collections.abc import AsyncIterator
 from typing import Annotated, get_args
 
 from fastapi import APIRouter, Header, Query, Response
-from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from guestyard.errors import ConflictError, JobNotFoundError, StoreUnavailableError
+from guestyard.errors import ConflictError
 from guestyard.jobs import Job, JobPage, State
 from guestyard.requests import AnswerRequest, JobLimits, JobRequest, RecordedCall
 from guestyard.store.jobs import Once, digest
@@ -15,6 +12,7 @@ from guestyard.transcript import Transcript
 from guestyard_api import actions
 from guestyard_api.auth import Owner, OwnJob
 from guestyard_api.bodies import JsonRoute
+from guestyard_api.event_stream import EventStream, event_stream
 from guestyard_api.links import Linked
 from guestyard_api.services import Provided
 from guestyard_api.viewing import Viewed
@@ -72,34 +70,15 @@ async def get_job(
     return view.of(await links.fill(job))
 
 
-@router.get("/{job_id}/events", response_class=EventSourceResponse)
+@router.get("/{job_id}/events", response_class=EventStream)
 async def stream_events(
     view: Viewed,
     services: Provided,
     last_event_id: Annotated[int, Header(ge=0, lt=10**14)] = 0,
-) -> AsyncIterator[ServerSentEvent]:
+) -> EventStream:
     """Ends after the final state. An owner who watches a job picks its confirmation up."""
-    job, jobs, after = view.job, services.store.jobs, last_event_id
-    unseen = job.state is State.CONFIRMING and job.owner == view.viewer
-    with services.hub.watch(job.id, every_event=True) as watch:
-        while True:
-            try:
-                if unseen:
-                    await jobs.pick_up(job.id)
-                    unseen = False
-                batch = await jobs.events(job.id, after)
-            except JobNotFoundError:
-                return
-            except StoreUnavailableError:
-                batch = None
-            for event in batch.events if batch else ():
-                after = event["id"]
-                yield ServerSentEvent(raw_data=json.dumps(event), id=str(after), event=event["type"])
-            if batch and batch.is_full:
-                continue
-            if services.hub.closing or (batch and batch.complete):
-                return
-            await watch.next_change()
+    unseen = view.job.state is State.CONFIRMING and view.job.owner == view.viewer
+    return event_stream(services, view.job.id, last_event_id, pick_up=unseen)
 
 
 @router.post("/{job_id}/cancel")
