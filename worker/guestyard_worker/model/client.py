@@ -28,7 +28,7 @@ from guestyard_worker.model.errors import (
     refusal,
 )
 from guestyard_worker.model.progress import OnStatus, watch
-from guestyard_worker.model.stream import Chunk, ReplyBuilder, estimate_tokens, fewest_tokens
+from guestyard_worker.model.stream import Chunk, ReplyBuilder, estimate_tokens, fewest_tokens, surely_exceeds
 from guestyard_worker.model.text_calls import Tools
 
 __all__ = ["ContextOverflowError", "ModelClient", "ModelClients", "ModelError"]
@@ -127,9 +127,10 @@ class ModelClient:
         """A low count alone proves nothing: some servers count only the tokens that were not cached."""
         if not read:
             return
-        sent, is_round = fewest_tokens(body), read >= SMALLEST_CONTEXT and read.bit_count() == 1
-        if sent <= max(read, SMALLEST_CONTEXT) and not is_round:
+        is_round = read >= SMALLEST_CONTEXT and read.bit_count() == 1
+        if not (is_round or surely_exceeds(body, max(read, SMALLEST_CONTEXT))):
             return
+        sent = fewest_tokens(body)
         if size := await self._told_size():
             truncated = read == size or sent > size
         else:

@@ -90,6 +90,11 @@ def fewest_tokens(request: bytes) -> int:
     return len(_CHEAP.sub(b" ", _IMAGE.sub(b"", request))) // (CHARACTERS_PER_TOKEN + 1)
 
 
+def surely_exceeds(request: bytes, tokens: int) -> bool:
+    # Its length mostly settles it, and spares each step a search of the whole conversation.
+    return len(request) // (CHARACTERS_PER_TOKEN + 1) > tokens and fewest_tokens(request) > tokens
+
+
 def _whole_text(text: str) -> str:
     # A character outside the basic plane may arrive as two halves, in different chunks.
     return storable(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
