@@ -3,7 +3,7 @@ OPEN_WEBUI ?= .venv/open-webui
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui chaos lint eval bench bench-jobs bench-files bench-vms bench-sizing pins chart setup setup-dev setup-all
+.PHONY: demo test test-all test-slow test-open-webui chaos lint eval bench bench-vms pins chart setup setup-dev setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -41,19 +41,12 @@ lint: setup-dev
 eval: setup
 	@$(BIN)/python -m ops.eval $(ARGS)
 
-bench: bench-jobs bench-files bench-vms
-
-bench-jobs: setup-dev
-	$(BIN)/python -m ops.bench
-
-bench-files: setup-dev
-	$(BIN)/python -m ops.bench_files
-
-bench-sizing: setup-dev
-	$(BIN)/python -m ops.bench_sizing
+# ARGS names the measures to run, as in: make bench ARGS="pickup steps". ARGS=--help lists them.
+bench: setup-all
+	$(BIN)/python -m ops.bench $(ARGS)
 
 bench-vms: setup-all
-	$(BIN)/python -m ops.bench_vms
+	$(BIN)/python -m ops.bench vms
 
 # Writes constraints.txt anew. ARGS=--upgrade moves to the newest versions.
 pins: setup-dev

@@ -24,6 +24,7 @@ MEASURES = (
     "flood",
     "expiry",
     "files",
+    "sizing",
     "vms",
 )
 

@@ -43,11 +43,12 @@ async def start_hollow_worker(yard: Deployment) -> Process:
     return worker
 
 
-async def open_without_workers(yard: Deployment) -> None:
-    """Jobs are then admitted, and get guest records with no guests behind them."""
+async def open_without_workers(yard: Deployment) -> str:
+    """Jobs then get guest records with no guests behind them. Returns the deployment's id."""
     await yard.store.configure()
     deployment, _ = await yard.store.guests.records()
     await yard.store.guests.surveyed(deployment, "local", strangers=0)
+    return deployment
 
 
 def script_job(script: str = "true") -> JobSpec:
