@@ -1,5 +1,7 @@
 """HTTP clients for long calls."""
 
+import ssl
+from functools import cache
 from typing import Any
 
 import httpx
@@ -9,7 +11,13 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "[::1]")
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64)
 
 
+@cache
+def _usual_trust() -> ssl.SSLContext:
+    """Reading the certificates takes as long as a short job."""
+    return httpx.create_ssl_context()
+
+
 def open_http(**options: Any) -> httpx.AsyncClient:
     """Any number of calls may be open at once. A proxy from the environment is not used for this host."""
     direct = dict.fromkeys(f"all://{host}" for host in LOOPBACK_HOSTS)
-    return httpx.AsyncClient(limits=_LIMITS, mounts=direct, **options)
+    return httpx.AsyncClient(limits=_LIMITS, mounts=direct, **{"verify": _usual_trust(), **options})
