@@ -5,6 +5,7 @@ import shutil
 import socket
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -23,11 +24,23 @@ def need(program, folder=OPS_TOOLS):
 _handed_out = set()
 
 
+@cache
+def own_ports():
+    """A block below the ephemeral range. Its first port is a lock, bound until this process ends."""
+    for step in range(100):
+        # From the pid, so that a block is seldom taken again while its last owner's servers linger.
+        first = 10_000 + (os.getpid() + step) % 100 * 200
+        with suppress(OSError), socket.socket() as lock:
+            lock.bind(("127.0.0.1", first))
+            lock.detach()
+            return range(first + 1, first + 200)
+    raise AssertionError("Every block of ports is taken")
+
+
 def free_port():
-    """Below the ephemeral range and apart for each test process, so a restarted server gets it back."""
-    block = 10_000 + os.getpid() % 100 * 200
+    """No other test process is given it, so a restarted server gets it back."""
     while True:
-        for port in range(block, block + 200):
+        for port in own_ports():
             with suppress(OSError), socket.socket() as probe:
                 if port not in _handed_out:
                     probe.bind(("127.0.0.1", port))
