@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 problem document."""
 
+import asyncio
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -9,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from guestyard import errors
 from guestyard.blobs import BlobStoreError
@@ -88,6 +90,29 @@ async def _handle(request: Request, error: Exception) -> JSONResponse:
     return _respond(500, "The API failed. Its log has the cause.")
 
 
+class _AnswerWhenCut:
+    """A stopping server cancels the requests that outlast its grace. Its own 500 would not be retried."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answered = False
+
+        async def noted(message: Message) -> None:
+            nonlocal answered
+            answered = True
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noted)
+        except asyncio.CancelledError:
+            if answered:
+                raise
+            await _respond(503, "This process is stopping. Try again shortly.")(scope, receive, send)
+
+
 def install_handlers(app: FastAPI) -> None:
+    app.add_middleware(_AnswerWhenCut)
     for kind in (RequestValidationError, HTTPException, *_STATUSES, Exception):
         app.add_exception_handler(kind, _handle)

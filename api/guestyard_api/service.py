@@ -21,6 +21,7 @@ from guestyard_api.services import Services
 log = structlog.get_logger()
 
 GRACE_SECONDS = 10
+LAST_WORD_SECONDS = 5
 
 
 class _Server(uvicorn.Server):
@@ -28,6 +29,12 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the command, which may run a worker beside us."""
         yield
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn does not wait for the requests that it cancels, which have yet to clean up and answer."""
+        await super().shutdown(sockets)
+        if cut := self.server_state.tasks:
+            await asyncio.wait(cut, timeout=LAST_WORD_SECONDS)
 
 
 def listen(settings: ApiSettings) -> socket.socket:
