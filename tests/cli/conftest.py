@@ -50,7 +50,8 @@ class Terminal:
         """A PATH with what the tests use, but for these."""
         folder = self.folder / "bin"
         folder.mkdir()
-        for name in {"redis-server", "bwrap", "id", "uname", "python3", "bash", "sleep"} - set(programs):
+        used = {"redis-server", "bwrap", "git", "id", "uname", "python3", "bash", "sleep"}
+        for name in used - set(programs):
             (folder / name).symlink_to(shutil.which(name, path=f"/usr/bin:{os.environ['PATH']}"))
         self.environment["PATH"] = str(folder)
 
