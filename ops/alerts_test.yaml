@@ -36,6 +36,43 @@ tests:
               summary: No API replica reports the deployment. The API or Redis is down.
               runbook: docs/runbook.md#guestyardnotreporting
 
+  - name: Redis fills up, unlike one with room or with no limit
+    interval: 1m
+    input_series:
+      - series: guestyard_redis_used_bytes{namespace="a"}
+        values: 85x20 100x10
+      - series: guestyard_redis_max_bytes{namespace="a"}
+        values: 100x31
+      - series: guestyard_redis_used_bytes{namespace="room"}
+        values: 75x31
+      - series: guestyard_redis_max_bytes{namespace="room"}
+        values: 100x31
+      - series: guestyard_redis_used_bytes{namespace="no-limit"}
+        values: 100x31
+      - series: guestyard_redis_max_bytes{namespace="no-limit"}
+        values: 0x31
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: GuestyardRedisFilling
+        exp_alerts: []
+      - eval_time: 20m
+        alertname: GuestyardRedisFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations:
+              summary: Redis uses over 80% of its maxmemory.
+              runbook: docs/runbook.md#guestyardredisfilling
+      - eval_time: 20m
+        alertname: GuestyardRedisFull
+        exp_alerts: []
+      - eval_time: 30m
+        alertname: GuestyardRedisFull
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations:
+              summary: Redis is full, or nearly. A full one takes no job, and running jobs wait.
+              runbook: docs/runbook.md#guestyardredisfull
+
   - name: The last worker is gone, unlike one that restarts
     interval: 1m
     input_series:
@@ -298,6 +335,8 @@ tests:
         values: 0+10x30
       - series: guestyard_http_requests_total{namespace="a", route="/healthz", status="200"}
         values: 0+100x30
+      - series: guestyard_http_requests_total{namespace="mcp", route="/mcp", status="500"}
+        values: 0+2x30
       - series: guestyard_http_requests_total{namespace="probes", route="/readyz", status="503"}
         values: 0+10x30
       - series: guestyard_http_requests_total{namespace="busy", route="/v1/jobs", status="500"}
@@ -312,6 +351,10 @@ tests:
         alertname: GuestyardApiErrors
         exp_alerts:
           - exp_labels: {severity: warning, namespace: a}
+            exp_annotations:
+              summary: Over 5% of API requests get a server error.
+              runbook: docs/runbook.md#guestyardapierrors
+          - exp_labels: {severity: warning, namespace: mcp}
             exp_annotations:
               summary: Over 5% of API requests get a server error.
               runbook: docs/runbook.md#guestyardapierrors

@@ -70,6 +70,7 @@ class _Snapshot:
     def collect(self) -> Iterator[Metric]:
         yield from self._jobs()
         yield from self._guests()
+        yield from self._redis()
         for name, text in _HISTOGRAMS.items():
             yield _histogram(name, text, self.figures)
         for key, (name, text) in _AGES.items():
@@ -83,11 +84,17 @@ class _Snapshot:
         tries: list[tuple[str, ...]] = list(product(get_args(Kind), get_args(Result)))
         yield _counter("follow_ups", "Tries at webhooks and releases.", figures, tries, "kind", "result")
         yield _gauge("ready_jobs", "Jobs that need a worker, or have one.", figures.ready)
+        yield _gauge("jobs_off_the_clock", "Running jobs that wait for their turn.", figures.off_the_clock)
         yield _gauge("admission_paused", "1 while an admin has paused admission.", pool.paused)
         yield _gauge("workers", "Workers that renewed within a lease.", len(pool.workers))
         yield _gauge(
             "worker_slots", "The sum of their max_jobs.", sum(each.max_jobs for each in pool.workers)
         )
+
+    def _redis(self) -> Iterator[Metric]:
+        memory = self.figures.memory
+        yield _gauge("redis_used_bytes", "The memory that Redis uses.", memory.used_memory)
+        yield _gauge("redis_max_bytes", "Redis's maxmemory, or 0 for no limit.", memory.maxmemory)
 
     def _guests(self) -> Iterator[Metric]:
         instances = self.pool.instances

@@ -14,6 +14,7 @@ from guestyard.findings import Finding
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.backend import connect, translated
+from guestyard.store.figures import Memory
 from guestyard.store.sentinel import SentinelPool
 from guestyard.text import without_login
 from guestyard_cli.private_redis import find_server, private_redis
@@ -21,6 +22,7 @@ from guestyard_cli.private_redis import find_server, private_redis
 log = structlog.get_logger()
 
 MIN_REDIS_VERSION = 7
+NEARLY_FULL = 0.8
 
 _UNTRUSTED = (
     " The certificate is not trusted. Set redis_ca_file to its CA, and use a host name that it is made for."
@@ -61,9 +63,18 @@ async def inspected(url: str, ca_file: Path | None) -> AsyncIterator[tuple[Redis
                     f"The policy is {policy}.",
                     fix=None if policy == "noeviction" else "Set `maxmemory-policy noeviction` in Redis.",
                 ),
+                _memory_finding(Memory(**info)),
                 *await _fail_over_findings(redis, info.get("connected_slaves", 0)),
             ],
         )
+
+
+def _memory_finding(memory: Memory) -> Finding:
+    used, most = memory.used_memory, memory.maxmemory
+    limit = f"of its {most >> 20} MiB" if most else "and has no maxmemory"
+    fix = "Raise `maxmemory` in Redis. A lower retention.job_seconds helps as later jobs expire."
+    nearly_full = 0 < most * NEARLY_FULL < used
+    return Finding("memory", f"It uses {used >> 20} MiB {limit}.", fix if nearly_full else None)
 
 
 async def _fail_over_findings(redis: Redis, replicas: int) -> list[Finding]:

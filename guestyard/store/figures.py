@@ -7,11 +7,20 @@ from pydantic import BaseModel
 from guestyard.store.backend import Backend
 
 
+class Memory(BaseModel):
+    """Bytes, as Redis's INFO names them. A `maxmemory` of 0 is no limit."""
+
+    used_memory: int
+    maxmemory: int = 0
+
+
 class Figures(BaseModel):
     counts: dict[str, int]
     buckets: list[float]
     ages: dict[str, float]
     ready: int
+    off_the_clock: int
+    memory: Memory
 
     def count(self, *name: object) -> int:
         return self.counts.get("|".join(map(str, name)), 0)
@@ -29,7 +38,11 @@ class Reporter:
     async def read(self) -> Figures | None:
         """None if another process is the reporter."""
         reply = await self._backend.run("metrics", process=self._name, read=True)
-        return Figures(**reply | {"counts": dict(reply["counts"])}) if reply else None
+        if not reply:
+            return None
+        async with self._backend.connection() as redis:
+            memory = await redis.info("memory")
+        return Figures(**reply | {"counts": dict(reply["counts"]), "memory": memory})
 
     async def stay(self) -> None:
         await self._backend.run("metrics", process=self._name)

@@ -93,13 +93,15 @@ async def test_init_writes_settings_that_doctor_passes_on_a_live_guest(terminal,
 async def test_doctor_names_each_fix(terminal, deploy, own_redis):
     own_redis.client.config_set("appendonly", "no")
     own_redis.client.config_set("maxmemory-policy", "allkeys-lru")
+    own_redis.client.config_set("maxmemory", 1000)
     yard = deploy(
         own_redis.url, models={"default": {"base_url": f"http://127.0.0.1:{free_port()}", "name": "m"}}
     )
     terminal.uninstall("bwrap")
     done = await terminal.run("doctor", "--config", yard.config)
 
-    assert (done.code, done.out.count("FAIL"), own_redis.client.dbsize()) == (1, 4, 0)
+    assert (done.code, done.out.count("FAIL"), own_redis.client.dbsize()) == (1, 5, 0)
+    assert "Raise `maxmemory`" in done.out
     for fix in ("appendonly yes", "maxmemory-policy noeviction", "base_url", "apt-get install bubblewrap"):
         assert fix in done.out
 

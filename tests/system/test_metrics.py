@@ -78,6 +78,33 @@ async def test_a_job_that_is_done_at_a_limit_is_counted(yard, model, scrape):
     assert (await scrape(yard.url))["jobs_finished_total", "step_limit", "done"] == 1
 
 
+async def test_a_wait_for_a_turn_at_the_model_is_no_stall(deploy, scrape):
+    yard = await deploy().serve(worker=False)
+    deployment, _ = await yard.store.guests.records()
+    await yard.store.guests.surveyed(deployment, "local", strangers=0)
+    await yard.client().submit(script="true")
+    intake = yard.store.intake("worker")
+    attempt = await intake.begin((await intake.read(1, 1))[0])
+
+    async def stalled_and_waiting():
+        seen = await scrape(yard.url)
+        return seen["job_oldest_step_age_seconds",], seen["jobs_off_the_clock",]
+
+    await attempt.record(clock="stop")
+    await asyncio.sleep(0.2)
+    assert await stalled_and_waiting() == (0, 1)
+    await attempt.record(clock="run")
+    stalled, waiting = await stalled_and_waiting()
+    assert (stalled <= (await yard.store.jobs.get(attempt.job.id)).seconds + 0.01, waiting) == (True, 0)
+
+
+async def test_a_full_redis_is_still_reported(deploy, own_redis, scrape):
+    yard = await deploy(own_redis.url).serve(worker=False)
+    own_redis.client.config_set("maxmemory", 1000)
+    seen = await scrape(yard.url)
+    assert seen["redis_used_bytes",] > seen["redis_max_bytes",] == 1000
+
+
 async def test_one_replica_reports_the_deployment_and_another_takes_over_from_it(deploy, scrape):
     yard = deploy(worker={"lease_seconds": 3})
     first, second, worker = await asyncio.gather(

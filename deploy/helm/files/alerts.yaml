@@ -17,6 +17,18 @@ groups:
           summary: No API replica reports the deployment. The API or Redis is down.
           runbook: docs/runbook.md#guestyardnotreporting
 
+      - alert: GuestyardRedisFull
+        expr: |
+          max by (namespace) (last_over_time(guestyard_redis_used_bytes[4m]))
+          / (max by (namespace) (last_over_time(guestyard_redis_max_bytes[4m])) > 0)
+          > 0.95
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Redis is full, or nearly. A full one takes no job, and running jobs wait.
+          runbook: docs/runbook.md#guestyardredisfull
+
       - alert: GuestyardNoWorkers
         expr: max by (namespace) (last_over_time(guestyard_workers[4m])) == 0
         for: 5m
@@ -54,6 +66,18 @@ groups:
         annotations:
           summary: Over a quarter of jobs fail because of a guest, a worker or a model server.
           runbook: docs/runbook.md#guestyardjobsfailing
+
+      - alert: GuestyardRedisFilling
+        expr: |
+          max by (namespace) (last_over_time(guestyard_redis_used_bytes[4m]))
+          / (max by (namespace) (last_over_time(guestyard_redis_max_bytes[4m])) > 0)
+          > 0.8
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis uses over 80% of its maxmemory.
+          runbook: docs/runbook.md#guestyardredisfilling
 
       - alert: GuestyardGuestStuck
         expr: max by (namespace) (last_over_time(guestyard_guest_oldest_stop_age_seconds[4m])) > 600
@@ -119,8 +143,8 @@ groups:
 
       - alert: GuestyardApiErrors
         expr: |
-          (sum by (namespace) (increase(guestyard_http_requests_total{route=~"/(v1|vm|tools)/.*", status=~"5.."}[10m])) > 5)
-          / sum by (namespace) (increase(guestyard_http_requests_total{route=~"/(v1|vm|tools)/.*"}[10m]))
+          (sum by (namespace) (increase(guestyard_http_requests_total{route=~"/(v1|vm|tools|mcp).*", status=~"5.."}[10m])) > 5)
+          / sum by (namespace) (increase(guestyard_http_requests_total{route=~"/(v1|vm|tools|mcp).*"}[10m]))
           > 0.05
         for: 10m
         labels:

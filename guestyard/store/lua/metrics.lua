@@ -5,10 +5,9 @@
 
 local reporter = key('reporter')
 if (call('GET', reporter) or args.process) ~= args.process then return end
-if args.leave then
-  call('DEL', reporter)
-  return
-end
+-- Also before a SET: a full Redis lets a script write only if its first write frees memory.
+call('DEL', reporter)
+if args.leave then return end
 call('SET', reporter, args.process, 'PXAT', after(rules.lease_seconds))
 if not args.read then return end
 
@@ -18,10 +17,19 @@ end
 
 local oldest = call('ZRANGE', key('index', 'queued', 'all'), 0, 0)[1]
 local ages = {queued = age(oldest and call('HGET', key('job', oldest), 'moved_at')), step = 0, stopping = 0}
+local off_the_clock = 0
 for _, id in ipairs(call('SMEMBERS', key('guests'))) do
   local guest = read_guest(id)
-  local job = call('HMGET', key('job', guest.job or ''), 'state', 'progress_at')
   ages.stopping = math.max(ages.stopping, age(guest.discarded_at))
-  ages.step = math.max(ages.step, age(job[1] == 'running' and job[2]))
+  local job = guest.job and read_job(guest.job) or {}
+  if job.running_since then
+    -- By the job's own clock, because a wait for others is no stall.
+    ages.step = math.max(ages.step, seconds_run(job) - tonumber(job.progress_ms or 0) / 1000)
+  elseif job.state == 'running' then
+    off_the_clock = off_the_clock + 1
+  end
 end
-return {counts = read_hash(key('metrics')) or {}, buckets = BUCKETS, ages = ages, ready = call('XLEN', key('ready'))}
+return {
+  counts = read_hash(key('metrics')) or {}, buckets = BUCKETS, ages = ages,
+  ready = call('XLEN', key('ready')), off_the_clock = off_the_clock,
+}

@@ -7,7 +7,7 @@ if args.write <= tonumber(job.writes) then return {seconds_left = seconds_left(j
 -- A fail-over has lost writes that were acknowledged. They must come first, or the transcript has a hole.
 if args.after and args.after > tonumber(job.writes) then return {behind = true} end
 write_job(job, {writes = args.write, output_at = args.output_at, helping = args.helping and 1, messages_read = args.messages_read})
-if args.progress then write_job(job, {crashes = 0, progress_at = now}) end
+if args.progress then write_job(job, {crashes = 0, progress_ms = seconds_run(job) * 1000}) end
 
 if job.state == 'starting' then
   observe('guest_start', job.moved_at)

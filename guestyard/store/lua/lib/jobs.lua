@@ -80,7 +80,7 @@ local function move(job, state)
   if UNSTARTED[state] then call('ZADD', key('index', state, account), job.number, job.id) end
   stop_clock(job)
   write_job(job, {
-    state = state, moved_at = now, progress_at = now,
+    state = state, moved_at = now,
     status = false, question = false, question_id = false, asked_at = false, seen = false,
   })
   local event = {state = state}
