@@ -43,6 +43,7 @@ class SentinelPool(SentinelConnectionPool):
         names = (f"{host}:{port}" for host, port in url.sentinels)
         self._sentinels: dict[str, Redis] = dict(zip(names, manager.sentinels, strict=True))
         self._following: list[asyncio.Task[Any]] = []
+        self._believed: Answer | None = None
 
     async def ask_all(self) -> tuple[list[Answer], list[str]]:
         """The answers, and what is wrong with each sentinel that gave none."""
@@ -75,7 +76,11 @@ class SentinelPool(SentinelConnectionPool):
             raise MasterNotFoundError(
                 " ".join([f"No sentinel names a primary {self.service_name}.", *faults])
             )
-        primary = max(answers).primary
+        # A minority may have missed the fail-over. A majority with a lower epoch has been set up anew.
+        if self._believed and len(answers) <= len(faults):
+            answers.append(self._believed)
+        self._believed = max(answers)
+        primary = self._believed.primary
         if self.master_address not in (None, primary):
             log.warning("redis_failed_over", host=primary[0], port=primary[1])
         self.master_address = primary

@@ -148,13 +148,32 @@ async def test_a_silent_sentinel_hides_no_other_and_doctor_names_it(sentinels, m
     assert [name for name, finding in found.items() if finding.fix] == ["sentinels", "replicas"]
 
 
-async def test_the_sentinel_with_the_newest_fail_over_is_believed(sentinels, tmp_path):
+async def test_the_sentinel_with_the_newest_fail_over_is_believed_even_after_it_dies(sentinels, tmp_path):
     redis = await sentinels(sentinels=1)
     redis.replica.client.replicaof("NO", "ONE")
     knows = [f"sentinel monitor yard 127.0.0.1 {redis.replica.port} 1", "sentinel config-epoch yard 1"]
     redis.sentinels.append(RedisServer(tmp_path / "newer", *knows).start("--sentinel"))
     async with opened(redis.url()) as store:
-        assert (await store.backend.redis.info())["tcp_port"] == redis.replica.port
+        client, newer = store.backend.redis, redis.sentinels[1]
+
+        async def port():
+            await client.connection_pool._follow()
+            return client.connection_pool.master_address[1]
+
+        assert (await client.info())["tcp_port"] == redis.replica.port
+        newer.kill()
+        assert await port() == redis.replica.port
+
+        # Sentinels that were set up anew count from 0 again, and a majority of them is believed.
+        (newer.folder / "redis.conf").write_text(
+            f"bind 127.0.0.1\nport {newer.port}\nsentinel monitor yard 127.0.0.1 {redis.primary.port} 1"
+        )
+        newer.start("--sentinel")
+
+        async def goes_back():
+            return await port() == redis.primary.port
+
+        await until(goes_back)
 
 
 async def test_redis_stays_usable_while_every_sentinel_is_away(sentinels):
