@@ -27,7 +27,9 @@ log = structlog.get_logger()
 
 RETRY_SECONDS = 15
 SILENCE_SECONDS = 30
-CHUNK_BYTES = 2**20
+# Small, because each thread that has held a chunk keeps that much memory. S3 takes no smaller part.
+CHUNK_BYTES = 2**18
+S3_PART_BYTES = 5 * 2**20
 
 
 class BlobStoreError(GuestyardError):
@@ -105,7 +107,9 @@ class Shelf:
     async def put(self, name: str, content: bytes | Path | AsyncIterable[bytes]) -> None:
         """The blob appears whole or not at all."""
         with _translated():
-            await self.backend.for_writing().put_async(f"{self.prefix}/{name}", content, max_concurrency=1)
+            store, path = self.backend.for_writing(), f"{self.prefix}/{name}"
+            size = S3_PART_BYTES if isinstance(store, S3Store) else CHUNK_BYTES
+            await store.put_async(path, content, chunk_size=size, max_concurrency=1)
 
     async def open(self, name: str, span: tuple[int, int] | None = None) -> AsyncIterator[bytes]:
         """The blob, or the bytes from one offset up to another. Raises BlobMissingError before any chunk."""

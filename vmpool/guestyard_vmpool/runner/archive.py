@@ -20,7 +20,7 @@ from typing import Any
 from .state import read_sealed
 from .wire import seal
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**18
 # In a baseline, for a file of the project that this machine cannot hold.
 UNPLACED = ""
 
