@@ -7,6 +7,7 @@ import pytest
 from tests.rig.deployment import secret
 
 
+@pytest.mark.slow
 async def test_run_does_both_ends_and_files_fetches_them_again(terminal, yard):
     terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("alice")}
     here = terminal.folder

@@ -85,6 +85,7 @@ async def test_what_breaks_a_limit_is_left_out_and_the_work_beside_it_is_kept(ya
     assert "holds more than 50 files (files.job_files). Those of an earlier save are kept." in job.files_note
 
 
+@pytest.mark.slow
 async def test_what_is_new_gives_way_to_what_the_project_has(yard, unzipped):
     await yard.run(script="truncate -s 700K old; mkdir had; cd had; touch $(seq 30)", project="work")
     script = "truncate -s 500K new; touch small; mkdir more; cd more; touch $(seq 20)"
@@ -119,6 +120,7 @@ async def test_a_file_and_a_folder_of_one_name_leave_a_project_that_can_be_resto
     assert (await yard.run(script="grep -r . .", project="work")).report.strip() == "./a/b:last"
 
 
+@pytest.mark.slow
 async def test_an_archive_that_is_a_bomb_or_no_archive_is_refused_and_the_project_stays(yard, hand_back):
     before = await yard.run(script="touch mine", project="work")
     zeros, thousand = gzip.compress(bytes(2**20)), gzip.compress(file("f", b"") * 1000)

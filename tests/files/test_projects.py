@@ -100,6 +100,7 @@ async def test_work_is_saved_before_a_wait_and_is_not_restored_over_after_it(
     assert await subjects(yard, job) == [task, task, "Run a script"]
 
 
+@pytest.mark.slow
 async def test_a_hand_over_leaves_the_guests_unsaved_work_alone(deploy):
     yard = await deploy().serve(worker=False)
     async with WorkerService(yard.settings, yard.store).running():
@@ -156,6 +157,7 @@ async def test_a_worker_that_has_lost_its_job_cannot_move_the_head(yard, monkeyp
     assert await contents(yard, "work") == ["a:first"]
 
 
+@pytest.mark.slow
 async def test_a_save_that_redis_took_counts_though_its_worker_never_marked_it(yard, monkeypatch):
     projects, project = (
         Projects(yard.store.backend, Blobs(yard.settings)),
@@ -205,6 +207,7 @@ async def test_a_worker_with_no_git_says_so(yard, monkeypatch, tmp_path):
     assert (job.state, "Install git" in job.files_note) == ("done", True)
 
 
+@pytest.mark.slow
 async def test_a_lent_project_gives_its_files_and_not_its_past(yard):
     await yard.run(script="echo secret > past", project="lent")
     job = await yard.run(script="rm past; echo 1 > a", project="lent")
@@ -216,6 +219,7 @@ async def test_a_lent_project_gives_its_files_and_not_its_past(yard):
     assert await contents(yard, "lent") == ["a:1"]
 
 
+@pytest.mark.slow
 async def test_an_owner_lists_and_deletes_projects_within_a_quota(deploy):
     yard = await deploy(files={"projects_per_owner": 1}).serve()
     http, job = yard.http(), await yard.run(script="echo 1 > a", project="one")

@@ -141,6 +141,7 @@ async def test_a_link_opens_one_thing_for_anybody_until_it_expires(deploy, monke
     assert (await anybody.get((await yard.client().get(job.id)).files_url)).status_code == 200
 
 
+@pytest.mark.slow
 async def test_links_start_with_the_public_url_and_a_new_secret_voids_them(deploy):
     yard = await deploy(public_url="https://yard.example/", link_secret="a" * 16).serve()
     job = await yard.run(script="touch a")
@@ -151,6 +152,7 @@ async def test_links_start_with_the_public_url_and_a_new_secret_voids_them(deplo
     assert (await other.http(None).get(link)).status_code == 403
 
 
+@pytest.mark.slow
 async def test_files_expire_with_their_job_and_a_project_stays(deploy):
     yard = await deploy(retention={"job_seconds": 1}).serve()
     await yard.run(script="echo kept > a", project="lasting")

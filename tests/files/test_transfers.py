@@ -44,6 +44,7 @@ async def test_only_what_changed_leaves_the_guest(yard, monkeypatch):
     assert (job.saved.files, sum(moved) < 200) == (2, True)
 
 
+@pytest.mark.slow
 async def test_a_guest_that_has_lost_its_baseline_is_saved_whole(yard, unzipped):
     await yard.run(script="echo 1 > stays; touch goes", project="work")
 
@@ -53,6 +54,7 @@ async def test_a_guest_that_has_lost_its_baseline_is_saved_whole(yard, unzipped)
     assert await unzipped(yard, job) == {}
 
 
+@pytest.mark.slow
 async def test_a_full_disk_does_not_stop_a_save_and_does_stop_a_start(deploy, tmp_path):
     yard = await deploy(instances={"local": sandboxes(ubuntu={"disk_mb": 2})}).serve()
     job = await yard.run(script="touch a b; cat /dev/zero > a; cat /dev/zero > b")
