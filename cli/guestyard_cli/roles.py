@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import resource
 import secrets
 import shlex
 import signal
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -20,10 +21,19 @@ from guestyard_cli.stores import open_store
 from guestyard_cli.terminal import notice, output
 
 
+def allow_many_sockets() -> None:
+    """Each watching client and each call to a model holds one, and the usual soft limit is 1,024 files."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS reports no hard limit, and then refuses that.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
 @asynccontextmanager
 async def _until_signal(settings: Settings) -> AsyncIterator[AsyncExitStack]:
     """What the block puts on the stack keeps running after it, until SIGTERM or Ctrl-C."""
     configure_logs(settings.log_level)
+    allow_many_sockets()
     stop = asyncio.Event()
     with on_signals(stop, signal.SIGINT, signal.SIGTERM):
         async with AsyncExitStack() as stack:

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from guestyard.logs import configure_logs
+from guestyard_cli.roles import allow_many_sockets
 from ops.bench.meters import hardware
 from ops.bench.site import Site
 from ops.bench.table import Table
@@ -39,6 +40,7 @@ def main() -> None:
     if unknown := set(options.names) - set(MEASURES):
         parser.error(f"there is no measure {min(unknown)}; use: {', '.join(MEASURES)}")
     configure_logs("error")
+    allow_many_sockets()
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         redis = RedisServer(Path(folder, "redis")).start()
         try:

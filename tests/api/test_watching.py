@@ -1,4 +1,5 @@
 import asyncio
+import resource
 
 import pytest
 
@@ -75,3 +76,16 @@ async def test_a_quiet_stream_is_kept_alive_and_asks_proxies_not_to_buffer(deplo
             pass
     assert response.headers["Content-Type"].startswith("text/event-stream")
     assert response.headers["X-Accel-Buffering"] == "no"
+
+
+async def test_an_api_started_with_a_low_limit_of_open_files_raises_it(deploy):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    yard = deploy()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard - 1, hard))
+    try:
+        api = yard.spawn("api")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    await api.logged("api_started")
+
+    assert resource.prlimit(api.popen.pid, resource.RLIMIT_NOFILE) == (hard, hard)
