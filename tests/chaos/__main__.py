@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import shutil
+import signal
 import sys
 import time
 from pathlib import Path
@@ -53,6 +54,8 @@ def holds(seed, arguments):
 
 def main():
     arguments = parse_arguments()
+    # As Ctrl-C does, so that no process is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     verdicts = [holds(seed, arguments) for seed in arguments.seeds]
     print(f"\nAll seeds in {arguments.out}\n\n{added_up(sorted(arguments.out.glob('seed-*.json')))}")
     return 0 if all(verdicts) else 1

@@ -50,7 +50,7 @@ def note_releases(world):
     for repository in _pages(world.gitea, "/repos/search", "data"):
         for release in _pages(world.gitea, f"/repos/{repository['full_name']}/releases"):
             text = " ".join(release[field] for field in ("tag_name", "name", "body"))
-            world.history.add("release", url=release["html_url"], text=text)
+            world.history.add("release", url=release["html_url"], text=text, assets=len(release["assets"]))
 
 
 def _pages(gitea, path, field=None):

@@ -109,6 +109,9 @@ def events_once_in_order(history):
 
 def one_release(history):
     releases = history.of("release")
+    for release in releases:
+        if release.assets > 1:
+            yield f"the release {release.url} has {release.assets} assets"
     for view in history.of("listed"):
         urls = [release.url for release in releases if view.id in release.text]
         if len(urls) > 1 or (view.release_url and not urls):
