@@ -18,7 +18,8 @@ LEASE_SECONDS = 3
 # Each is low enough to be reached.
 CAPS = {"deployment": 24, "instance": 14, "image": {"common": 14, "rare": 2}, "owner": 7, "project": 1}
 WARM = {"common": 1, "rare": 0}
-PATIENCE_SECONDS = 180
+# The one time limit: with no headway for this long, a run takes what is unfinished for stuck.
+PATIENCE_SECONDS = 600
 
 
 class Role:

@@ -1,0 +1,70 @@
+"""A short run, and the proof that a run can fail: each safeguard is taken out of a copy of the source."""
+
+import asyncio
+import shutil
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from guestyard.tasks import background
+from tests.chaos import promises
+from tests.chaos.history import History
+from tests.chaos.run import run_seed
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+
+PACKAGES = ["guestyard", "guestyard_api", "guestyard_vmpool", "guestyard_worker", "guestyard_cli"]
+
+
+async def test_a_short_run_breaks_no_promise(tmp_path):
+    history = History()
+    await run_seed(tmp_path, history, 0, jobs=80, faults=21, project_share=0.1)
+    assert promises.broken(history) == [], f"The history and logs are in {tmp_path}"
+    assert len(history.of("reviewed")) == 80
+    assert len(history.by("name", "fault")) >= 10
+    assert all(history.of(kind) for kind in ("began", "told", "release"))
+
+
+def source_without(folder, file, safeguard, instead):
+    for package in PACKAGES:
+        shutil.copytree(Path(import_module(package).__file__).parent, folder / package)
+    text = (folder / file).read_text()
+    assert text.count(safeguard) == 1, f"{file} has changed. Take the safeguard out in another way."
+    (folder / file).write_text(text.replace(safeguard, instead))
+    return folder
+
+
+async def first_breaches(folder, check, source, faults):
+    """Runs until the check finds something, or else to the end."""
+    history = History()
+    options = {"jobs": 300, "faults": 100 if faults else 0, "only": faults, "project_share": 0}
+    async with background(run_seed(folder, history, 0, source=source, **options)) as (run,):
+        while not (run.done() or (history.of("caps") and any(check(history)))):
+            await asyncio.wait([run], timeout=0.5)
+        run.cancel()
+        with suppress(asyncio.CancelledError):
+            await run
+    return " ".join(check(history))
+
+
+async def test_without_the_token_check_two_attempts_are_seen_at_once(tmp_path):
+    file = "guestyard/store/lua/lib/workers.lua"
+    source = source_without(tmp_path / "source", file, "job.token == args.token", "job.token")
+    faults = ["worker SIGSTOP", "worker's writes to Redis delayed"]
+    found = await first_breaches(tmp_path, promises.one_guest_and_one_attempt, source, faults)
+    assert "two replies for one step" in found
+
+
+async def test_without_once_only_ids_a_command_is_seen_to_run_twice(tmp_path):
+    file = "guestyard_vmpool/runner/state.py"
+    source = source_without(tmp_path / "source", file, "touch(exist_ok=False)", "touch()")
+    found = await first_breaches(tmp_path, promises.commands_run_once, source, ["worker SIGTERM"])
+    assert "2 times" in found
+
+
+async def test_without_the_cap_too_many_guests_are_seen(tmp_path):
+    file = "guestyard/store/lua/lib/guests.lua"
+    source = source_without(tmp_path / "source", file, "rules.limits.guests or math.huge", "math.huge")
+    assert "the deployment had" in await first_breaches(tmp_path, promises.no_cap_exceeded, source, [])
