@@ -45,8 +45,15 @@ def one_guest_and_one_attempt(history):
             yield f"the VM {vm} served the jobs {sorted(jobs)}"
     # Two attempts at once would each get a reply of their own for the same step, and go on from it.
     for job, stamps in _replies_acted_on(history).items():
-        if len({stamp.partition("-")[0] for stamp in stamps}) < len(stamps):
+        if len(set(map(_step, stamps))) < len(stamps):
             yield f"job {job} went on from two replies for one step: {sorted(stamps)}"
+    # Or they would both record the same reply, call or result.
+    for review in history.of("reviewed"):
+        written = [f"a reply for step {_step(stamp)}" for stamp in review.replies]
+        written += [f"the {e['type']} {e['call_id']}" for e in review.events if e["type"].startswith("tool_")]
+        for what, count in Counter(written).items():
+            if count > 1:
+                yield f"job {review.job} had {what} recorded {count} times"
 
 
 def commands_run_once(history):
@@ -177,6 +184,10 @@ def _uses(history, caps):
             yield job.owner, caps.owner, first.at, end
             if job.project:
                 yield f"the project {job.project} of {job.owner}", caps.project, first.at, end
+
+
+def _step(stamp):
+    return stamp.partition("-")[0]
 
 
 def _is_final(view):

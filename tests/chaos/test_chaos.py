@@ -27,20 +27,25 @@ async def test_a_short_run_breaks_no_promise(tmp_path):
     assert all(history.of(kind) for kind in ("began", "told", "release"))
 
 
-def source_without(folder, file, safeguard, instead):
+@pytest.fixture
+def source(tmp_path):
+    """A copy of the packages, to mutate."""
     for package in PACKAGES:
-        shutil.copytree(Path(import_module(package).__file__).parent, folder / package)
-    text = (folder / file).read_text()
-    assert text.count(safeguard) == 1, f"{file} has changed. Take the safeguard out in another way."
-    (folder / file).write_text(text.replace(safeguard, instead))
-    return folder
+        shutil.copytree(Path(import_module(package).__file__).parent, tmp_path / "source" / package)
+    return tmp_path / "source"
 
 
-async def first_breaches(folder, check, source, faults):
+def mutate(file, safeguard, instead):
+    text = file.read_text()
+    assert text.count(safeguard) == 1, f"{file.name} has changed. Take the safeguard out in another way."
+    file.write_text(text.replace(safeguard, instead))
+
+
+async def first_breaches(source, check, faults):
     """Runs until the check finds something, or else to the end."""
     history = History()
-    options = {"jobs": 300, "faults": 100 if faults else 0, "only": faults, "project_share": 0}
-    async with background(run_seed(folder, history, 0, source=source, **options)) as (run,):
+    options = {"jobs": 300, "faults": 150 if faults else 0, "only": faults, "project_share": 0}
+    async with background(run_seed(source.parent, history, 0, source=source, **options)) as (run,):
         while not (run.done() or (history.of("caps") and any(check(history)))):
             await asyncio.wait([run], timeout=0.5)
         run.cancel()
@@ -49,22 +54,18 @@ async def first_breaches(folder, check, source, faults):
     return " ".join(check(history))
 
 
-async def test_without_the_token_check_two_attempts_are_seen_at_once(tmp_path):
-    file = "guestyard/store/lua/lib/workers.lua"
-    source = source_without(tmp_path / "source", file, "job.token == args.token", "job.token")
-    faults = ["worker SIGSTOP", "worker's writes to Redis delayed"]
-    found = await first_breaches(tmp_path, promises.one_guest_and_one_attempt, source, faults)
-    assert "two replies for one step" in found
+async def test_without_the_token_check_two_attempts_are_seen_at_once(source):
+    # A token is checked by each write, and by the worker, which drops an attempt that has lost it.
+    mutate(source / "guestyard/store/lua/lib/workers.lua", "job.token == args.token", "job.token")
+    mutate(source / "guestyard_worker/arq_worker.py", "self.job_tasks.get(token)", "None")
+    assert await first_breaches(source, promises.one_guest_and_one_attempt, ["worker SIGSTOP"])
 
 
-async def test_without_once_only_ids_a_command_is_seen_to_run_twice(tmp_path):
-    file = "guestyard_vmpool/runner/state.py"
-    source = source_without(tmp_path / "source", file, "touch(exist_ok=False)", "touch()")
-    found = await first_breaches(tmp_path, promises.commands_run_once, source, ["worker SIGTERM"])
-    assert "2 times" in found
+async def test_without_once_only_ids_a_command_is_seen_to_run_twice(source):
+    mutate(source / "guestyard_vmpool/runner/state.py", "touch(exist_ok=False)", "touch()")
+    assert "ran the command" in await first_breaches(source, promises.commands_run_once, ["worker SIGTERM"])
 
 
-async def test_without_the_cap_too_many_guests_are_seen(tmp_path):
-    file = "guestyard/store/lua/lib/guests.lua"
-    source = source_without(tmp_path / "source", file, "rules.limits.guests or math.huge", "math.huge")
-    assert "the deployment had" in await first_breaches(tmp_path, promises.no_cap_exceeded, source, [])
+async def test_without_the_cap_too_many_guests_are_seen(source):
+    mutate(source / "guestyard/store/lua/lib/guests.lua", "rules.limits.guests or math.huge", "math.huge")
+    assert "the deployment had" in await first_breaches(source, promises.no_cap_exceeded, [])

@@ -50,6 +50,11 @@ def without(kind):
     return lambda history: history.records.remove(history.of(kind)[0])
 
 
+def result_twice(history):
+    events = history.of("reviewed")[0].events
+    events.insert(1, events[1])
+
+
 def interrupted(history):
     history.of("event")[1].event["status"] = "interrupted"
 
@@ -72,6 +77,8 @@ def test_a_sound_history_breaks_nothing(history):
         (again("began", vm="b"), "promise 2", "the project site of ann had 2"),
         (again("began", job=2), "promise 3", "served the jobs"),
         (again("began", stamp=OTHER), "promise 3", "two replies"),
+        (changed("reviewed", replies=[STAMP, OTHER, REPORT]), "promise 3", "step s0 recorded 2 times"),
+        (result_twice, "promise 3", "tool_result c recorded 2 times"),
         (again("began"), "promise 4", "2 times"),
         (without("ended"), "promise 4", "ended 0 times"),
         (interrupted, "promise 4", "interrupted in a guest that nothing had harmed"),
