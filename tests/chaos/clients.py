@@ -5,7 +5,7 @@ import random
 from contextlib import aclosing, contextmanager
 
 from guestyard import AsyncClient
-from guestyard.errors import ApiError
+from guestyard.errors import ApiError, GuestyardError
 from guestyard.transcript import Reply
 from tests.chaos.workload import OWNERS, STAMP
 from tests.chaos.world import PATIENCE_SECONDS
@@ -102,11 +102,14 @@ class _Owner:
     async def run(self):
         plan = self._plan
         self._note("submitted", owner=plan.owner, project=plan.project)
-        self._id = self._saw(await self._client().submit(**plan.request())).id
-        async with asyncio.TaskGroup() as self._acts:
-            await self._watch()
-            self._saw(await self._client().get(self._id))
-        await self._review()
+        try:
+            self._id = self._saw(await self._client().submit(**plan.request())).id
+            async with asyncio.TaskGroup() as self._acts:
+                await self._watch()
+                self._saw(await self._client().get(self._id))
+            await self._review()
+        except* GuestyardError as group:
+            self._note("failed", errors=[repr(error) for error in group.exceptions])
 
     async def _watch(self):
         drops, after = {act.event for act in self._plan.acts if act.name == "reconnect"}, 0

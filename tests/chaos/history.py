@@ -1,7 +1,7 @@
 """What was seen from outside the service, in order. Every witness reads this machine's clock.
 
 witness     kinds of record
-clients     submitted, cancelling, told, event, seen, reviewed, listed
+clients     submitted, cancelling, told, event, seen, reviewed, listed, failed
 model       asked
 hypervisor  made, on, off, gone
 guests      began, ended

@@ -16,6 +16,8 @@ from tests.chaos.workload import STAMP
 def one_final_state(history):
     views, reviews = history.by("job", "seen", "listed"), history.by("job", "reviewed")
     listed, cancels = history.by("job", "listed"), history.by("job", "cancelling")
+    for failure in history.of("failed"):
+        yield f"the client of job {failure.job} failed: {failure.errors}"
     for job in history.by("job", "submitted"):
         if len(ids := {view.id for view in views[job]}) > 1:
             yield f"job {job} was submitted once, and became {sorted(ids)}"

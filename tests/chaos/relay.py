@@ -1,7 +1,9 @@
 """A TCP relay on loopback, which stands for the network between one process and a server."""
 
 import asyncio
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
+
+from guestyard.tasks import cancel_all
 
 
 class Relay:
@@ -43,7 +45,7 @@ class Relay:
     async def close(self):
         self._server.close()
         self._reset()
-        await asyncio.gather(*self._pumps)
+        await cancel_all(self._pumps)
 
     def _reset(self):
         for writer in list(self._writers):
@@ -54,13 +56,12 @@ class Relay:
         task.add_done_callback(self._pumps.discard)
 
     async def _relay(self, reader, writer):
-        with suppress(OSError):
+        with suppress(OSError), closing(writer):
             if not self._is_down:
                 replies, requests = await asyncio.open_connection("127.0.0.1", self._target)
                 await asyncio.gather(
                     self._pump("requests", reader, requests), self._pump("replies", replies, writer)
                 )
-        writer.close()
 
     async def _pump(self, way, reader, writer):
         self._writers.add(writer)

@@ -8,7 +8,7 @@ from tests.chaos.faults import Faults
 from tests.chaos.workload import plans
 from tests.chaos.world import World
 
-PROJECT_SHARE = 0.03
+PROJECT_SHARE = 0.05
 
 
 async def run_seed(

@@ -44,7 +44,7 @@ def mutate(file, safeguard, instead):
 async def first_breaches(source, check, faults):
     """Runs until the check finds something, or else to the end."""
     history = History()
-    options = {"jobs": 300, "faults": 150 if faults else 0, "only": faults, "project_share": 0}
+    options = {"jobs": 300, "faults": 60 if faults else 0, "only": faults, "project_share": 0}
     async with background(run_seed(source.parent, history, 0, source=source, **options)) as (run,):
         while not (run.done() or (history.of("caps") and any(check(history)))):
             await asyncio.wait([run], timeout=0.5)
