@@ -103,6 +103,8 @@ class Question(BaseModel):
     kind: Literal["confirm", "ask", "operator"]
     text: str
     options: list[str] = []
+    # An `ask` that puts a plan up for approval. The agent's own questions never are, whatever their options.
+    plan: bool = False
     asked_at: float = 0
     seen: bool = False
 

@@ -95,7 +95,7 @@ async def answer(services: Services, job: Job, request: AnswerRequest) -> Job:
     if job.question.kind == "operator":
         raise ConflictError(HELD)
     text = request.text if request.text and request.text.strip() else None
-    if job.question.options == PLAN_OPTIONS and request.decision == "run":
+    if job.question.plan and request.decision == "run":
         text = PLAN_OPTIONS[0]
     if job.question.kind == "ask" and request.decision != "cancel" and text is None:
         raise InvalidRequestError("text", "the agent's question needs an answer in words")

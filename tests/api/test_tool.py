@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from guestyard.jobs import JobSpec, Limits
 from guestyard_api.tool.systems import other_system
 from tests.rig.basics import until
 from tests.rig.chat import Chat, session_id
@@ -74,6 +75,41 @@ async def test_a_question_comes_back_and_its_answer_resumes_the_job(yard, model)
     late = await chat.call(session_id=session_id(said), answer="black")
     assert "Saw: green" in late
     assert "was not passed on" in late
+
+
+async def test_a_model_cannot_approve_a_plan_but_can_answer_a_question_that_looks_like_one(yard, model):
+    chat, asks = Chat(yard), call("ask_user", question="May I?", options=["approve", "cancel"])
+    body = {"task": model.script(asks, say("Wipe\x1b[2J it.")), "plan": True}
+    session = (await chat.http.post("/v1/jobs", json=body)).json()["id"]
+    assert (await chat.call(session_id=session)).startswith("QUESTION FROM THE AGENT: May I?")
+
+    shown = await chat.call(session_id=session, answer="approve")
+    refused = await chat.call(session_id=session, answer="approve")
+
+    assert shown.startswith("NOT APPROVED: The agent's plan:\n\nWipe\\x1b[2J it.")
+    assert refused.startswith("CANNOT DO THAT")
+    assert all(f"{yard.url}/#/jobs/{session} " in said for said in (shown, refused))
+    assert (await yard.store.jobs.get(session)).question.plan
+
+
+@pytest.mark.parametrize("agent", [None, "reviewer"])
+async def test_an_edit_in_a_dialog_sheds_none_of_the_rules_that_a_job_was_submitted_with(deploy, agent):
+    yard = await deploy(tool={"wait_seconds": 0.05}).serve(worker=False)
+    rules = {"plan": True, "checks": ["true"], "limits": Limits(seconds=9, steps=3), "model": "default"}
+    spec = JobSpec(kind="task", task="Tidy up.", image="ubuntu", confirm="required", agent=agent, **rules)
+    old = await yard.store.jobs.submit("alice", spec)
+    edit = {
+        "session_id": old.id,
+        "question_id": old.question.id,
+        "action": "accept",
+        "text": "Tidy the logs.",
+    }
+
+    await yard.http().post("/tools/vm_agent/live", json={"response": edit})
+
+    new = [job for job in (await yard.store.jobs.page()).jobs if job.id != old.id]
+    assert (await yard.store.jobs.get(old.id)).reason == "change_requested"
+    assert [{name: getattr(job, name) for name in rules} for job in new] == ([] if agent else [rules])
 
 
 async def test_what_cannot_be_done_says_what_to_send_and_queues_nothing(deploy):

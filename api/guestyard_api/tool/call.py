@@ -174,8 +174,8 @@ class ToolCall:
         return Reply(strings.after_cancel(job, was_over or job.state in (State.DONE, State.FAILED)))
 
     async def _answer(self, job: Job, text: str) -> Reply:
-        if job.question and job.question.kind != "ask":
-            return _cannot(strings.not_for_the_model(job))
+        if job.question and (job.question.kind != "ask" or job.question.plan):
+            return _cannot(strings.not_for_the_model(job, self.origin.links.base))
         jobs, once = self.services.store.jobs, self.origin.message_id and digest(self.origin.message_id, text)
         try:
             job = await jobs.answer(job.id, job.question.id if job.question else "", None, text, once)
@@ -199,15 +199,15 @@ class ToolCall:
             job = await self._settle(job, decision if question.kind == "confirm" else None, text)
         # A word or two in place of the task is a remark, which goes to the model.
         is_edit = job.reason is Reason.CHANGE_REQUESTED and job.report == text
-        if is_edit and job.task and len(text) >= MIN_TASK_CHARACTERS:
+        # A saved agent's run is not made again here, where it would lose the agent's rules.
+        if is_edit and job.task and not job.agent and len(text) >= MIN_TASK_CHARACTERS:
             job = await self._run_edited(job, text)
         return await self._wait(job)
 
     async def _run_edited(self, old: Job, task: str) -> Job:
         request = JobRequest(
+            **old.model_dump(include={"image", "project", "model", "checks", "plan", "limits"}),
             task=task,
-            image=old.image,
-            project=old.project,
             confirm="required",
             files=[file.id for file in old.files],
             labels={strings.EDIT_LABEL: old.id},

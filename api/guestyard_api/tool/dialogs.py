@@ -15,7 +15,7 @@ LINES = 14
 
 
 class Response(Body):
-    """What the person did. The model never sees a question's id, so it cannot send one of these."""
+    """What the person did. Only the client sends this: the tool has no field for it."""
 
     session_id: ShortText
     question_id: ShortText
@@ -39,6 +39,9 @@ class Dialog:
         if job is None or job.question is None or job.question.kind == "operator":
             return None
         question, text = job.question, _shown(job.question.text)
+        if question.plan:
+            advice = "Type approve to let it work, or say what should change."
+            return cls(job.id, question.id, "Approve this plan?", advice, text, "Your answer")
         if question.kind == "ask":
             options = "".join(f"\n- {_shown(option)}" for option in question.options)
             advice = "Answer here, or cancel to answer in the chat."

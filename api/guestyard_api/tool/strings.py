@@ -41,7 +41,7 @@ def without_images(text: str) -> str:
 
 
 def _quote(text: str | None) -> str:
-    return clip(without_images(text or ""), QUOTE_CHARACTERS)
+    return clip(without_images(printable(text or "")), QUOTE_CHARACTERS)
 
 
 def _session(job: Job) -> str:
@@ -91,7 +91,9 @@ def after_cancel(job: Job, was_over: bool) -> str:
     )
 
 
-def not_for_the_model(job: Job) -> str:
+def not_for_the_model(job: Job, base_url: str) -> str:
+    if job.question and job.question.plan:
+        return _plan_waits(job, base_url)
     who = "the user can confirm" if job.state is State.CONFIRMING else "an operator can release"
     return (
         f"Only {who} this job, and not through you. To wait for that, call again with only {_session(job)}."
@@ -109,6 +111,13 @@ def _in_the_console(job: Job, base_url: str) -> str:
     return f"it waits at {base_url}/#/jobs/{job.id} for their confirmation"
 
 
+def _plan_waits(job: Job, base_url: str) -> str:
+    return (
+        "Only the user can approve this plan or ask for a change, and not through you. Tell them that "
+        f"{_in_the_console(job, base_url)}. When they have answered, call again with only {_session(job)}."
+    )
+
+
 def standing(job: Job, base_url: str, watch_url: str) -> str:
     """Where a job stands: its end, its question, or that it goes on."""
     edit = f"\n\nThe user changed the task, before it ran, to:\n\n{_quote(job.task)}"
@@ -124,6 +133,10 @@ def _standing(job: Job, base_url: str, watch_url: str) -> str:
         )
     if job.state.is_final:
         return _not_done(job)
+    if job.question and job.question.plan:
+        return (
+            f"NOT APPROVED: The agent's plan:\n\n{_quote(job.question.text)}\n\n{_plan_waits(job, base_url)}"
+        )
     if job.question and job.question.kind == "ask":
         options = f"\nOptions: {_quote('; '.join(job.question.options))}" if job.question.options else ""
         return (

@@ -23,7 +23,7 @@ async def put_to_owner(journal: Journal, plan: str) -> Question | Outcome | None
     question_id = digest(journal.attempt.job.id, len(journal.transcript.replies()))
     answer = journal.attempt.answers.get(question_id)
     if answer is None:
-        return Question(id=question_id, kind="ask", text=plan, options=PLAN_OPTIONS)
+        return Question(id=question_id, kind="ask", text=plan, options=PLAN_OPTIONS, plan=True)
     word = answer.strip().rstrip(".!").casefold()
     if word in _REFUSALS:
         return Outcome(state=State.CANCELLED, reason=Reason.DECLINED, report="The plan was declined.")

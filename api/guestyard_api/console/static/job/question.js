@@ -42,8 +42,7 @@ const KINDS = {
 /** Without `seen`, which changes while the person is typing an answer. */
 export function questionOf(job) {
   if (!job.question) return null;
-  const { id, kind, text, options } = job.question;
-  const isPlan = job.plan && options.join() === "approve,cancel";
+  const { id, kind, text, options, plan: isPlan } = job.question;
   return { id, text, options, kind: isPlan ? "plan" : kind, quotes: kind === "confirm" && job.kind };
 }
 
