@@ -6,6 +6,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from structlog.testing import CapturingLogger
 
 from guestyard.settings import ModelSettings
 from guestyard.sse import read_sse
@@ -147,9 +148,23 @@ async def test_a_fault_is_tried_three_times_and_then_named(ask, model, fault, sa
 async def test_silence_and_an_outage_end_when_their_time_is_up(ask):
     with pytest.raises(ModelError, match="silent for"):
         await ask(HANG, silence_seconds=0.2, retry_seconds=0)
-    with pytest.raises(ModelError, match=r"Cannot reach the model at http://127") as caught:
-        await ask(base_url=f"http://user:hunter2@127.0.0.1:{free_port()}/v1", retry_seconds=0.3)
-    assert "hunter2" not in str(caught.value)
+    with pytest.raises(ModelError, match="Cannot reach the model m: "):
+        await ask(base_url=f"http://127.0.0.1:{free_port()}/v1", retry_seconds=0.3)
+
+
+async def test_the_servers_address_is_for_the_log_and_the_doctor_and_its_password_for_nobody(
+    ask, monkeypatch
+):
+    address, log = f"127.0.0.1:{free_port()}", CapturingLogger()
+    url = f"http://user:hunter2@{address}/v1"
+    monkeypatch.setattr("guestyard_worker.model.client.log", log)
+    with pytest.raises(ModelError) as caught:
+        await ask(base_url=url, retry_seconds=0)
+    (finding,) = await diagnose_model(ModelSettings(base_url=url, name="m"))
+
+    assert "127.0.0.1" not in str(caught.value)
+    assert (address in str(log.calls), address in finding.fix) == (True, True)
+    assert "hunter2" not in f"{caught.value} {log.calls} {finding}"
 
 
 @pytest.mark.parametrize(

@@ -172,7 +172,10 @@ class ModelClient:
                 await self._read(response, builder)
         except httpx.RequestError as error:
             why = self._quote(str(error) or type(error).__name__)
-            raise OutageError(f"Cannot reach the model at {without_login(url)}: {why}") from None
+            # Owners and holders of a link read the error, so only the log has the address.
+            log.warning("model_unreachable", model=self.settings.name, url=without_login(url), error=why)
+            why = why.replace(httpx.URL(url).host, "[host]")
+            raise OutageError(f"Cannot reach the model {self.settings.name}: {why}") from None
 
     async def _read(self, response: httpx.Response, builder: ReplyBuilder) -> None:
         # Some servers ignore `stream`.
