@@ -22,8 +22,8 @@ class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
 
-def event_stream(services: Services, job_id: str, after: int, *, pick_up: bool) -> EventStream:
-    return EventStream(_chunks(_batches(services, job_id, after, pick_up)), headers=_UNBUFFERED)
+def event_stream(services: Services, job_id: str, after: int, *, pick_up: bool, until: float) -> EventStream:
+    return EventStream(_chunks(_batches(services, job_id, after, pick_up, until)), headers=_UNBUFFERED)
 
 
 async def _chunks(batches: AsyncIterator[EventBatch]) -> AsyncIterator[bytes]:
@@ -41,10 +41,12 @@ def _framed(batch: EventBatch) -> bytes:
     )
 
 
-async def _batches(services: Services, job_id: str, after: int, pick_up: bool) -> AsyncIterator[EventBatch]:
+async def _batches(
+    services: Services, job_id: str, after: int, pick_up: bool, until: float
+) -> AsyncIterator[EventBatch]:
     """One for each look, so at least every few seconds."""
     with services.hub.watch(job_id, every_event=True) as watch:
-        while True:
+        while time.time() < until:
             try:
                 if pick_up:
                     await services.store.jobs.pick_up(job_id)
@@ -60,4 +62,4 @@ async def _batches(services: Services, job_id: str, after: int, pick_up: bool) -
                 continue
             if services.hub.closing or batch.complete:
                 return
-            await watch.next_change()
+            await watch.next_change(until - time.time())

@@ -15,7 +15,7 @@ from guestyard.files import ZIP_INDEX, JobFile, JobFiles, ZipMember
 from guestyard.jobs import Job, Save
 from guestyard_api.links import PREFIX, Linked, zip_name
 from guestyard_api.services import Provided, Services
-from guestyard_api.viewing import ViewedJob
+from guestyard_api.viewing import Viewed, ViewedJob
 
 router = APIRouter()
 
@@ -38,8 +38,9 @@ class ZipDownload(StreamingResponse):
 
 
 @router.get("/v1/jobs/{job_id}/files")
-async def list_files(job: ViewedJob, services: Provided, links: Linked) -> JobFiles:
+async def list_files(view: Viewed, services: Provided) -> JobFiles:
     """As of the job's last save."""
+    job, links = view.job, view.links
     members = await _members(services, job)
     urls = await links.sign_all("file", job, [member.path for member in members])
     return JobFiles(

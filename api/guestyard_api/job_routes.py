@@ -1,5 +1,6 @@
 """The routes under /v1/jobs."""
 
+import time
 from typing import Annotated, get_args
 
 from fastapi import APIRouter, Header, Query, Response
@@ -62,12 +63,12 @@ async def list_jobs(
 async def get_job(
     view: Viewed,
     services: Provided,
-    links: Linked,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0,
 ) -> Job:
     """With `wait`, returns early once the job is final or has an open question."""
+    wait = min(wait, view.links.not_after - time.time())
     job = await services.hub.wait(view.job, lambda seen: seen.state.is_final or bool(seen.question), wait)
-    return view.of(await links.fill(job))
+    return await view.of(job)
 
 
 @router.get("/{job_id}/events", response_class=EventStream)
@@ -76,9 +77,9 @@ async def stream_events(
     services: Provided,
     last_event_id: Annotated[int, Header(ge=0, lt=10**14)] = 0,
 ) -> EventStream:
-    """Ends after the final state. An owner who watches a job picks its confirmation up."""
+    """Ends after the final state, or with its link. An owner who watches picks a confirmation up."""
     unseen = view.job.state is State.CONFIRMING and view.job.owner == view.viewer
-    return event_stream(services, view.job.id, last_event_id, pick_up=unseen)
+    return event_stream(services, view.job.id, last_event_id, pick_up=unseen, until=view.links.not_after)
 
 
 @router.post("/{job_id}/cancel")

@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import math
 import re
 import time
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ class Links:
     services: Services
     # Where the caller reached us. Links start with it unless `public_url` is set.
     reached_at: str
+    # When the link by which the caller came expires. None that they get from it lasts longer.
+    not_after: float = math.inf
 
     @property
     def base(self) -> str:
@@ -46,7 +49,8 @@ class Links:
             return job
         return job.model_copy(update={"files_url": await self.sign("zip", job, zip_name(job))})
 
-    async def verify(self, token: str, purpose: str, job_id: str, path: str) -> None:
+    async def verify(self, token: str, purpose: str, job_id: str, path: str) -> int:
+        """Gives the time when it expires."""
         shape = re.fullmatch(r"([0-9]{1,12})-[0-9a-f]{32}", token)
         expires = int(shape[1]) if shape else 0
         if not (
@@ -54,12 +58,14 @@ class Links:
         ):
             raise HTTPException(403, "This link is not valid. Check that it was copied whole.")
         if expires <= time.time():
-            raise HTTPException(403, "This link has expired. Read the job again for a new one.")
+            raise HTTPException(403, "This link has expired. The job's owner can get a new one.")
+        return expires
 
     def _expiry(self, job: Job) -> int:
         # A job's links change only at half their lifetime, so that reading it twice gives the same job.
         half = self.services.settings.files.link_seconds / 2
-        return int(job.created_at + (max(time.time() - job.created_at, 0) // half + 2) * half) + 1
+        own = job.created_at + (max(time.time() - job.created_at, 0) // half + 2) * half + 1
+        return int(min(own, self.not_after))
 
     async def _secret(self) -> str:
         given = self.services.settings.link_secret

@@ -1,6 +1,6 @@
 """Who may look at a job: its owner, or anyone with its read-only link."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
@@ -12,8 +12,11 @@ from guestyard_api.auth import BEARER, OwnJob, find_job, identify, with_owner
 from guestyard_api.links import Linked, Links
 
 PURPOSE = "view"
-# A link shows one job, so not the saved agent, the conversation or the person behind it.
-_WITHHELD: dict[str, object] = {"instructions": None, "history": [], "owner_email": None}
+# A link shows one job, so not the saved agent's insides or author, the conversation, or an email address.
+_WITHHELD: dict[str, object] = {
+    **dict.fromkeys(("instructions", "run_as", "starts_from", "conversation", "owner_email")),
+    "history": [],
+}
 
 router = APIRouter(prefix="/v1/jobs")
 
@@ -38,8 +41,10 @@ class View:
     job: Job
     # Whose key it was, or None for a link.
     viewer: str | None
+    links: Links
 
-    def of(self, job: Job) -> Job:
+    async def of(self, job: Job) -> Job:
+        job = await self.links.fill(job)
         return job if self.viewer else job.model_copy(update=_WITHHELD)
 
 
@@ -51,10 +56,10 @@ async def _view(
     token: Annotated[str | None, Depends(_TOKEN)],
 ) -> View:
     if token:
-        await links.verify(token, PURPOSE, job_id, "")
-        return View(await links.services.store.jobs.get(job_id), None)
+        expires = await links.verify(token, PURPOSE, job_id, "")
+        return View(await links.services.store.jobs.get(job_id), None, replace(links, not_after=expires))
     caller = await with_owner(await identify(request))
-    return View(await find_job(links.services, caller, job_id), caller.owner)
+    return View(await find_job(links.services, caller, job_id), caller.owner, links)
 
 
 Viewed = Annotated[View, Depends(_view)]

@@ -1,6 +1,9 @@
+import asyncio
 import re
+import time
 
-from guestyard.jobs import JobSpec, Limits, Turn
+from guestyard.jobs import JobSpec, Limits, ProjectRef, Turn
+from guestyard_api.links import Links
 from tests.rig.basics import until
 
 READABLE = {"", "/events", "/screenshot", "/files", "/files.zip", "/files/{path}"}
@@ -45,6 +48,35 @@ async def test_a_link_that_is_altered_or_old_is_refused(deploy):
     assert "expired" in await until(lambda: refusal(token))
 
 
+async def test_no_download_link_outlasts_the_link_that_showed_it(yard, monkeypatch):
+    job = await yard.run(script="echo kept > kept.txt")
+    with monkeypatch.context() as patched:
+        patched.setattr(Links, "_expiry", lambda *_: int(time.time()) + 600)
+        view = {"view": await token_for(yard, job)}
+
+    seen, listed = [
+        (await yard.http(None).get(f"/v1/jobs/{job.id}{rest}", params=view)).json() for rest in ("", "/files")
+    ]
+
+    urls = [seen["files_url"], listed["zip_url"], listed["files"][0]["url"]]
+    assert {re.search(r"token=(\d+)", url)[1] for url in urls} == {view["view"].partition("-")[0]}
+    assert (await yard.http(None).get(urls[2])).text == "kept\n"
+
+
+async def test_a_stream_and_a_wait_end_when_their_link_expires(deploy):
+    yard = await deploy(files={"link_seconds": 0.1}).serve(worker=False)
+    job, nobody = await yard.client().submit(script="true"), yard.http(None)
+
+    async def read_to_the_end(rest):
+        params = {"view": await token_for(yard, job), "wait": 3600}
+        return (await nobody.get(f"/v1/jobs/{job.id}{rest}", params=params)).status_code == 200
+
+    # A link this short may expire before it is opened, so each is tried until one has been.
+    async with asyncio.timeout(30):
+        await asyncio.gather(until(lambda: read_to_the_end("/events")), until(lambda: read_to_the_end("")))
+    assert (await yard.client().get(job.id)).state == "queued"
+
+
 async def test_a_link_picks_no_confirmation_up_and_shows_no_earlier_conversation(deploy):
     yard = await deploy().serve(worker=False)
     spec = JobSpec(
@@ -54,6 +86,9 @@ async def test_a_link_picks_no_confirmation_up_and_shows_no_earlier_conversation
         confirm="required",
         limits=Limits(seconds=9, steps=9),
         instructions="private",
+        conversation="private",
+        starts_from=ProjectRef(owner="private", name="private"),
+        run_as="private",
         owner_email="private@example.org",
         history=[Turn(role="user", text="private")],
     )
