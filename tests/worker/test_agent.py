@@ -26,6 +26,13 @@ async def test_an_agent_writes_edits_runs_and_reports(yard, model):
     await yard.settles()
 
 
+async def test_the_agent_is_told_when_it_writes_a_file_that_will_not_be_kept(yard, model):
+    writes = calls(*(("write_file", {"path": path, "content": ""}) for path in ("a/../b", "/tmp/b")))
+    await yard.run(model.script(writes, say("Done.")))
+
+    assert ["will not be kept" in text for text in tool_results(model.requests[-1])] == [False, True]
+
+
 async def test_each_request_extends_the_one_before(yard, model):
     await yard.run(model.script(shell("echo 1"), shell("echo 2"), say("Done.")))
 

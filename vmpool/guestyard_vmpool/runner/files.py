@@ -56,9 +56,12 @@ def read_file(request: dict[str, Any]) -> str:
 
 
 def write_file(request: dict[str, Any]) -> str:
-    data = request["content"].encode()
-    _save(_target(request), data)
-    return f"Wrote {len(data)} bytes to {request['path']}."
+    data, path = request["content"].encode(), _target(request)
+    _save(path, data)
+    # Small models invent a home folder, and their work would be lost without a word.
+    is_kept = Path(os.path.realpath(os.getcwd())) in path.parents
+    note = "" if is_kept else " It is outside the project folder, so it will not be kept."
+    return f"Wrote {len(data)} bytes to {request['path']}.{note}"
 
 
 def edit_file(request: dict[str, Any]) -> str:
