@@ -91,7 +91,8 @@ def _embedded(
     if no_isolation:
         notice("No isolation: commands run straight on this machine, as you, in a temporary folder.")
         settings = without_isolation(settings)
-    if is_task and (chosen := settings.models.get(model or "default")):
+    unnamed = next(iter(settings.models)) if len(settings.models) == 1 else "default"
+    if is_task and (chosen := settings.models.get((model or unnamed).strip().lower())):
         asyncio.run(check_reachable(chosen))
     return asyncio.run(_follow(embedded(settings, project), start, only_client=True, out=out))
 

@@ -96,11 +96,13 @@ async def test_an_interrupted_run_leaves_nothing_running(terminal, how):
 async def test_mistakes_are_named_without_a_traceback(terminal):
     nowhere = f"http://127.0.0.1:{free_port()}"
     (terminal.folder / "latin").write_bytes(b"true\necho caf\xe9")
+    (terminal.folder / "one.toml").write_text(f'[models.only]\nbase_url = "{nowhere}"\nname = "m"')
     for arguments, said in [
         (["run"], "either a task"),
         (["run", "Do it."], "needs a model"),
         (["run", "Do it.", "--model-url", nowhere], "needs --model"),
         (["run", "Do it.", "--model-url", nowhere, "--model", "m"], "Nothing answers at"),
+        (["run", "Do it.", "--config", "one.toml"], f"Nothing answers at {nowhere}"),
         (["run", "--script", "missing"], "Cannot read missing"),
         (["run", "--script", "latin"], "latin, line 2"),
         (["jobs", "--url", nowhere], "GUESTYARD_KEY"),
