@@ -47,7 +47,7 @@ async def test_write_adds_the_file_tools_that_the_parent_has_and_no_others(yard,
     helper = delegating(model, call("write_file", path="x", content="made"), say("Written."), write=True)
     task = model.script(helper, shell("cat x"), repeat_result)
     assert (await yard.run(task)).report == "Saw: made"
-    assert offered(model.requests[1]) == ["shell", "read_file", "write_file", "edit_file"]
+    assert offered(model.requests[1]) == ["shell", "read_file", "write_file", "edit_file", "commit"]
 
     model.requests.clear()
     await yard.http("author").put(

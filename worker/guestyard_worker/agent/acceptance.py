@@ -22,18 +22,18 @@ async def judge(bench: Bench, report: str) -> Verdict:
 
 async def _reach(bench: Bench, report: str) -> Verdict:
     results = await run_checks(bench)
-    if results is None:
-        return Verdict(acceptance_reason="cut_short")
     if not all(result.passed for result in results):
         return Verdict(acceptance="unaccepted", acceptance_reason="checks_failed", check_results=results)
-    if not _needs_review(bench):
+    attempt, needs_review = bench.journal.attempt, _needs_review(bench)
+    all_ran = len(results) == len(attempt.job.checks)
+    if all_ran and not needs_review:
         if results:
             return Verdict(acceptance="accepted", acceptance_reason="checks_passed", check_results=results)
         return Verdict(acceptance_reason="nothing_to_check")
-    out_of_budget = bench.budget.spent() or bench.journal.attempt.is_finishing
-    verdict = Verdict(acceptance_reason="cut_short") if out_of_budget else await review(bench, report)
+    may_review = all_ran and not (bench.budget.spent() or attempt.is_finishing)
+    verdict = await review(bench, report) if may_review else Verdict(acceptance_reason="cut_short")
     verdict.check_results = results
-    if bench.settings.review == "required" and verdict.acceptance == "unchecked":
+    if needs_review and bench.settings.review == "required" and verdict.acceptance == "unchecked":
         verdict.acceptance = "unaccepted"
     return verdict
 

@@ -81,11 +81,13 @@ class Shell(_Command):
 
     @classmethod
     def may_change(cls, arguments: Mapping[str, Any]) -> bool:
+        command = str(arguments.get("command"))
         try:
-            cls.readers.parse(str(arguments.get("command")))
+            cls.readers.parse(command)
         except ValueError:
             return True
-        return False
+        # This one had a shell, which also runs what is inside double quotes.
+        return "$(" in command or "`" in command
 
 
 @cache
@@ -151,9 +153,16 @@ class AskUser(Tool):
 
     async def perform(self, bench: Bench, call: Call) -> Ending:
         answer = bench.journal.attempt.answers.get(call.call_id)
-        if answer is None:
-            return Question(id=call.call_id, kind="ask", text=self.question, options=self.options or [])
-        return [Result(call_id=call.call_id, status="ok", output=answer)]
+        if answer is not None:
+            return [Result(call_id=call.call_id, status="ok", output=answer)]
+        if reason := bench.budget.spent():
+            raise NotRunError(f"Nobody was asked. {bench.budget.describe(reason)}", "cancelled")
+        return Question(id=call.call_id, kind="ask", text=self.question, options=self.options or [])
+
+    async def stop(self, bench: Bench, call: Call, status: CallStatus) -> Result:
+        """An answer that has come still counts for the last report."""
+        answer = bench.journal.attempt.answers.get(call.call_id)
+        return Result(call_id=call.call_id, status=status if answer is None else "ok", output=answer or "")
 
 
 class _OutputRelay:

@@ -25,7 +25,8 @@ def compact(
     """The view that leaves most of `room` free. If even the smallest one is too large, that one."""
     parts = render(now)
     newest_image = max((part.position for part in parts if part.images), default=now.images_from)
-    view = now.model_copy(update={"images_from": newest_image})
+    history_from = _history_from(transcript, parts, room // 2)
+    view = now.model_copy(update={"images_from": newest_image, "history_from": history_from})
 
     def cut_at(position: int, **more: int) -> Compaction:
         digest = _digest(transcript, position, room // 12)
@@ -51,6 +52,22 @@ def compact(
     while size(render(view)) > room and view.result_tokens > MIN_RESULT_TOKENS:
         view.result_tokens //= 2
     return view if size(render(view)) <= room else smallest
+
+
+def _history_from(transcript: Transcript, parts: list[Part], limit: int) -> int:
+    """Earlier turns were cut to fit the job's own model. A fallback, or the real server, may be smaller."""
+    history = {
+        position
+        for position, entry in enumerate(transcript.entries)
+        if isinstance(entry, Prompt) and entry.topic == "history"
+    }
+    turns = [part for part in parts if part.position in history]
+    excess = size(turns) - limit
+    for turn in turns:
+        if excess <= 0 and turn.message["role"] == "user":
+            return turn.position
+        excess -= turn.tokens
+    return max(history, default=-1) + 1
 
 
 def _result_tokens(transcript: Transcript, parts: list[Part], free: int, usual: int) -> int:

@@ -33,7 +33,8 @@ async def _weigh(bench: Bench, outcome: Outcome, inbox: Inbox) -> Outcome | Ques
             return Outcome.failed(reason, outcome.report).noting(
                 "No plan was approved, so nothing was changed."
             )
-        return await put_to_owner(journal, outcome.report)
+        ending = await put_to_owner(journal, outcome.report)
+        return None if isinstance(ending, Question) and await inbox.read() else ending
 
     def may_go_on() -> bool:
         return is_agents_choice and not bench.budget.spent()

@@ -85,7 +85,11 @@ class Context:
         last, scale = self.journal.transcript.last(Reply), 1.0
         if last and last.model == view.model and last.estimated_tokens:
             scale = min(max(last.usage.prompt_tokens / last.estimated_tokens, 1), 2)
-        return int((context_tokens - min(context_tokens // 4, MAX_REPLY_TOKENS)) / scale) - self._tool_tokens
+        # Some servers refuse a request unless `max_tokens` fits beside it.
+        reply_tokens = max(
+            min(context_tokens // 4, MAX_REPLY_TOKENS), min(context_tokens // 2, model.max_tokens or 0)
+        )
+        return int((context_tokens - reply_tokens) / scale) - self._tool_tokens
 
     async def _loaded(self, part: Part) -> Message:
         pngs = [png for digest in part.images if (png := await self._pictures.load(digest))]

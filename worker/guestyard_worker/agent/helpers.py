@@ -17,6 +17,7 @@ from guestyard_worker.agent.model_driver import ModelDriver
 from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.reports import stopped_early
 from guestyard_worker.agent.tool import Bench, Ending, Filled, NotRunError, Risk, Tool, resolve
+from guestyard_worker.agent.toolbox import run_call
 
 
 class Delegate(Tool):
@@ -51,7 +52,7 @@ class Delegate(Tool):
             outcome = await run_loop(helper, ModelDriver(helper))
         assert isinstance(outcome, Outcome), "a helper has no tool that asks"
         if outcome.reason is Reason.COMPLETED:
-            await bench.journal.add(helping=False)
+            await bench.journal.add(helping=_one_was_cut_short(bench))
             return [Result(call_id=call.call_id, status="ok", output=outcome.report)]
         is_partial = outcome.state is State.DONE
         head = "PARTIAL ANSWER: the helper did not finish." if is_partial else "The helper gave no answer."
@@ -60,6 +61,10 @@ class Delegate(Tool):
 
     async def stop(self, bench: Bench, call: Call, status: CallStatus) -> Result:
         helper = self._bench(bench, call)
+        for open_call, started in helper.journal.transcript.open_calls():
+            # Its time is up too, so this only stops the call.
+            if started:
+                await run_call(helper, open_call, started)
         so_far = stopped_early(Reason.TIME_LIMIT, helper.budget, "The helper did not finish.").report
         return Result(call_id=call.call_id, status=status, output=so_far)
 
@@ -78,6 +83,13 @@ class Delegate(Tool):
     def _opening(self, helper: Bench) -> list[Prompt]:
         task = f"{self.task}\n\n{self.context}".strip()
         return [Prompt(role="system", text=prompt_text("helper")), Prompt(role="user", text=task)]
+
+
+def _one_was_cut_short(bench: Bench) -> bool:
+    ended = bench.journal.transcript.finished_calls()
+    return any(
+        call.name == Delegate.name and result.status in ("failed", "timeout") for call, result in ended
+    )
 
 
 def _helpers_started(bench: Bench) -> int:

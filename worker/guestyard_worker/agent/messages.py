@@ -12,7 +12,7 @@ from guestyard_worker.model.wire import assistant_message
 
 Message = dict[str, Any]
 
-_NEVER_DROPPED = ("history", "task", "message", "plan_change", "plan_approval")
+_NEVER_DROPPED = ("task", "message", "plan_change", "plan_approval")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Messages:
         if isinstance(entry, Prompt | Reply):
             self._parts += self._held
             self._held = []
-        if isinstance(entry, Prompt) and (is_kept or entry.topic in _NEVER_DROPPED):
+        if isinstance(entry, Prompt) and self._keeps(entry):
             self._parts.append(self._part({"role": entry.role, "content": entry.text}, *entry.images))
         elif isinstance(entry, Reply):
             self._calls = {call.id: call for call in entry.calls}
@@ -64,6 +64,10 @@ class Messages:
         elif isinstance(entry, Screenshot) and entry.call_id and is_kept:
             caption = {"role": "user", "content": f"The screen, {entry.width}x{entry.height}:"}
             self._held = [self._part(caption, entry.screenshot_id)]
+
+    def _keeps(self, prompt: Prompt) -> bool:
+        first = self.view.history_from if prompt.topic == "history" else self.view.steps_from
+        return self._seen >= first or prompt.topic in _NEVER_DROPPED
 
     def _add_result(self, result: Result, call: ToolCall, is_kept: bool) -> None:
         is_owners = call.name == "ask_user" and result.status == "ok"

@@ -16,6 +16,16 @@ from guestyard_worker.model.client import ContextOverflowError, ModelClients, Mo
 
 Parts = Sequence[Mapping[str, Any]]
 
+MAX_NON_ANSWERS = 3
+
+
+def _refuse_if_mute(name: str, journal: Journal) -> None:
+    recent = journal.transcript.replies()[-MAX_NON_ANSWERS:]
+    if sum(each.model == name and not (each.calls or each.is_answer) for each in recent) == MAX_NON_ANSWERS:
+        raise ModelError(
+            f"The model sent {MAX_NON_ANSWERS} empty or cut replies in a row. Can it call tools?"
+        )
+
 
 @asynccontextmanager
 async def off_the_clock(journal: Journal, status: str) -> AsyncIterator[None]:
@@ -76,6 +86,7 @@ class ModelCalls:
     async def _converse_with(
         self, name: str, context: Context, tools: Parts, seconds: Callable[[], float]
     ) -> Reply:
+        _refuse_if_mute(name, context.journal)
         while True:
             messages, estimate = await context.request(name, self.settings(name))
             try:

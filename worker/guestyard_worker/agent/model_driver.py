@@ -9,8 +9,7 @@ from guestyard_worker.agent.reminders import reminders
 from guestyard_worker.agent.reports import REPORT_CHARACTERS, stopped_early
 from guestyard_worker.agent.tool import Bench
 from guestyard_worker.model.client import ModelError
-
-MAX_NON_ANSWERS = 3
+from guestyard_worker.model.text_calls import recover_calls
 
 
 class ModelDriver:
@@ -45,15 +44,8 @@ class ModelDriver:
             return _reported(last, last.wraps_up).noting(budget.describe(last.wraps_up))
         if last and last.is_answer and not transcript.since_reply(Prompt):
             return _reported(last, Reason.COMPLETED)
-        if reason := budget.spent():
-            return stopped_early(reason, budget)
-        if (
-            sum(not (each.calls or each.is_answer) for each in transcript.replies()[-MAX_NON_ANSWERS:])
-            == MAX_NON_ANSWERS
-        ):
-            why = f"The model sent {MAX_NON_ANSWERS} empty or cut replies in a row. Can it call tools?"
-            return stopped_early(Reason.MODEL_ERROR, budget, why)
-        return None
+        reason = budget.spent()
+        return stopped_early(reason, budget) if reason else None
 
     async def _step(self, wrap_up: Reason | None) -> None:
         bench = self._bench
@@ -63,7 +55,9 @@ class ModelDriver:
             await bench.journal.add(*due)
         if wrap_up:
             reply = await bench.models.converse(self._context, [], bench.budget.seconds_left)
-            reply = reply.model_copy(update={"wraps_up": wrap_up, "calls": []})
+            # Offered no tools, a small model writes its next call as text.
+            text, _ = recover_calls(reply.text, self._definitions)
+            reply = reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": []})
         else:
             reply = await bench.models.converse(
                 self._context, self._definitions, bench.budget.working_seconds

@@ -12,7 +12,11 @@ from guestyard_worker.agent.tokens import clip_tokens, count_tokens
 from guestyard_worker.agent.tool import Bench
 from guestyard_worker.model.client import ModelError
 
-_VERDICT = re.compile(r"\W*(?:verdict\W*)?(pass|fail)(?:e[ds]|s)?\b\W*(.*)", re.IGNORECASE | re.DOTALL)
+# A verdict is the first word, in capitals or by itself, or the last sentence. "Passed tests ..." is none.
+_WORD = r"(?i:verdict\W*)?(?P<word>(?:PASS|FAIL)(?:ED)?\b|(?i:pass|fail)(?i:ed)?(?= *(?:[^\w ]|$)))"
+_FIRST = re.compile(rf"\W*{_WORD}\W*(?P<why>.*)", re.DOTALL)
+_LAST = re.compile(rf"(?P<why>.*[.!:\n])\W{{0,20}}{_WORD}\W{{0,20}}", re.DOTALL)
+_QUESTION = "PASS or FAIL?"
 _SHOWN = ("task", "message", "plan_change", "plan_approval")
 
 
@@ -44,15 +48,16 @@ async def review(bench: Bench, report: str) -> Verdict:
         )
     except (ModelError, TimeoutError) as error:
         return Verdict(acceptance_reason="review_unavailable", review=str(error) or "The time ran out.")
-    if not (found := _VERDICT.match(reply.text)):
+    text = reply.text.replace(_QUESTION, "")
+    if not (found := _FIRST.fullmatch(text) or _LAST.fullmatch(text)):
         why = "The reviewer said neither PASS nor FAIL."
         return Verdict(acceptance_reason="review_unavailable", review=why, usage=reply.usage)
-    passed = found[1].lower() == "pass"
+    passed = found["word"].lower().startswith("pass")
     return Verdict(
         acceptance="accepted" if passed else "unaccepted",
         acceptance_reason="review_passed" if passed else "review_failed",
         reviewer=name,
-        review=one_line(found[2], 600),
+        review=one_line(found["why"], 600),
         reviewed=shown,
         usage=reply.usage,
     )
@@ -75,4 +80,4 @@ def _case(asked: list[str], steps: list[str], report: str, context_tokens: int) 
             break
         kept.append(shown)
     evidence = "\n\n".join(reversed(kept)) or "[It made no call.]"
-    return f"# Task\n{task}\n\n# Recorded calls\n{evidence}\n\n# Report\n{report}\n\nPASS or FAIL?"
+    return f"# Task\n{task}\n\n# Recorded calls\n{evidence}\n\n# Report\n{report}\n\n{_QUESTION}"

@@ -5,7 +5,8 @@ import re
 from guestyard.text import clip
 
 # Digits and the characters of other scripts are often a token each, so a count of bytes would be far too low.
-_PIECE = re.compile(r"[A-Za-z]{1,6}|[!-/:-@\[-`{-~]{1,3}| {2,4}|[^ ]")
+# A capital starts a new word, which keeps base64 from passing for prose.
+_PIECE = re.compile(r"[A-Za-z][a-z]{1,5}|[A-Z]{2}|[!-/:-@\[-`{-~]{1,3}| {2,4}|[^ ]")
 
 
 def count_tokens(text: str) -> int:
