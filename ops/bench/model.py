@@ -7,19 +7,22 @@ from contextlib import asynccontextmanager, suppress
 
 from tests.rig.model_server import Raw
 
+_TOKENS = b'"prompt_tokens": %d'
 _HEAD = b"HTTP/1.1 %d \r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n"
 
 
 @asynccontextmanager
 async def model_server(reply_to: Callable[[bytes], Awaitable[Raw]]) -> AsyncIterator[str]:
-    """Gives its URL."""
+    """Gives its URL. It counts four bytes of a request as a token."""
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             while head := await reader.readuntil(b"\r\n\r\n"):
                 length = re.search(rb"(?i)content-length: (\d+)", head)
-                reply = await reply_to(await reader.readexactly(int(length[1]))) if length else Raw(b"", 404)
-                writer.write(_HEAD % (reply.status, len(reply.body)) + reply.body)
+                request = await reader.readexactly(int(length[1])) if length else b""
+                reply = await reply_to(request) if request else Raw(b"", 404)
+                body = reply.body.replace(_TOKENS % 100, _TOKENS % (len(request) // 4))
+                writer.write(_HEAD % (reply.status, len(body)) + body)
         writer.close()
 
     server = await asyncio.start_server(serve, "127.0.0.1", 0, backlog=2048)

@@ -46,7 +46,7 @@ class WorkerService:
         self._intake = store.intake(self.name)
         self._pool = Pool(settings, store, tethered=tethered)
         self._upkeep = Upkeep(self._pool, store.guests, settings.limits.start_seconds)
-        self._models = ModelClients(settings.models)
+        self._models = ModelClients(settings.models, settings.worker.max_jobs)
         self._blobs = Blobs(settings)
         self._runner = AttemptRunner(settings, store, self._pool, self._models, self._blobs)
         self._attempts: dict[str, Attempt] = {}

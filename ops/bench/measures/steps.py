@@ -24,9 +24,8 @@ class InstantModel:
         self._step = (self._step + 1) % (len(self.gaps) + 1)
         # Each command differs, or the agent would be told that it repeats itself.
         reply = shell(f"true {self._step}") if self._step else say("Done.")
-        counted = reply.body.replace(b'"prompt_tokens": 100', b'"prompt_tokens": %d' % (len(request) // 4))
         self._replied_at = time.perf_counter()
-        return Raw(counted)
+        return reply
 
     def median_ms(self, steps: slice) -> float:
         return statistics.median(gap for gaps in self.gaps[steps] for gap in gaps) * 1000

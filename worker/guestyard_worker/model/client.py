@@ -42,6 +42,8 @@ MAX_PAUSE_SECONDS = 30
 SMALLEST_CONTEXT = 512
 # How long to leave a server alone that does not tell the size of its context.
 UNTOLD_SECONDS = 300
+# httpcore goes through all of a pool's connections several times for each request.
+JOBS_PER_POOL = 50
 
 _HINT = {
     "role": "user",
@@ -217,16 +219,19 @@ async def _bounded(response: httpx.Response) -> AsyncIterator[bytes]:
 
 
 class ModelClients:
-    """The configured models, over one connection pool."""
+    """The configured models, over connection pools chosen at random."""
 
-    def __init__(self, models: Mapping[str, ModelSettings]) -> None:
-        self._http = open_http()
-        self._clients = {name: ModelClient(settings, self._http) for name, settings in models.items()}
+    def __init__(self, models: Mapping[str, ModelSettings], max_jobs: int) -> None:
+        self._pools = [open_http() for _ in range(0, max_jobs, JOBS_PER_POOL)]
+        self._clients = {
+            name: [ModelClient(settings, http) for http in self._pools] for name, settings in models.items()
+        }
 
     def get(self, name: str | None) -> ModelClient:
         if name is None or name not in self._clients:
             raise ModelError(f"The worker's settings have no [models.{name}].")
-        return self._clients[name]
+        return random.choice(self._clients[name])
 
     async def close(self) -> None:
-        await self._http.aclose()
+        for http in self._pools:
+            await http.aclose()
