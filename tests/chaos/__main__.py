@@ -33,13 +33,19 @@ def parse_arguments():
     return parser.parse_args()
 
 
+async def stoppable(run):
+    """SIGTERM cancels it as Ctrl-C does, so that no process is left behind."""
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
+    await run
+
+
 def holds(seed, arguments):
     folder, figures = arguments.out.resolve() / f"seed-{seed}", arguments.out / f"seed-{seed}.json"
     shutil.rmtree(folder, ignore_errors=True)
     figures.unlink(missing_ok=True)
     folder.mkdir(parents=True)
     history, started = History(), time.monotonic()
-    asyncio.run(run_seed(folder, history, seed, jobs=arguments.jobs, faults=arguments.faults))
+    asyncio.run(stoppable(run_seed(folder, history, seed, jobs=arguments.jobs, faults=arguments.faults)))
     findings, seconds = broken(history), time.monotonic() - started
     figures.write_text(json.dumps(figures_of(history, findings, seconds)))
     print(
@@ -54,8 +60,6 @@ def holds(seed, arguments):
 
 def main():
     arguments = parse_arguments()
-    # As Ctrl-C does, so that no process is left behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     verdicts = [holds(seed, arguments) for seed in arguments.seeds]
     print(f"\nAll seeds in {arguments.out}\n\n{added_up(sorted(arguments.out.glob('seed-*.json')))}")
     return 0 if all(verdicts) else 1
