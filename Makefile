@@ -15,7 +15,7 @@ test: setup-dev
 test-all: test test-slow
 
 test-slow: setup-all
-	$(BIN)/pytest -q -m slow $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadgroup -m slow $(ARGS)
 
 # Not in CI: Open WebUI is a large install, in an environment of its own.
 test-open-webui: setup-dev $(OPEN_WEBUI)/bin/open-webui

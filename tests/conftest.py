@@ -5,6 +5,25 @@ from tests.rig.model_server import ModelServer
 from tests.rig.redis_server import RedisServer
 from tests.rig.s3_server import S3Server
 
+_WITH_VMS = (
+    "qemu/",
+    "test_real_desktop.py",
+    "test_real_vms.py",
+    "test_providers.py",
+    "test_doctor_on_proxmox.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Slow tests run a file to a process, to share its servers. All that wait for the VM image share one."""
+    for item in items:
+        file = item.nodeid.partition("::")[0]
+        if item.get_closest_marker("slow"):
+            item.add_marker(
+                pytest.mark.xdist_group("vms" if any(name in file for name in _WITH_VMS) else file)
+            )
+
 
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):

@@ -43,7 +43,7 @@ async def test_the_agent_is_told_once_as_half_a_quarter_and_a_tenth_of_its_time_
 async def test_the_agent_is_asked_to_take_stock_and_told_when_it_repeats_itself(deploy, model):
     yard = await deploy(agent={"stock_steps": 4}).serve()
     changing, same = shell("date +%N"), shell("echo same")
-    await yard.run(model.script(*[changing] * 3, same, changing, same, same, same, say("Done.")))
+    await yard.run(model.script(*[changing] * 3, same, changing, same, same, same, changing, say("Done.")))
 
     told = {
         step: last_said(r)[:10]
@@ -51,6 +51,13 @@ async def test_the_agent_is_asked_to_take_stock_and_told_when_it_repeats_itself(
         if r["messages"][-1]["role"] == "user"
     }
     assert told == {0: "Do scripte", 4: "Take stock", 7: "You have m", 8: "Take stock"}
+
+
+async def test_taking_stock_without_a_call_does_not_end_the_job(deploy, model):
+    yard = await deploy(agent={"stock_steps": 3}).serve()
+    job = await yard.run(model.script(*[shell("date +%N")] * 3, say("Half is left."), say("All done.")))
+
+    assert (job.report, last_said(model.requests[-1])[:5]) == ("All done.", "Go on")
 
 
 async def test_a_spent_cost_budget_ends_the_job_with_no_further_call_and_no_fallback(deploy, model):

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shutil
+import signal
 from dataclasses import dataclass
 from subprocess import PIPE
 
@@ -29,10 +30,12 @@ class Terminal:
         self.started = []
 
     async def start(self, *arguments):
-        pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
+        options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
+        # Under nohup the command would inherit a deaf ear, which it respects.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
         self.started.append(
             await asyncio.create_subprocess_exec(
-                *self.command, *arguments, cwd=self.folder, env=self.environment, **pipes
+                *self.command, *arguments, cwd=self.folder, env=self.environment, **options
             )
         )
         return self.started[-1]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.rig.basics import free_port, need, processes_in, processes_with, unique_sleep, until
-from tests.rig.model_server import call, repeat_result, shell
+from tests.rig.model_server import REVIEWED, call, repeat_result, shell
 
 ROOT = Path(__file__).parents[2]
 DEMO_TASK = json.loads((ROOT / "cli/guestyard_cli/demo.json").read_text())["task"]
@@ -35,7 +35,7 @@ async def test_the_demo_uses_a_model_from_the_environment(terminal, model):
     terminal.environment |= {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": ""}
     done = await terminal.run("demo")
 
-    assert (done.code, done.out, "replays" in done.err) == (0, "Saw: 42\n", False)
+    assert (done.code, done.out, "replays" in done.err) == (0, f"Saw: 42\n\n{REVIEWED}\n", False)
     assert (model.requests[0]["model"], model.headers[0]["Authorization"]) == ("m", "Bearer k")
 
 
@@ -69,7 +69,7 @@ async def test_questions_are_asked_at_the_terminal_and_foreign_text_cannot_contr
     arguments = ("run", task, "--model-url", model.url, "--model", "m", "--confirm")
     done = await terminal.run(*arguments, typed=b"yes\r\n\n2\n")
 
-    assert (done.code, done.out) == (0, "Saw: coffee\n"), done.err
+    assert (done.code, done.out) == (0, f"Saw: coffee\n\n{REVIEWED}\n"), done.err
     assert r"\x1b]0;title\x07 [red]x[/red] \x1b[2J" in done.err
     assert "\x1b" not in done.err
 

@@ -9,7 +9,7 @@ from guestyard.config import load_settings
 from guestyard_cli.setup_commands import init
 from tests.rig.basics import free_port, processes_in, processes_with, until
 from tests.rig.deployment import secret
-from tests.rig.model_server import HANG, call, repeat_result, say, shell
+from tests.rig.model_server import HANG, REVIEWED, call, repeat_result, say, shell
 
 
 async def test_the_client_commands_drive_a_job(terminal, yard, model):
@@ -69,7 +69,7 @@ async def test_up_makes_a_key_and_a_redis_and_a_job_outlives_its_restart(termina
         (redis,) = (pid for pid in processes_in(data) if pid in processes_with("redis-server"))
         os.kill(redis, signal.SIGKILL)
         await client.answer(job.id, job.question.id, "Go on.")
-        assert (await client.wait(job.id)).report == "Saw: kept"
+        assert (await client.wait(job.id)).report == f"Saw: kept\n\n{REVIEWED}"
     await down(second)
     await until(lambda: not processes_in(data))
 

@@ -6,6 +6,8 @@ from guestyard_vmpool.proxmox.diagnosis import POOL_PRIVILEGES
 from guestyard_vmpool.proxmox.firewall import PRIVATE, _blocks
 from tests.ops.node import PretendedNode
 
+pytestmark = pytest.mark.slow
+
 RULES = "/cluster/firewall/groups/guestyard"
 
 
@@ -43,7 +45,6 @@ def test_the_first_run_makes_everything_and_the_second_nothing(tmp_path, version
     assert "[y/N]" not in second.stderr
 
 
-@pytest.mark.slow
 def test_a_guest_reaches_the_internet_and_dns_but_no_lan_and_no_node(node):
     node.run("prepare.sh")
     assert reaches(node, "192.0.2.80")
@@ -58,7 +59,6 @@ def test_a_guest_reaches_the_internet_and_dns_but_no_lan_and_no_node(node):
     assert reaches(node, "192.168.1.1", 53)
 
 
-@pytest.mark.slow
 def test_the_datacenter_firewall_stays_off_without_a_yes(node):
     for arguments, typed in [((), ""), ((), "n\n"), (("--firewall", "no"), "y\n")]:
         done = node.run("prepare.sh", *arguments, typed=typed)
@@ -68,7 +68,6 @@ def test_the_datacenter_firewall_stays_off_without_a_yes(node):
     assert node.changes == [["pvesh", "set", "/cluster/firewall/options", "--enable", "1"]]
 
 
-@pytest.mark.slow
 def test_a_run_after_an_upgrade_mends_the_role_and_a_rule_that_was_turned_off(tmp_path):
     node = PretendedNode(tmp_path, 8)
     node.run("prepare.sh")

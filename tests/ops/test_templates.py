@@ -7,6 +7,8 @@ import pytest
 from tests.ops.node import OPS, PretendedNode
 from tests.rig.basics import need
 
+pytestmark = pytest.mark.slow
+
 KEY = "AAAAA-BBBBB-CCCCC-DDDDD-12345"
 
 
@@ -48,7 +50,6 @@ def test_help_lists_the_options(node, script):
     assert node.state["calls"] == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("version", [8, 9])
 @pytest.mark.parametrize(("system", "vmid"), [("ubuntu", 9000), ("windows", 9001)])
 def test_the_first_run_builds_an_isolated_template_and_the_second_changes_nothing(
@@ -73,7 +74,6 @@ def test_the_first_run_builds_an_isolated_template_and_the_second_changes_nothin
     assert node.changes == []
 
 
-@pytest.mark.slow
 def test_ubuntu_sets_itself_up_from_a_cloud_init_cd_on_the_chosen_storage_and_vnet(node):
     node.run("ubuntu-template.sh", "--storage", "tank", "--bridge", "guests")
     assert node.state["cd"]["label"] == "cidata"
@@ -97,7 +97,6 @@ def test_the_answer_file_is_well_formed_and_runs_a_script_that_is_on_its_cd(node
     assert {"provision.ps1", "check.ps1", "python-setup.exe"} < set(node.state["cd"])
 
 
-@pytest.mark.slow
 def test_a_failed_build_says_why_and_the_next_run_starts_over(node):
     node.state["guest_answers"] = [{"exitcode": 3, "out-data": "E: no space\x1b[2J\n"}, {"exitcode": 0}]
     failure = node.run("ubuntu-template.sh", code=1).stderr

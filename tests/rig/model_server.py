@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 HANG = object()
+# What ends a report where reviews are on, as they are by default.
+REVIEWED = "The model default reviewed the report against the record, and passed it."
 
 
 @dataclass

@@ -5,7 +5,7 @@ from guestyard.text import clip
 from guestyard.transcript import Prompt, Reply
 from guestyard_worker.agent.context import Context
 from guestyard_worker.agent.inbox import Inbox
-from guestyard_worker.agent.reminders import reminders
+from guestyard_worker.agent.reminders import reminders, took_stock
 from guestyard_worker.agent.reports import REPORT_CHARACTERS, stopped_early
 from guestyard_worker.agent.tool import Bench
 from guestyard_worker.model.client import ModelError
@@ -42,7 +42,7 @@ class ModelDriver:
             if not last.text:
                 return stopped_early(last.wraps_up, budget)
             return _reported(last, last.wraps_up).noting(budget.describe(last.wraps_up))
-        if last and last.is_answer and not transcript.since_reply(Prompt):
+        if last and last.is_answer and not (transcript.since_reply(Prompt) or took_stock(budget.journal)):
             return _reported(last, Reason.COMPLETED)
         reason = budget.spent()
         return stopped_early(reason, budget) if reason else None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from guestyard.jobs import Reason
 from guestyard.transcript import Prompt, Reply, Result, Topic, Transcript
 from guestyard_worker.agent.budget import Budget
+from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.tool import Bench
 
 _SHARES = {0.1: "a tenth", 0.25: "a quarter", 0.5: "half"}
@@ -29,6 +30,12 @@ def _stock(steps: int, interval: int) -> Iterator[Prompt]:
     if steps and steps % interval == 0:
         text = "Take stock: note what is done and what is left. Make your next call in the same reply."
         yield _say("stock", steps, text)
+
+
+def took_stock(journal: Journal) -> bool:
+    """Whether the last reply was asked to take stock. If it made no call, it may still not be the report."""
+    asked = journal.said("stock")
+    return bool(asked) and asked[-1].mark == str(len(journal.transcript.replies()) - 1)
 
 
 def _repeat(transcript: Transcript, told_at: int) -> Iterator[Prompt]:
@@ -57,6 +64,8 @@ def _no_answer(bench: Bench, steps: int) -> Iterator[Prompt]:
         what = "cut off by the token limit" if last.cut else "empty"
         text = f"Your reply was {what}. Call a tool ({', '.join(bench.tools)}), or write a short report."
         yield _say("no_answer", steps, text)
+    elif last and last.is_answer and took_stock(bench.journal):
+        yield _say("no_answer", steps, "Go on with what is left. If nothing is, write your report.")
 
 
 def _due(bench: Bench, wrap_up: Reason | None) -> Iterator[Prompt]:
