@@ -5,6 +5,8 @@ NAMESPACE/uploads/UPLOAD_ID             is removed once the upload has expired
 NAMESPACE/projects/OWNER/PROJECT/NAME   never expires. OWNER is a hash of the owner's name
 """
 
+import asyncio
+import os
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -93,6 +95,19 @@ class _Backend:
                 self._opened = LocalStore(self._folder, automatic_cleanup=True)
         return self._opened
 
+    async def flush(self, path: str) -> None:
+        if not self._settings.url:
+            await asyncio.to_thread(_flush, self._folder / path)
+
+
+def _flush(path: Path) -> None:
+    for each in (path, path.parent):
+        descriptor = os.open(each, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
 
 @dataclass(frozen=True)
 class Shelf:
@@ -133,8 +148,10 @@ class Shelf:
                 file.write(chunk)
 
     async def copy(self, name: str, to: "Shelf", new_name: str) -> None:
+        """The copy is on the disk when this returns, so what it replaces can be removed."""
         with _translated():
             await self.backend.for_reading().copy_async(f"{self.prefix}/{name}", f"{to.prefix}/{new_name}")
+            await self.backend.flush(f"{to.prefix}/{new_name}")
 
     async def names(self) -> list[str]:
         """Of all blobs here and below."""

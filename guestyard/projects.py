@@ -75,12 +75,13 @@ class Projects:
         return bool(names)
 
     async def mark(self, project: ProjectRef, head: Head) -> None:
-        """Safe however late it comes: a newer head has a higher number."""
+        """Safe however late it comes: a newer head has a higher number, and a removed one has no bundle."""
         shelf = self.shelf(project)
-        await shelf.put(f"{head.stem}.head", b"")
-        await self._backend.insist("head_filed", project=_field(project), head=head.stem)
         stored = {name: Head.parse(name) for name in await shelf.names()}
-        await shelf.remove(name for name, each in stored.items() if each and each.number < head.number)
+        if head.bundle in stored:
+            await shelf.put(f"{head.stem}.head", b"")
+            await shelf.remove(name for name, each in stored.items() if each and each.number < head.number)
+        await self._backend.insist("head_filed", project=_field(project), head=head.stem)
 
     async def mark_leftovers(self) -> None:
         """Finish for the workers that died between recording a save and marking it."""

@@ -1,6 +1,7 @@
 """When a job's files are saved, and what a project's next job finds."""
 
 import asyncio
+import os
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ from guestyard.blobs import Blobs, BlobStoreError, Shelf
 from guestyard.errors import LeaseLostError
 from guestyard.jobs import JobSpec, ProjectRef
 from guestyard.projects import Head, Projects
+from guestyard.store.attempt import Attempt
 from guestyard_worker.keeping import git, keeper
 from guestyard_worker.keeping.history import History
 from guestyard_worker.service import WorkerService
@@ -177,6 +179,49 @@ async def test_a_save_that_redis_took_counts_though_its_worker_never_marked_it(y
     assert await yard.redis.exists(yard.key("heads")) == 0
     assert await projects.head(project) == Head(2, second.saved.commit)
     assert await contents(yard, "work") == ["a:1", "a:2"]
+
+
+async def test_a_late_mark_leaves_a_new_project_of_a_deleted_ones_name_alone(yard):
+    projects, project = (
+        Projects(yard.store.backend, Blobs(yard.settings)),
+        ProjectRef(owner="alice", name="work"),
+    )
+    job = await yard.run(script="touch a", project="work")
+
+    await projects.mark(project, Head(7, "0" * 40))
+    assert await projects.head(project) == Head(1, job.saved.commit)
+
+
+async def test_a_projects_bundle_is_on_the_disk_before_it_is_marked(yard, monkeypatch):
+    blobs, flushed = yard.settings.data_dir / "blobs", {}
+
+    def fsync(descriptor):
+        flushed[os.fstat(descriptor).st_ino] = list(blobs.rglob("*.head"))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    await yard.run(script="touch a", project="work")
+    (bundle,) = blobs.glob("*/projects/*/work/*.bundle")
+    assert flushed[bundle.stat().st_ino] == flushed[bundle.parent.stat().st_ino] == []
+
+
+async def test_a_save_that_redis_has_lost_leaves_the_one_before_and_is_told_again(
+    deploy, model, monkeypatch, unzipped
+):
+    yard, save, meanwhile = await deploy().serve(), Attempt.save, []
+    calls = iter([save, save, None, save])
+
+    async def lose_the_third(attempt, *arguments):
+        if heard := next(calls):
+            if arguments[0].files == 3:
+                meanwhile.extend(await unzipped(yard, attempt.job))
+            await heard(attempt, *arguments)
+
+    monkeypatch.setattr(Attempt, "save", lose_the_third)
+    steps = [step for name in "abc" for step in (shell(f"touch {name}"), call("commit"))]
+    job = await yard.run(model.script(*steps, say("Done.")))
+
+    assert (meanwhile, list(await unzipped(yard, job))) == (["a", "b"], ["a", "b", "c"])
+    assert len(list(yard.settings.data_dir.glob("blobs/*/jobs/*/saves/**/*.zip"))) == 2
 
 
 async def test_a_save_rides_out_a_short_outage_of_the_blob_store_and_reports_a_long_one(

@@ -35,6 +35,7 @@ class History:
         self._projects = projects
         self._shelf = blobs.of_job(job.id)
         self._project = ProjectRef(owner=job.owner, name=job.project) if job.project else None
+        self._before: Save | None = None
         self._workspace: Workspace | None = None
         self._repository: Repository | None = None
 
@@ -80,16 +81,21 @@ class History:
 
     async def record(self, draft: Draft, message: str | None = None) -> None:
         """With a `message`, the job's watchers are told."""
-        if (draft.saved, draft.note) == (self.saved, self.note):
+        # Redis is told even what it should know, since a fail-over may have lost it.
+        if not (draft.saved or draft.note or self.note):
             return
         await self._attempt.save(draft.saved, draft.note, draft.head.stem if draft.head else None, message)
-        before, self.saved, self.note = self.saved, draft.saved, draft.note
+        outdated = None
+        if draft.saved != self.saved:
+            # The save before stays, for a download that has begun and for a Redis that falls back to it.
+            outdated, self._before = self._before, self.saved
+        self.saved, self.note = draft.saved, draft.note
         # The save stands. A sweep marks the head, and old blobs go with the job.
         with suppress(BlobStoreError):
             if self._project and draft.head:
                 await self._projects.mark(self._project, draft.head)
-            if before and before != draft.saved:
-                await self._shelf.remove([before.bundle_blob, before.zip_blob, before.index_blob])
+            if outdated:
+                await self._shelf.remove([outdated.bundle_blob, outdated.zip_blob, outdated.index_blob])
 
     async def _check_room_for_a_project(self) -> None:
         most = self._settings.files.projects_per_owner
