@@ -53,10 +53,21 @@ def place_in(folder: Path, name: str) -> Path:
 
 def unzip(source: BinaryIO, folder: Path) -> list[Path]:
     """Unlike `ZipFile.extractall`, this keeps the executable bit, and no link leads it out of the folder."""
+    written, failures = [], []
     with zipfile.ZipFile(source) as archive:
-        targets = {member: place_in(folder, member.filename) for member in archive.infolist()}
-        for member, target in targets.items():
-            executable = bool(member.external_attr >> 16 & 0o100)
-            with archive.open(member) as content, replacing(target, executable) as file:
-                shutil.copyfileobj(content, file)
-    return list(targets.values())
+        for member in archive.infolist():
+            try:
+                written.append(_extract(archive, member, folder))
+            except SetupError as error:
+                # The rest go on, since an embedded run's files cannot be fetched again.
+                failures.append(str(error))
+    if failures:
+        raise SetupError(f"{failures[0]} Files written: {len(written)} of {len(written) + len(failures)}.")
+    return written
+
+
+def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) -> Path:
+    target, executable = place_in(folder, member.filename), bool(member.external_attr >> 16 & 0o100)
+    with archive.open(member) as content, replacing(target, executable) as file:
+        shutil.copyfileobj(content, file)
+    return target

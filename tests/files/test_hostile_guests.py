@@ -1,11 +1,16 @@
 """What a guest leaves in its project folder, and what one that has replaced its runner could hand back."""
 
 import gzip
+import io
 import itertools
 import os
+import stat
+import tarfile
+import zipfile
 
 import pytest
 
+from guestyard_vmpool.runner import scanning
 from guestyard_vmpool.runner.archive import header
 from guestyard_worker.keeping import keeper
 
@@ -151,3 +156,32 @@ async def test_a_guest_that_never_hands_its_files_over_holds_the_job_only_so_lon
 
     job = await yard.run(script="(sleep 0.1; kill -STOP -1) & truncate -s 500M slow")
     assert (job.state, "longer than files.save_seconds" in job.files_note) == ("done", True)
+
+
+async def test_a_builds_litter_costs_none_of_the_work_in_the_folder_around_it(yard, unzipped):
+    script = """
+        mkdir -p app/src app/target/debug; touch app/src/main.rs app/.guestyard-notes
+        cd app/target/debug; touch $(seq 60)
+    """
+    job = await yard.run(script=script)
+
+    assert set(await unzipped(yard, job)) == {"app/src/main.rs", "app/.guestyard-notes"}
+    assert job.files_note == "Not saved: app/target/debug (it would take the job over 50 files)."
+
+
+async def test_a_device_is_left_out_and_no_archive_can_describe_one(yard, hand_back):
+    assert scanning._look_at(os.devnull, "null").kind == "special"
+
+    device, tar = tarfile.TarInfo("null"), io.BytesIO()
+    device.type, device.devmajor, device.devminor = tarfile.CHRTYPE, 1, 3
+    with tarfile.open(fileobj=tar, mode="w:gz") as archive:
+        archive.addfile(device)
+    job = await hand_back([tar.getvalue()])
+    assert (job.saved, "not an archive" in job.files_note) == (None, True)
+
+    disguised = header("disguised", size=0, mode=stat.S_IFCHR | 0o4777, device=[1, 3])
+    job = await hand_back([gzip.compress(header("null", left_out="special") + disguised)])
+    assert job.files_note == "Not saved: null (a device, pipe or socket)."
+    with zipfile.ZipFile(io.BytesIO((await yard.http().get(f"/v1/jobs/{job.id}/files.zip")).content)) as made:
+        modes = {member.filename: member.external_attr >> 16 for member in made.infolist()}
+    assert modes == {"disguised": stat.S_IFREG | 0o644}

@@ -169,10 +169,8 @@ async def test_the_client_follows_no_link_in_the_folder_that_it_writes_to(yard, 
     (out / "top").symlink_to(outside / "top")
     (out / "sub").symlink_to(outside)
 
-    with pytest.raises(SetupError, match="sub/file would land outside"):
+    with pytest.raises(SetupError, match=r"sub/file would land outside .* Files written: 1 of 2"):
         await yard.client().download_all(job.id, out)
-    (out / "sub").unlink()
-    await yard.client().download_all(job.id, out)
     assert ((out / "top").read_text(), list(outside.iterdir())) == ("new\n", [])
 
 

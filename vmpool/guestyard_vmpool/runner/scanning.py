@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
+from contextlib import suppress
 from itertools import islice
 from typing import Container, Iterator, NamedTuple
 
 _FILE, _FOLDER = "file", "folder"
 # How many times the limit may be looked at, to find the part that fits.
 _PATIENCE = 10
+# The second is a file that the runner has not finished writing.
+_LITTER = re.compile(r"__pycache__|\.guestyard-[0-9a-f]{12}")
 
 
 class Found(NamedTuple):
@@ -38,7 +42,7 @@ def _look_at(path: str, name: str) -> Found:
 def _children(folder: str) -> Iterator[Found]:
     with os.scandir(folder or ".") as entries:
         for entry in entries:
-            if entry.name != "__pycache__" and not entry.name.startswith(".guestyard-"):
+            if not _LITTER.fullmatch(entry.name):
                 yield _look_at(f"{folder}/{entry.name}" if folder else entry.name, entry.name)
 
 
@@ -54,16 +58,34 @@ def _tree(top: Found, most: int) -> list[Found]:
     return found
 
 
-def _within_count(most: int, known: Container[str]) -> list[Found]:
-    """Leaves out the fullest of the top folders, so that a build's litter costs no other work."""
-    tops, trees, seen = list(islice(_children(""), most + 1)), [], 0
+def _trees_in(folder: str, most: int) -> list[list[Found]]:
+    tops, trees, seen = list(islice(_children(folder), most + 1)), [], 0
     for top in tops:
         trees.append(_tree(top, most))
         seen += len(trees[-1])
         if len(tops) > most or seen > _PATIENCE * most:
             raise ValueError(f"The project folder holds more than {most} files (files.job_files).")
+    return trees
+
+
+def _take_apart(trees: list[list[Found]], most: int) -> None:
+    """Splits each tree in which one subfolder is over the limit by itself, to keep what lies beside that."""
+    too_full = (tree for tree in trees if len(tree) > most)
+    for tree in islice(too_full, _PATIENCE):
+        with suppress(OSError, ValueError):
+            parts = _trees_in(tree[0].path, most)
+            # Each part takes a place, even if it is left out.
+            if any(len(part) > most for part in parts) and len(trees) + len(parts) <= most // 2:
+                del tree[1:]
+                trees += parts
+
+
+def _within_count(most: int, known: Container[str]) -> list[Found]:
+    """Leaves out the fullest folders, so that a build's litter costs no other work."""
+    trees = _trees_in("", most)
+    _take_apart(trees, most)
     kept: list[Found] = []
-    room = most - len(tops)
+    room = most - len(trees)
     for tree in sorted(trees, key=lambda tree: (not any(each.path in known for each in tree), len(tree))):
         taken = tree if len(tree) - 1 <= room else [Found(tree[0].path, "too_many")]
         kept += taken
