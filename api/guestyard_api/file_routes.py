@@ -13,7 +13,8 @@ from guestyard.blobs import CHUNK_BYTES
 from guestyard.errors import NotFoundError
 from guestyard.files import ZIP_INDEX, JobFile, JobFiles, ZipMember
 from guestyard.jobs import Job, Save
-from guestyard_api.links import PREFIX, Linked, zip_name
+from guestyard.links import PREFIX, zip_name
+from guestyard_api.links import Linked
 from guestyard_api.services import Provided, Services
 from guestyard_api.viewing import Viewed, ViewedJob
 

@@ -8,8 +8,10 @@ from fastapi.security import APIKeyQuery
 from pydantic import BaseModel
 
 from guestyard.jobs import Job
+from guestyard.links import Links
 from guestyard_api.auth import BEARER, OwnJob, find_job, identify, with_owner
-from guestyard_api.links import Linked, Links
+from guestyard_api.links import Linked
+from guestyard_api.services import Provided
 
 PURPOSE = "view"
 # A link shows one job, so not the saved agent's insides or author, the conversation, or an email address.
@@ -50,6 +52,7 @@ class View:
 
 async def _view(
     request: Request,
+    services: Provided,
     links: Linked,
     job_id: str,
     _scheme: Annotated[object, BEARER],
@@ -57,9 +60,9 @@ async def _view(
 ) -> View:
     if token:
         expires = await links.verify(token, PURPOSE, job_id, "")
-        return View(await links.services.store.jobs.get(job_id), None, replace(links, not_after=expires))
+        return View(await services.store.jobs.get(job_id), None, replace(links, not_after=expires))
     caller = await with_owner(await identify(request))
-    return View(await find_job(links.services, caller, job_id), caller.owner, links)
+    return View(await find_job(services, caller, job_id), caller.owner, links)
 
 
 Viewed = Annotated[View, Depends(_view)]

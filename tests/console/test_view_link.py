@@ -3,7 +3,7 @@ import re
 import time
 
 from guestyard.jobs import JobSpec, Limits, ProjectRef, Turn
-from guestyard_api.links import Links
+from guestyard.links import Links
 from tests.rig.basics import until
 
 READABLE = {"", "/events", "/screenshot", "/files", "/files.zip", "/files/{path}"}

@@ -49,6 +49,15 @@ async def test_a_question_and_the_end_are_sent_signed_to_the_jobs_key_alone(depl
         receiver.received[0].verified(OTHER_SECRET)
 
 
+async def test_with_a_public_url_the_end_holds_a_link_to_the_files(deploy, receiver):
+    yard = await deploy(keys=receiver.key("alice"), public_url="https://yard.example").serve()
+    job = await yard.run(script="touch a")
+
+    link = (await receiver.gets(1))[0].verified()["data"]["files_url"]
+    assert link == (await yard.client().get(job.id)).files_url
+    assert (await yard.http("bob").get(link.removeprefix("https://yard.example"))).status_code == 200
+
+
 async def test_a_retry_has_the_same_id_and_body_and_follows_no_redirect(deploy, receiver, hurried):
     receiver.statuses = [500, 307, 200]
     keys = receiver.key("alice", webhook_secret=f"{WEBHOOK_SECRET} {OTHER_SECRET}")

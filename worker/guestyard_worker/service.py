@@ -58,7 +58,7 @@ class WorkerService:
             max_jobs=settings.worker.max_jobs,
             backstop_seconds=limits.start_seconds + limits.job_seconds + BACKSTOP_MARGIN_SECONDS,
         )
-        self._webhooks = Webhooks(settings.keys)
+        self._webhooks = Webhooks(settings, store)
         publisher = Publisher(settings, store.follow_ups, self._blobs)
         self._follow_ups = FollowUpWorker(
             store.backend,

@@ -20,12 +20,12 @@ from guestyard.errors import (
     StoreUnavailableError,
 )
 from guestyard.jobs import Job, Reason, State
+from guestyard.links import Links
 from guestyard.requests import PROJECT_NAME, PROJECT_RULE, ConfirmMode, Decision, JobRequest, Text
 from guestyard.store.jobs import Once, digest
 from guestyard.tasks import background, repeat
 from guestyard_api import actions
 from guestyard_api.auth import Caller, find_job, header_text
-from guestyard_api.links import Links
 from guestyard_api.services import Services
 from guestyard_api.tool import strings
 from guestyard_api.tool.dialogs import Dialog, Response, is_edited
@@ -73,7 +73,7 @@ class Origin:
         return cls(
             chat_id,
             header_text(request, "X-OpenWebUI-Message-Id"),
-            Links(services, str(request.base_url)),
+            Links(services.settings, services.store, str(request.base_url)),
             "if_watched" if chat_id else "never",
             services.settings.tool.wait_seconds,
         )

@@ -5,15 +5,16 @@ import base64
 import hmac
 import json
 import time
-from collections.abc import Mapping
 from datetime import UTC, datetime
 
 import httpx
 
 from guestyard.errors import GuestyardError
 from guestyard.http import open_http
-from guestyard.settings import KeySettings
+from guestyard.links import Links
+from guestyard.settings import Settings
 from guestyard.settings.webhooks import signing_keys
+from guestyard.store import Store
 from guestyard.store.follow_ups import FollowUp
 from guestyard.store.views import job_from_view
 from guestyard_worker.follow_ups.tries import Done, HopelessError
@@ -38,8 +39,10 @@ def _signed_headers(message_id: str, body: bytes, keys: list[bytes]) -> dict[str
 
 
 class Webhooks:
-    def __init__(self, keys: Mapping[str, KeySettings]) -> None:
-        self._keys = keys
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._keys = settings.keys
+        # A worker has no other way to know the API's address.
+        self._links = Links(settings, store, settings.public_url) if settings.public_url else None
         self._http: httpx.AsyncClient | None = None
 
     async def send(self, follow_up: FollowUp) -> Done:
@@ -48,10 +51,13 @@ class Webhooks:
         if not (key and key.webhook_url and key.webhook_secret):
             # In a rolling upgrade, the next try may reach a worker that has it.
             raise WebhookError(f"This worker's settings have no keys.{data['key']}.webhook_url.")
+        job = job_from_view(data["view"])
+        if self._links:
+            job = await self._links.fill(job)
         message = {
             "type": f"job.{data['what']}",
             "timestamp": datetime.fromtimestamp(follow_up.created_at / 1000, UTC).isoformat(),
-            "data": job_from_view(data["view"]).model_dump(mode="json"),
+            "data": job.model_dump(mode="json"),
         }
         body = json.dumps(message, separators=(",", ":")).encode()
         headers = _signed_headers(f"msg_{follow_up.id}", body, signing_keys(key.webhook_secret))
