@@ -6,6 +6,7 @@ NAMESPACE/projects/OWNER/PROJECT/NAME   never expires. OWNER is a hash of the ow
 """
 
 import asyncio
+import errno
 import os
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
@@ -105,6 +106,10 @@ def _flush(path: Path) -> None:
         descriptor = os.open(each, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            # Some network file systems cannot flush a folder.
+            if error.errno != errno.EINVAL:
+                raise
         finally:
             os.close(descriptor)
 
