@@ -6,6 +6,7 @@ Not through FastAPI's own streaming of generators, which passes each event throu
 import json
 import time
 from collections.abc import AsyncIterator
+from functools import lru_cache
 
 from fastapi.responses import StreamingResponse
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
@@ -34,6 +35,8 @@ async def _chunks(batches: AsyncIterator[EventBatch]) -> AsyncIterator[bytes]:
             yield _framed(batch) or KEEPALIVE_COMMENT
 
 
+# Watchers that have shared a read come here one after another.
+@lru_cache(maxsize=1)
 def _framed(batch: EventBatch) -> bytes:
     return b"".join(
         format_sse_event(data_str=json.dumps(event), event=event["type"], id=str(event["id"]))

@@ -11,7 +11,7 @@ from typing import NoReturn
 from guestyard.errors import StoreUnavailableError
 from guestyard.jobs import Job
 from guestyard.store.jobs import EventBatch, JobStore
-from guestyard.tasks import repeat, wait_for
+from guestyard.tasks import repeat
 
 # Pub/sub keeps nothing, so every waiter also looks this often.
 LOOK_SECONDS = 3
@@ -23,7 +23,12 @@ class Watch:
     woken: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def next_change(self, seconds: float = LOOK_SECONDS) -> None:
-        await wait_for(self.woken, min(seconds, LOOK_SECONDS))
+        # A bare timer, because asyncio.timeout would cost a thousand watchers more than their wake-up.
+        timer = asyncio.get_running_loop().call_later(min(seconds, LOOK_SECONDS), self.woken.set)
+        try:
+            await self.woken.wait()
+        finally:
+            timer.cancel()
         self.woken.clear()
 
 

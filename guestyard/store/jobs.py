@@ -34,7 +34,7 @@ class Once:
     while_live: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class EventBatch:
     events: list[dict[str, Any]]
     # Nothing will ever follow these.
