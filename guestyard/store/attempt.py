@@ -52,6 +52,8 @@ class Attempt:
         self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}
         self.is_finishing = "finishing" in record
         self.steps, self.usage = self.job.steps, self.job.usage
+        # By the owner, as of the last write.
+        self.messages_sent = int(record.get("messages", 0))
         call_id, _, offset = record.get("output_at", ":0").partition(":")
         self.output_mark = OutputMark(call_id, int(offset))
         self._set_deadline(self.job.limits.seconds - self.job.seconds)
@@ -86,6 +88,7 @@ class Attempt:
                 **facts,
             )
             self._set_deadline(reply["seconds_left"])
+            self.messages_sent = reply["messages"]
             self.steps, self.usage = self.steps + steps, self.usage + spent
 
     async def messages(self, after: int, close: Closing | None = None) -> list[Message]:

@@ -2,8 +2,13 @@
 
 local job = held_job()
 if not job then return refuse('lease_lost') end
+
+local function standing()
+  return {seconds_left = seconds_left(job), messages = tonumber(job.messages or 0)}
+end
+
 -- Writes are numbered, so one whose reply was lost can be sent again.
-if args.write <= tonumber(job.writes) then return {seconds_left = seconds_left(job)} end
+if args.write <= tonumber(job.writes) then return standing() end
 -- A fail-over has lost writes that were acknowledged. They must come first, or the transcript has a hole.
 if args.after and args.after > tonumber(job.writes) then return {behind = true} end
 write_job(job, {writes = args.write, output_at = args.output_at, helping = args.helping and 1, messages_read = args.messages_read})
@@ -27,4 +32,4 @@ if args.status and args.status ~= job.status then
   write_job(job, {status = args.status})
   emit(job, 'status', cjson.encode({text = args.status}))
 end
-return {seconds_left = seconds_left(job)}
+return standing()

@@ -34,6 +34,10 @@ class Inbox:
             await journal.add(await self._prompt(message))
         return bool(messages)
 
+    def has_news(self) -> bool:
+        """As of the last write, which spares most steps a call to Redis."""
+        return self._bench.journal.attempt.messages_sent > len(self._bench.journal.said("message"))
+
     async def close(self) -> None:
         """The store's report owns up to any message that is left."""
         await self._bench.journal.attempt.messages(len(self._bench.journal.said("message")), "now")

@@ -49,7 +49,7 @@ class ModelDriver:
 
     async def _step(self, wrap_up: Reason | None) -> None:
         bench = self._bench
-        if self._inbox:
+        if self._inbox and (wrap_up or self._inbox.has_news()):
             await self._inbox.read(close="now" if wrap_up else None)
         if due := reminders(bench, wrap_up):
             await bench.journal.add(*due)

@@ -63,7 +63,7 @@ end
 
 local function stop_clock(job)
   call('ZREM', key('timers'), 'state:' .. job.id)
-  write_job(job, {ran_ms = seconds_run(job) * 1000, running_since = false})
+  if job.running_since then write_job(job, {ran_ms = seconds_run(job) * 1000, running_since = false}) end
 end
 
 local function move(job, state)
