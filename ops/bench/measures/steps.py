@@ -6,9 +6,11 @@ A step lasts from the model's reply to its next request. Each request holds all 
 import statistics
 import time
 
+from guestyard.transcript import Result
 from ops.bench.meters import busy_seconds
 from ops.bench.model import model_server
 from ops.bench.site import Site
+from ops.bench.table import duration
 from tests.rig.model_server import Raw, say, shell
 
 
@@ -43,8 +45,10 @@ async def measure(site: Site) -> None:
                 job = await yard.client().wait((await yard.client().submit("Do nothing.")).id)
                 assert (job.reason, job.steps) == ("completed", steps + 1), job.report
             busy = busy_seconds(worker.popen.pid) - before
+            results = (await yard.store.jobs.transcript(job.id)).every(Result)
     early, late = model.median_ms(slice(tenth)), model.median_ms(slice(-tenth, None))
     table.under(f"steps 1 to {tenth}, median over {jobs} jobs", early, 15, "ms")
     table.row(f"steps {steps - tenth + 1} to {steps}", f"{late:.1f} ms")
     table.at_most_times("late steps against early ones", late / early, 1.5)
+    table.row("of a step, the command in the guest", duration(statistics.mean(r.seconds for r in results)))
     table.row("the worker's processor time for a step", f"{busy * 1000 / steps / jobs:.1f} ms")
