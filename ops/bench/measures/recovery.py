@@ -60,7 +60,9 @@ class Trial:
 async def _prepare(site: Site, contenders: list[Contender], stack: AsyncExitStack) -> list[Trial]:
     async def prepare(index: int) -> Trial:
         queue = await stack.enter_async_context(open_queue(site, contenders[index]))
-        return Trial(contenders[index], queue, [await queue.start_worker() for _ in range(2)])
+        return Trial(
+            contenders[index], queue, await asyncio.gather(queue.start_worker(), queue.start_worker())
+        )
 
     trials = await for_each(len(contenders), prepare, at_once=2)
     return sorted(trials, key=lambda trial: contenders.index(trial.contender))
@@ -75,7 +77,10 @@ async def measure(site: Site) -> None:
     async with AsyncExitStack() as stack:
         trials = await _prepare(site, taking_part(site, *ours, *PEERS), stack)
         # At any point between two renewals.
-        times = await asyncio.gather(*(each.time(signal.SIGKILL, random.uniform(0.5, 3)) for each in trials))
+        latest = site.size(3, 0.5)
+        times = await asyncio.gather(
+            *(each.time(signal.SIGKILL, random.uniform(0.5, latest)) for each in trials)
+        )
     kills = times[: len(ours)]
     table.row("SIGKILL: Guestyard", spread(kills), "within 12 s", max(kills) <= 12)
     for trial, seconds in list(zip(trials, times, strict=True))[len(ours) :]:
