@@ -19,7 +19,7 @@ def pytest_collection_modifyitems(items):
     """Slow tests run a file to a process, to share its servers. All that wait for the VM image share one."""
     for item in items:
         file = item.nodeid.partition("::")[0]
-        if item.get_closest_marker("slow"):
+        if item.get_closest_marker("slow") and not item.get_closest_marker("xdist_group"):
             item.add_marker(
                 pytest.mark.xdist_group("vms" if any(name in file for name in _WITH_VMS) else file)
             )

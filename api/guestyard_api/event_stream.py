@@ -17,14 +17,17 @@ from guestyard_api.services import Services
 
 KEEPALIVE_SECONDS = 12
 _UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+_MEDIA_TYPE = "text/event-stream"
+_ITEM = {"type": "object", "properties": {name: {"type": "string"} for name in ("data", "event", "id")}}
+# For the API's description.
+EVENTS = {"content": {_MEDIA_TYPE: {"itemSchema": _ITEM}}}
 
 
-class EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-
-def event_stream(services: Services, job_id: str, after: int, *, pick_up: bool, until: float) -> EventStream:
-    return EventStream(_chunks(_batches(services, job_id, after, pick_up, until)), headers=_UNBUFFERED)
+def event_stream(
+    services: Services, job_id: str, after: int, *, pick_up: bool, until: float
+) -> StreamingResponse:
+    chunks = _chunks(_batches(services, job_id, after, pick_up, until))
+    return StreamingResponse(chunks, headers=_UNBUFFERED, media_type=_MEDIA_TYPE)
 
 
 async def _chunks(batches: AsyncIterator[EventBatch]) -> AsyncIterator[bytes]:

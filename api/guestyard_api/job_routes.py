@@ -13,7 +13,7 @@ from guestyard.transcript import Transcript
 from guestyard_api import actions
 from guestyard_api.auth import Owner, OwnJob
 from guestyard_api.bodies import JsonRoute
-from guestyard_api.event_stream import EventStream, event_stream
+from guestyard_api.event_stream import EVENTS, event_stream
 from guestyard_api.links import Linked
 from guestyard_api.services import Provided
 from guestyard_api.viewing import Viewed
@@ -71,12 +71,12 @@ async def get_job(
     return await view.of(job)
 
 
-@router.get("/{job_id}/events", response_class=EventStream)
+@router.get("/{job_id}/events", response_class=Response, responses={200: EVENTS})
 async def stream_events(
     view: Viewed,
     services: Provided,
     last_event_id: Annotated[int, Header(ge=0, lt=10**14)] = 0,
-) -> EventStream:
+) -> Response:
     """Ends after the final state, or with its link. An owner who watches picks a confirmation up."""
     unseen = view.job.state is State.CONFIRMING and view.job.owner == view.viewer
     return event_stream(services, view.job.id, last_event_id, pick_up=unseen, until=view.links.not_after)

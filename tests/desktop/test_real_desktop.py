@@ -131,8 +131,8 @@ async def test_every_key_button_and_wheel_arrives_and_a_terminal_takes_a_paste(d
 async def test_the_desktop_checks_name_what_a_guest_lacks(desk, model, monkeypatch, damage, window, typing):
     leases = []
 
-    async def attach(*arguments, attach=Pool.attach):
-        leases.append(await attach(*arguments))
+    async def attach(*arguments, attach=Pool.attach, **options):
+        leases.append(await attach(*arguments, **options))
         return leases[-1]
 
     monkeypatch.setattr(Pool, "attach", attach)

@@ -118,6 +118,7 @@ def test_a_build_that_cannot_go_on_says_why_and_leaves_all_as_it_was(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("own-image")
 @pytest.mark.timeout(BUILD_SECONDS)
 def test_a_minimal_image_is_built_and_used_as_the_command_says(tmp_path):
     need("mmdebstrap")

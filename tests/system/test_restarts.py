@@ -68,7 +68,7 @@ class Load:
 
 
 def room(**worker):
-    limits, agent = {"job_steps": 1000}, {"review": "off"}
+    limits, agent = {"job_steps": 1000}, {"review": "off", "stock_steps": 1000}
     return {"instances": {"local": sandboxes(JOBS)}, "limits": limits, "agent": agent, "worker": worker}
 
 
