@@ -20,7 +20,7 @@ from tests.rig.basics import need
 # Emulated everywhere, so that the tests run alike on every machine.
 RECIPE = Recipe(desktop=True, memory_mb=512, emulate=True)
 # For the `timeout` mark of any test that may be the first to want the image.
-BUILD_SECONDS = 1200
+BUILD_SECONDS = 1500
 
 
 def _cache_key():

@@ -12,7 +12,8 @@ from guestyard_vmpool.qemu.hardware import EMULATED, qemu_command, search_path
 from guestyard_vmpool.qemu.image import RAM, Image
 from guestyard_vmpool.qemu.peers import Agent, Monitor, PeerError
 
-BOOT_SECONDS = 300
+# Emulation on a busy host takes many times the usual minute.
+BOOT_SECONDS = 900
 
 _WAIT_FOR_DESKTOP = """
 export DISPLAY=:0
