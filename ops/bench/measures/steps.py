@@ -34,7 +34,7 @@ class InstantModel:
 
 
 async def measure(site: Site) -> None:
-    steps, jobs, table = site.size(200, 10), site.size(5, 1), site.table
+    steps, jobs, table = site.size(210, 10), site.size(5, 1), site.table
     model, tenth = InstantModel(steps), steps // 10
     async with model_server(model.reply_to) as url:
         models = {"default": {"base_url": url, "name": "instant", "context_tokens": 10**6}}
