@@ -1,6 +1,5 @@
 """Whether a template's firewall is really in force. Proxmox raises no error for a switch that is off."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -24,11 +23,10 @@ async def firewall_findings(api: Api, template: Template) -> list[Finding]:
     if not template.nics:
         return [Finding(f"template {vmid} firewall", "It has no network device.")]
     try:
-        datacenter, own, rules = await asyncio.gather(
-            api.get("cluster/firewall/options"),
-            api.get(f"{template.path}/firewall/options"),
-            _outbound_rules(api, template),
-        )
+        # In turn, so that no call is still under way once one has failed.
+        datacenter = await api.get("cluster/firewall/options")
+        own = await api.get(f"{template.path}/firewall/options")
+        rules = await _outbound_rules(api, template)
     except CallError as error:
         if error.status != 403:
             raise
