@@ -25,6 +25,7 @@ async def test_the_demo_replays_its_transcript_says_so_and_leaves_nothing(termin
     assert terminal.left_behind() == []
 
 
+@pytest.mark.slow
 async def test_the_demo_uses_a_model_from_the_environment(terminal, model):
     model.script(shell("echo $((6 * 7))"), repeat_result, task=DEMO_TASK)
     terminal.environment |= {
@@ -39,6 +40,7 @@ async def test_the_demo_uses_a_model_from_the_environment(terminal, model):
     assert (model.requests[0]["model"], model.headers[0]["Authorization"]) == ("m", "Bearer k")
 
 
+@pytest.mark.slow
 async def test_without_bubblewrap_and_redis_only_the_shipped_replay_runs_unasked(terminal, model):
     terminal.uninstall("bwrap", "redis-server")
     done = await terminal.run("demo")
@@ -60,6 +62,7 @@ async def test_a_script_saved_on_windows_runs_and_a_failure_is_exit_1(terminal):
     assert (done.code, job["exit_code"], job["report"]) == (1, 3, "é\n[exit code 3]")
 
 
+@pytest.mark.slow
 async def test_questions_are_asked_at_the_terminal_and_foreign_text_cannot_control_it(terminal, model):
     task = model.script(
         shell(r"printf '\033]0;title\007 [red]x[/red] \033[2J\n'"),
@@ -93,6 +96,7 @@ async def test_an_interrupted_run_leaves_nothing_running(terminal, how):
     await until(lambda: not processes_with(marker) and not processes_in(terminal.temporary))
 
 
+@pytest.mark.slow
 async def test_mistakes_are_named_without_a_traceback(terminal):
     nowhere = f"http://127.0.0.1:{free_port()}"
     (terminal.folder / "latin").write_bytes(b"true\necho caf\xe9")

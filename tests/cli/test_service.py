@@ -12,6 +12,7 @@ from tests.rig.deployment import secret
 from tests.rig.model_server import HANG, REVIEWED, call, repeat_result, say, shell
 
 
+@pytest.mark.slow
 async def test_the_client_commands_drive_a_job(terminal, yard, model):
     terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("alice")}
     task = model.script(
@@ -35,6 +36,7 @@ async def test_the_client_commands_drive_a_job(terminal, yard, model):
     assert (missing.code, "No job has this id" in missing.err) == (2, True)
 
 
+@pytest.mark.slow
 async def test_up_makes_a_key_and_a_redis_and_a_job_outlives_its_restart(terminal, model):
     port, data = free_port(), terminal.folder / "data"
     terminal.environment |= {
@@ -74,6 +76,7 @@ async def test_up_makes_a_key_and_a_redis_and_a_job_outlives_its_restart(termina
     await until(lambda: not processes_in(data))
 
 
+@pytest.mark.slow
 async def test_init_writes_settings_that_doctor_passes_on_a_live_guest(terminal, model):
     model.script(shell("uname -a"), task="Run the shell command: uname -a")
     assert (await terminal.run("init", "--model-url", model.url, "--model", 'we"ird $name')).code == 0
@@ -121,6 +124,7 @@ async def test_a_levers_options_count_on_either_side_of_its_name(terminal, yard)
     assert (drained["paused"], drained["instances"][0]["drained"]) == (True, True)
 
 
+@pytest.mark.slow
 async def test_the_steering_commands_hold_release_tell_and_finish_a_job(terminal, yard, model):
     terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("admin")}
     task = model.script(

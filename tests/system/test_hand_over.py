@@ -43,6 +43,7 @@ async def test_a_killed_workers_job_goes_on_in_the_same_guest(deploy, model):
     await assert_ran_once(yard, model, job, attempts=2)
 
 
+@pytest.mark.slow
 async def test_a_command_that_ends_while_no_worker_lives_still_gives_its_result(deploy, model):
     yard = deploy(worker={"lease_seconds": LEASE})
     _, first = await yard.start()
@@ -76,6 +77,7 @@ async def test_a_frozen_worker_that_wakes_after_a_take_over_changes_nothing(depl
     assert (await yard.run(script="echo well")).report == "well"
 
 
+@pytest.mark.slow
 async def test_a_frozen_workers_late_model_reply_runs_nothing(deploy, model):
     yard = deploy(worker={"lease_seconds": LEASE})
     _, stale = await yard.start()
@@ -116,6 +118,7 @@ async def test_sigterm_hands_over_without_waiting_for_the_lease(deploy, model):
     await assert_ran_once(yard, model, job, attempts=2)
 
 
+@pytest.mark.slow
 async def test_a_job_of_several_leases_starts_once(deploy):
     yard = deploy(worker={"lease_seconds": LEASE})
     await yard.start(workers=2)

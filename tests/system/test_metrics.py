@@ -105,6 +105,7 @@ async def test_a_full_redis_is_still_reported(deploy, own_redis, scrape):
     assert seen["redis_used_bytes",] > seen["redis_max_bytes",] == 1000
 
 
+@pytest.mark.slow
 async def test_one_replica_reports_the_deployment_and_another_takes_over_from_it(deploy, scrape):
     yard = deploy(worker={"lease_seconds": 3})
     first, second, worker = await asyncio.gather(

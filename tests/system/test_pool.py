@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import httpx
+import pytest
 
 from guestyard.guests import GuestRecord
 from guestyard_vmpool.pool import Pool
@@ -64,6 +65,7 @@ async def test_no_cap_is_exceeded_and_a_backlog_does_not_hold_up_a_first_job(dep
     assert sum(admitted[job.id] > admitted[jobs[-1].id] for job in jobs[:20]) > 3
 
 
+@pytest.mark.slow
 async def test_a_second_deployment_counts_the_first_ones_guests_and_reaps_only_its_own(deploy, tmp_path):
     shared = {
         "data_dir": str(tmp_path / "data"),
