@@ -17,6 +17,7 @@ from tests.rig.model_server import call, repeat_result, say, shell
 pytestmark = pytest.mark.timeout(600)
 
 ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+UPLOADING = "form .spinner_ajPY"  # The spinner on an attachment.
 QUESTION = call("ask_user", question="Which tea?", options=["green", "black"])
 
 
@@ -128,7 +129,8 @@ async def test_the_tool_file_runs_an_edited_task_with_the_attachments(chat, yard
         [tmp_path / "données.csv", tmp_path / "shot.png"]
     )
     await shows(page, "données.csv")
-    await page.wait_for_load_state("networkidle")
+    await page.locator("form img[src*='/files/']").wait_for()
+    await page.locator(UPLOADING).first.wait_for(state="detached")
     await send(page, "Read the files.")
     await fill_in(page, "Run this on ubuntu?", edited)
     await shows(page, "FINISHED")
