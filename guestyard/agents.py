@@ -11,27 +11,14 @@ from guestyard.requests import (
     Checks,
     FilledText,
     JobLimits,
+    ReplayableTool,
     ShortText,
     matching,
 )
 
 MAX_TURNS = 100
 
-ToolName = Literal[
-    "shell",
-    "read_file",
-    "write_file",
-    "edit_file",
-    "ask_user",
-    "commit",
-    "delegate",
-    "screenshot",
-    "click",
-    "drag",
-    "scroll",
-    "type_text",
-    "press_keys",
-]
+ToolName = Literal[ReplayableTool, "ask_user", "commit", "delegate"]
 _Uploads = Annotated[list[ShortText], Field(max_length=100)]
 
 

@@ -17,6 +17,18 @@ AGENT_RULE = "an agent's name is a lower-case letter or digit, then up to 62 of 
 
 ConfirmMode = Literal["never", "if_watched", "required"]
 Decision = Literal["run", "change", "cancel"]
+ReplayableTool = Literal[
+    "shell",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "screenshot",
+    "click",
+    "drag",
+    "scroll",
+    "type_text",
+    "press_keys",
+]
 
 
 def matching(pattern: str, rule: str) -> AfterValidator:
@@ -92,18 +104,7 @@ class JobLimits(Body):
 class RecordedCall(Body):
     """A tool call to run again. `ok` says whether it succeeded when it was recorded."""
 
-    name: Literal[
-        "shell",
-        "read_file",
-        "write_file",
-        "edit_file",
-        "screenshot",
-        "click",
-        "drag",
-        "scroll",
-        "type_text",
-        "press_keys",
-    ]
+    name: ReplayableTool
     arguments: Annotated[dict[str, JsonValue], AfterValidator(_storable_within)]
     ok: bool = True
 
