@@ -34,6 +34,7 @@ class InstantModel:
 
 
 async def measure(site: Site) -> None:
+    # Not a multiple of `stock_steps`, where the final answer would count as taking stock.
     steps, jobs, table = site.size(210, 10), site.size(5, 1), site.table
     model, tenth = InstantModel(steps), steps // 10
     async with model_server(model.reply_to) as url:
