@@ -71,10 +71,11 @@ class Queue:
         self._sender.stdin.write(b"%d\n" % seconds)
         return float(await self._line(self._sender))
 
-    async def next_start(self, worker: Process, seconds: int) -> float:
+    async def next_start(self, worker: Process, seconds: int, after: float = 0) -> float:
+        """Passes over starts before `after`, since a queue may run an earlier job twice."""
         while True:
             length, at = (await self._line(worker)).split()
-            if int(length) == seconds:
+            if int(length) == seconds and float(at) > after:
                 return float(at)
 
     async def _start(self, role: str) -> Process:

@@ -31,7 +31,7 @@ async def measure(site: Site) -> None:
         workers = {each: await queues[each].start_worker() for each in contenders}
         for each in turns:
             began = await queues[each].enqueue(0)
-            samples[each].append(await queues[each].next_start(workers[each], 0) - began)
+            samples[each].append(await queues[each].next_start(workers[each], 0, began) - began)
             # The job ends before the next begins, and a poll is met at any phase.
             await asyncio.sleep(random.uniform(0.005, 0.015))
     _show(site, {each: times[WARM_UP:] for each, times in samples.items()})
