@@ -29,6 +29,7 @@ from guestyard.errors import (
 from guestyard.jobs import HELD
 from guestyard.rules import Rules
 from guestyard.settings.redis_url import parse_sentinel_url, read_certificates, uses_tls
+from guestyard.store.connections import Connections
 from guestyard.store.sentinel import SentinelPool
 from guestyard.tasks import RETRY_SECONDS
 
@@ -99,8 +100,7 @@ def connect(url: str, ca_file: Path | None = None) -> Redis:
         options |= {"ssl_check_hostname": True, "ssl_ca_data": ca_file and read_certificates(ca_file)}
     if sentinel_url := parse_sentinel_url(url):
         return Redis.from_pool(SentinelPool(sentinel_url, options))
-    redis: Redis = Redis.from_url(url, **options)
-    return redis
+    return Redis.from_pool(Connections.from_url(url, **options))
 
 
 @cache

@@ -15,6 +15,7 @@ from redis.asyncio.sentinel import MasterNotFoundError, Sentinel, SentinelConnec
 from redis.exceptions import AuthenticationError, RedisError
 
 from guestyard.settings.redis_url import Address, SentinelUrl, uses_tls
+from guestyard.store.connections import Connections
 from guestyard.tasks import cancel_all, repeat
 
 log = structlog.get_logger()
@@ -30,7 +31,7 @@ class Answer(NamedTuple):
     primary: Address
 
 
-class SentinelPool(SentinelConnectionPool):
+class SentinelPool(SentinelConnectionPool, Connections):
     master_address: Address | None
 
     def __init__(self, url: SentinelUrl, defaults: Mapping[str, Any]) -> None:
