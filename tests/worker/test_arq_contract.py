@@ -49,23 +49,23 @@ def worker_for(yard, run, **options):
 async def test_arq_runs_each_delivery_up_to_max_jobs_and_keeps_no_key(yard):
     started, cancelled = [], []
 
-    async def run(delivery):
-        started.append(delivery)
+    async def run(attempt):
+        started.append(attempt)
         try:
             await asyncio.Event().wait()
         finally:
-            cancelled.append(delivery.job_id)
+            cancelled.append(attempt.job.id)
 
     jobs, worker = [await submit(yard) for _ in range(3)], worker_for(yard, run)
     async with background(worker.main()):
         await until(lambda: len(started) == 2)
-        assert set(worker.job_tasks) == {delivery.token for delivery in started}
+        assert set(worker.job_tasks) == {attempt.token for attempt in started}
         assert await yard.redis.keys("arq:*") == []
 
         worker.abort(started[0].token)
         await until(lambda: len(started) == 3)
-        assert cancelled == [started[0].job_id]
-    assert {delivery.job_id for delivery in started} <= {job.id for job in jobs}
+        assert cancelled == [started[0].job.id]
+    assert {attempt.job.id for attempt in started} <= {job.id for job in jobs}
     assert (len(cancelled), worker.tasks) == (3, {})
 
 
@@ -73,8 +73,8 @@ async def test_arq_runs_each_delivery_up_to_max_jobs_and_keeps_no_key(yard):
 async def test_arq_never_ends_a_job_behind_the_store(yard, ending):
     runs = []
 
-    async def run(delivery):
-        runs.append(delivery.job_id)
+    async def run(attempt):
+        runs.append(attempt.job.id)
         if ending == "error":
             raise RuntimeError("boom")
         await asyncio.Event().wait()

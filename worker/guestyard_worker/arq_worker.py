@@ -9,7 +9,7 @@ import dataclasses
 import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 from arq.connections import ArqRedis
@@ -18,6 +18,8 @@ from arq.jobs import serialize_job
 from arq.utils import timestamp_ms
 from arq.worker import Worker, func
 
+from guestyard.errors import LeaseLostError
+from guestyard.store.attempt import Attempt
 from guestyard.store.backend import Backend
 from guestyard.store.follow_ups import FollowUp, FollowUpStore
 from guestyard.store.intake import Delivery, Intake
@@ -121,15 +123,15 @@ class StreamWorker(_LeasedWorker):
         self,
         backend: Backend,
         intake: Intake,
-        run_attempt: Callable[[Delivery], Awaitable[None]],
+        run_attempt: Callable[[Attempt], Awaitable[None]],
         *,
         max_jobs: int,
         backstop_seconds: float,
     ) -> None:
-        super().__init__(
-            backend, "attempt", lambda fields: run_attempt(Delivery(**fields)), max_jobs, backstop_seconds
-        )
+        super().__init__(backend, "attempt", self._run_once_begun, max_jobs, backstop_seconds)
         self._intake = intake
+        self._run_attempt = run_attempt
+        self._beginning: dict[str, asyncio.Task[Attempt | None]] = {}
         self._next_claim = 0.0
 
     async def main(self) -> None:
@@ -137,7 +139,7 @@ class StreamWorker(_LeasedWorker):
         try:
             await repeat("intake", self._take_jobs, 0)
         finally:
-            await cancel_all(self.tasks.values())
+            await cancel_all([*self.tasks.values(), *self._beginning.values()])
 
     async def _take_jobs(self) -> None:
         free = self.max_jobs - len(self.tasks)
@@ -151,7 +153,18 @@ class StreamWorker(_LeasedWorker):
         else:
             deliveries = await self._intake.read(free, BLOCK_SECONDS)
         for delivery in deliveries:
-            self._start(delivery.token, dataclasses.asdict(delivery))
+            # First, so that arq does its own part while Redis answers.
+            self._beginning[delivery.token] = asyncio.create_task(self._begin(delivery))
+            self._start(delivery.token, {"token": delivery.token})
+
+    async def _begin(self, delivery: Delivery) -> Attempt | None:
+        with suppress(LeaseLostError):
+            return await self._intake.begin(delivery)
+        return None
+
+    async def _run_once_begun(self, fields: dict[str, Any]) -> None:
+        if attempt := await self._beginning.pop(fields["token"]):
+            await self._run_attempt(attempt)
 
 
 class FollowUpWorker(_LeasedWorker):

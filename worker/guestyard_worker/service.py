@@ -11,12 +11,11 @@ from typing import Literal
 import structlog
 
 from guestyard.blobs import Blobs, BlobStoreError
-from guestyard.errors import LeaseLostError, StoreUnavailableError
+from guestyard.errors import StoreUnavailableError
 from guestyard.projects import Projects
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
-from guestyard.store.intake import Delivery
 from guestyard.tasks import background, cancel_all, repeat
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.survey import Survey
@@ -116,11 +115,7 @@ class WorkerService:
                 await cancel_all(taking)
                 await self._leave()
 
-    async def _run_attempt(self, delivery: Delivery) -> None:
-        try:
-            attempt = await self._intake.begin(delivery)
-        except LeaseLostError:
-            return
+    async def _run_attempt(self, attempt: Attempt) -> None:
         self._attempts[attempt.token] = attempt
         try:
             await self._runner.run(attempt)
