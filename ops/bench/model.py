@@ -30,3 +30,8 @@ async def model_server(reply_to: Callable[[bytes], Awaitable[Raw]]) -> AsyncIter
         yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
     finally:
         server.close()
+
+
+def roomy_models(url: str) -> dict[str, object]:
+    """With room for every step, since compaction would shorten the requests and lose a script's place."""
+    return {"default": {"base_url": url, "name": "scripted", "context_tokens": 10**6}}

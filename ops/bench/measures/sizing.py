@@ -8,6 +8,7 @@ from collections.abc import Awaitable
 from contextlib import closing
 
 from ops.bench.meters import busy_seconds, megabytes, redis_busy_seconds
+from ops.bench.model import roomy_models
 from ops.bench.site import Site, for_each, open_without_workers
 from ops.bench.table import duration
 from tests.rig.deployment import Deployment, sandboxes
@@ -41,13 +42,14 @@ class Meter:
 
 async def run_all(yard: Deployment, count: int, **fields: str) -> None:
     for job in [await yard.client().submit(**fields) for _ in range(count)]:
-        assert (await yard.client().wait(job.id)).state == "done"
+        ended = await yard.client().wait(job.id)
+        assert ended.state == "done", ended.report
     await yard.settles()
 
 
 async def measure_jobs(site: Site, model: ModelServer) -> None:
     jobs, steps, queued, seconds = site.size((10, 20, 300, 5), (1, 1, 2, 0.1))
-    async with site.deployment(model.url, instances={"local": sandboxes(jobs)}) as yard:
+    async with site.deployment(models=roomy_models(model.url), instances={"local": sandboxes(jobs)}) as yard:
         api, worker = (process.popen.pid for process in await yard.start())
         meter, task = Meter(site, worker), model.script(*[shell(OUTPUT)] * steps, say("Done."))
         await yard.run(task)

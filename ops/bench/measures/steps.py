@@ -8,7 +8,7 @@ import time
 
 from guestyard.transcript import Result
 from ops.bench.meters import busy_seconds
-from ops.bench.model import model_server
+from ops.bench.model import model_server, roomy_models
 from ops.bench.site import Site
 from ops.bench.table import duration
 from tests.rig.model_server import Raw, say, shell
@@ -37,16 +37,17 @@ async def measure(site: Site) -> None:
     # Not a multiple of `stock_steps`, where the final answer would count as taking stock.
     steps, jobs, table = site.size(210, 10), site.size(5, 1), site.table
     model, tenth = InstantModel(steps), steps // 10
-    async with model_server(model.reply_to) as url:
-        models = {"default": {"base_url": url, "name": "instant", "context_tokens": 10**6}}
-        async with site.deployment(models=models, limits={"job_steps": steps + 1}) as yard:
-            _, worker = await yard.start()
-            before = busy_seconds(worker.popen.pid)
-            for _ in range(jobs):
-                job = await yard.client().wait((await yard.client().submit("Do nothing.")).id)
-                assert (job.reason, job.steps) == ("completed", steps + 1), job.report
-            busy = busy_seconds(worker.popen.pid) - before
-            results = (await yard.store.jobs.transcript(job.id)).every(Result)
+    async with (
+        model_server(model.reply_to) as url,
+        site.deployment(models=roomy_models(url), limits={"job_steps": steps + 1}) as yard,
+    ):
+        _, worker = await yard.start()
+        before = busy_seconds(worker.popen.pid)
+        for _ in range(jobs):
+            job = await yard.client().wait((await yard.client().submit("Do nothing.")).id)
+            assert (job.reason, job.steps) == ("completed", steps + 1), job.report
+        busy = busy_seconds(worker.popen.pid) - before
+        results = (await yard.store.jobs.transcript(job.id)).every(Result)
     early, late = model.median_ms(slice(tenth)), model.median_ms(slice(-tenth, None))
     table.under(f"steps 1 to {tenth}, median over {jobs} jobs", early, 15, "ms")
     table.row(f"steps {steps - tenth + 1} to {steps}", f"{late:.1f} ms")
