@@ -70,6 +70,7 @@ async def test_cancel_works_in_every_state_with_every_worker_full(deploy, model,
     await yard.settles()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "fault"), [("route", signal.SIGSTOP), ("key", signal.SIGKILL)])
 async def test_cancel_does_not_wait_for_the_jobs_own_worker(deploy, how, fault):
     yard = deploy(worker={"lease_seconds": 3600})
@@ -83,6 +84,7 @@ async def test_cancel_does_not_wait_for_the_jobs_own_worker(deploy, how, fault):
     await cancel(yard, job, how, marker)
 
 
+@pytest.mark.slow
 async def test_with_no_worker_a_job_stays_stopping_until_one_comes(deploy):
     yard = deploy()
     _, worker = await yard.start()
@@ -99,6 +101,7 @@ async def test_with_no_worker_a_job_stays_stopping_until_one_comes(deploy):
     assert processes_with(marker) == []
 
 
+@pytest.mark.slow
 async def test_a_cancel_at_any_moment_of_the_start_leaves_nothing(deploy):
     yard = deploy()
     await yard.start()

@@ -55,6 +55,7 @@ async def test_a_command_that_ends_while_no_worker_lives_still_gives_its_result(
     await assert_ran_once(yard, model, job, attempts=2)
 
 
+@pytest.mark.slow
 async def test_a_frozen_worker_that_wakes_after_a_take_over_changes_nothing(deploy, model):
     yard = deploy(worker={"lease_seconds": LEASE})
     _, stale = await yard.start()
@@ -126,6 +127,7 @@ async def test_a_job_of_several_leases_starts_once(deploy):
     assert (job.state, job.attempts) == ("done", 1)
 
 
+@pytest.mark.slow
 async def test_redis_away_for_longer_than_the_lease_costs_nothing(deploy, model, own_redis):
     yard = deploy(own_redis.url, worker={"lease_seconds": LEASE})
     processes = await yard.start(workers=2)
@@ -146,6 +148,7 @@ async def test_redis_away_for_longer_than_the_lease_costs_nothing(deploy, model,
     assert [process.popen.poll() for process in processes] == [None] * 3
 
 
+@pytest.mark.slow
 async def test_after_a_flush_the_service_works_again_and_leaves_the_old_guest_alone(deploy, model, own_redis):
     yard = deploy(own_redis.url, worker={"lease_seconds": LEASE})
     _, worker = await yard.start()
@@ -158,6 +161,7 @@ async def test_after_a_flush_the_service_works_again_and_leaves_the_old_guest_al
     assert processes_with(gate.marker)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
 async def test_a_waiting_caller_re_attaches_after_the_api_restarts(deploy, model, how):
     yard = deploy(tool={"abandon_seconds": 0.1}, worker={"lease_seconds": LEASE})

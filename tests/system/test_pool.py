@@ -104,6 +104,7 @@ async def test_a_second_deployment_counts_the_first_ones_guests_and_reaps_only_i
     assert len(worker.records("guest_reaped")) == 1
 
 
+@pytest.mark.slow
 async def test_a_guest_that_dies_ends_its_job_even_during_a_model_call(deploy, model):
     yard = await deploy(worker={"lease_seconds": 3}).serve()
     jobs = [
@@ -120,6 +121,7 @@ async def test_a_guest_that_dies_ends_its_job_even_during_a_model_call(deploy, m
     await yard.settles()
 
 
+@pytest.mark.slow
 async def test_a_dead_warm_guest_is_replaced_and_its_job_never_notices(deploy):
     yard = await deploy(
         instances={"local": sandboxes(1, ubuntu={"warm": 1})}, worker={"lease_seconds": 3600}
@@ -136,6 +138,7 @@ async def test_a_dead_warm_guest_is_replaced_and_its_job_never_notices(deploy):
     assert (job.report, job.guest.id != dead.id) == ("fine", True)
 
 
+@pytest.mark.slow
 async def test_a_worker_from_another_host_is_refused_and_changes_no_rule(deploy, tmp_path):
     yard = await deploy().serve()
     elsewhere = yard.spawn(
@@ -159,6 +162,7 @@ async def test_each_worker_answers_for_its_own_health(deploy):
         assert (await http.get(f"http://127.0.0.1:{ports[1]}/healthz")).status_code == 200
 
 
+@pytest.mark.slow
 async def test_a_warm_guest_that_hangs_is_passed_over(deploy, monkeypatch):
     monkeypatch.setattr("guestyard_vmpool.pool.WARM_SECONDS", 1)
     yard = await deploy(instances={"local": sandboxes(1, ubuntu={"warm": 1})}).serve()
