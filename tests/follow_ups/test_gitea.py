@@ -217,6 +217,34 @@ async def test_with_gitea_down_jobs_end_with_their_files_and_are_published_later
     assert await yard.redis.keys(yard.key("follow-up*")) == []
 
 
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+async def test_two_jobs_of_a_project_that_push_at_once_both_reach_main(deploy, gitea, proxy, order):
+    settings = gitea.settings(url=proxy.url, wait_seconds=1)
+    yard = await deploy(gitea=settings, keys=key("alice", gitea_user="root")).serve()
+    jobs, snags = [], []
+    for name in "ab":
+        # By now git has read where main is, and asks Gitea to move it from there.
+        snags.append(proxy.snag("POST", "/git-receive-pack"))
+        jobs.append(await yard.run(script=f"touch {name}", project="site"))
+        await snags[-1].reached.wait()
+
+    for number in order:
+        snags[number].released.set()
+        assert (await published(yard, jobs[number])).release_note is None
+    assert Published(gitea, await published(yard, jobs[0])).main() == jobs[1].saved.commit
+
+
+async def test_a_protected_main_is_left_alone(deploy, gitea):
+    yard = await deploy(gitea=gitea.settings()).serve()
+    first = await yard.run(script="touch a", project="site")
+    repository = Published(gitea, first)
+    repository.call("POST", "/branch_protections", json={"rule_name": "main"}).raise_for_status()
+    second = await yard.run(script="touch b", project="site")
+
+    assert f"on the branch guestyard/{second.id}" in second.release_note
+    assert (repository.main(), set(Published(gitea, second).files())) == (first.saved.commit, {"a", "b"})
+
+
 async def test_a_gitea_that_hangs_holds_the_end_up_only_for_wait_seconds(deploy, gitea, proxy):
     snag = proxy.snag("POST", "/releases ")
     yard = await deploy(gitea=gitea.settings(url=proxy.url, wait_seconds=1)).serve()

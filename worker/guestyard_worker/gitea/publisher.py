@@ -70,11 +70,23 @@ class Publisher:
         return repository, asset
 
 
+async def _reach_main(transport: Transport, commit: str) -> bool:
+    """Gitea also refuses a push if main moves during it, as when two jobs of a project publish at once."""
+    tips: set[str | None] = set()
+    while not await transport.push(commit, BRANCH):
+        theirs = await transport.fetch_main()
+        # A later job of the project may have been published first.
+        if theirs and await transport.includes(theirs, commit):
+            return True
+        is_protected = theirs in tips
+        if is_protected or (theirs and not await transport.includes(commit, theirs)):
+            return False
+        tips.add(theirs)
+    return True
+
+
 async def _push(transport: Transport, commit: str, job_id: str) -> str | None:
-    if await transport.push(commit, BRANCH):
-        return None
-    # A later job of the project may have been published first.
-    if (theirs := await transport.fetch_main()) and await transport.includes(theirs, commit):
+    if await _reach_main(transport, commit):
         return None
     branch = f"guestyard/{job_id}"
     if not await transport.push(commit, f"refs/heads/{branch}"):
