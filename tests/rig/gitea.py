@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import h11
 import httpx
 
 from tests.rig.basics import OPS_TOOLS, free_port, need
@@ -129,6 +130,17 @@ class Snag:
         await self.released.wait()
 
 
+async def _whole_requests(reader):
+    """Gitea would never answer a request whose sender was killed between its head and its body."""
+    parser, pieces = h11.Connection(h11.SERVER), []
+    while piece := await reader.read(2**16):
+        pieces.append(piece)
+        parser.receive_data(piece)
+        if any(isinstance(event, h11.EndOfMessage) for event in iter(parser.next_event, h11.NEED_DATA)):
+            yield b"".join(pieces)
+            parser, pieces = h11.Connection(h11.SERVER), []
+
+
 class GiteaProxy:
     """What it held back goes on to Gitea when released, even if the sender is dead by then."""
 
@@ -164,7 +176,7 @@ class GiteaProxy:
         caught = []
 
         async def forth():
-            while data := await reader.read(2**16):
+            async for data in _whole_requests(reader):
                 if (snag := self._snag) and snag.catches(data):
                     caught.append(snag)
                     if not snag.after:
