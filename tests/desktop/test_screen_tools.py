@@ -110,6 +110,14 @@ async def test_the_agent_is_told_when_a_drop_has_cut_its_typing_off(seeing, mode
     assert peer.keys == [ord("a")]
 
 
+async def test_a_click_is_pressed_and_released_in_one_write(seeing, model, peer):
+    yard = await seeing().serve()
+    peer.on_input = peer.drop
+    await yard.run(model.script(call("click", x=5, y=6, count=2), repeat_result))
+
+    assert peer.pointer == [(0, 5, 6), (1, 5, 6), (0, 5, 6)]
+
+
 async def test_old_screenshots_leave_the_context_all_at_once_and_before_any_text(seeing, model, peer):
     yard = await seeing(context_tokens=10_000).serve()
     await yard.run(model.script(*(showing(peer, (red, 0, 0), LOOK) for red in range(6)), say("Done.")))

@@ -70,5 +70,6 @@ class Screen:
         await self._session.close()
 
     async def _tap(self, point: Point, buttons: int, count: int) -> Image.Image:
-        taps = [pointer_event(point, buttons), pointer_event(point)] * count
-        return await self._session.send([pointer_event(point), *taps])
+        # One write: X merges two clicks if the window manager answers the first while the second is held.
+        tap = pointer_event(point, buttons) + pointer_event(point)
+        return await self._session.send([pointer_event(point), tap] * count)
