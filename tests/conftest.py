@@ -5,23 +5,19 @@ from tests.rig.model_server import ModelServer
 from tests.rig.redis_server import RedisServer
 from tests.rig.s3_server import S3Server
 
-_WITH_VMS = (
-    "qemu/",
-    "test_real_desktop.py",
-    "test_real_vms.py",
-    "test_providers.py",
-    "test_doctor_on_proxmox.py",
-)
+# These start first, in one process, so that only one waits for the VM image to be built. Smaller files start
+# later and find it there. With those in this group too, it would end long after the rest, on one core.
+_FIRST_WITH_VMS = ("qemu/", "test_providers.py", "test_doctor_on_proxmox.py")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Slow tests run a file to a process, to share its servers. All that wait for the VM image share one."""
+    """Slow tests run a file to a process, to share its servers. Larger groups start earlier."""
     for item in items:
         file = item.nodeid.partition("::")[0]
         if item.get_closest_marker("slow") and not item.get_closest_marker("xdist_group"):
             item.add_marker(
-                pytest.mark.xdist_group("vms" if any(name in file for name in _WITH_VMS) else file)
+                pytest.mark.xdist_group("vms" if any(name in file for name in _FIRST_WITH_VMS) else file)
             )
 
 
