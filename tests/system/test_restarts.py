@@ -26,6 +26,8 @@ class Load:
         self._ending = False
 
     async def start(self):
+        # A first connection, over TLS and by way of sentinels, can time out while twenty sandboxes start.
+        await self._yard.redis.ping()
         client, script = self._yard.client(), self._model.script
         self._long = [await client.submit(script(shell(g.command), repeat_result)) for g in self._gates]
         self._busy = [await client.submit(script(self._count)) for _ in range(JOBS // 2)]
