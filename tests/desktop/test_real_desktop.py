@@ -89,7 +89,7 @@ async def test_every_key_button_and_wheel_arrives_and_a_terminal_takes_a_paste(d
     task = model.script(
         OPEN_WINDOW,
         calls(
-            ("click", {"x": 600, "y": 500, "count": 2}),
+            ("click", {"x": 930, "y": 150, "count": 2}),
             ("click", {"x": 610, "y": 510, "button": "right"}),
             ("drag", {"x": 500, "y": 450, "to_x": 800, "to_y": 600}),
             ("scroll", {"x": 620, "y": 520, "direction": "down", "amount": 2}),
@@ -109,7 +109,7 @@ async def test_every_key_button_and_wheel_arrives_and_a_terminal_takes_a_paste(d
     record = json.loads(recorded)
     assert record["text"] == printable + "\nBAc"
     assert record["events"] == [
-        *[["down", 1, *near(600, 500)], ["up", 1, *near(600, 500)]] * 2,
+        *[["down", 1, *near(930, 150)], ["up", 1, *near(930, 150)]] * 2,
         ["down", 3, *near(610, 510)],
         ["down", 1, *near(500, 450)],
         ["up", 1, *near(800, 600)],
