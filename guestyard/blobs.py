@@ -3,12 +3,12 @@
 NAMESPACE/jobs/JOB_ID/NAME              belongs to one job, and is removed once that job has expired
 NAMESPACE/uploads/UPLOAD_ID             is removed once the upload has expired
 NAMESPACE/projects/OWNER/PROJECT/NAME   never expires. OWNER is a hash of the owner's name
+NAMESPACE/saves/STORE/NAME              saved files, for as long as a job or a project holds their store
 """
 
 import asyncio
 import errno
 import os
-import re
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,14 +17,13 @@ from pathlib import Path
 from typing import Any
 
 import structlog
-from obstore.exceptions import BaseError
+from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
 
-from guestyard.errors import GuestyardError, JobNotFoundError, NotFoundError
+from guestyard.errors import GuestyardError, NotFoundError
 from guestyard.settings import Settings
 from guestyard.settings.blobs import BlobSettings
-from guestyard.store.jobs import JobStore, digest
-from guestyard.store.uploads import UploadStore
+from guestyard.store.jobs import digest
 
 log = structlog.get_logger()
 
@@ -98,11 +97,12 @@ class _Backend:
 
     async def flush(self, path: str) -> None:
         if not self._settings.url:
-            await asyncio.to_thread(_flush, self._folder / path)
+            await asyncio.to_thread(_flush, self._folder, Path(path))
 
 
-def _flush(path: Path) -> None:
-    for each in (path, path.parent):
+def _flush(top: Path, path: Path) -> None:
+    # The folders on the way may be new too.
+    for each in (top / each for each in (path, *path.parents)):
         descriptor = os.open(each, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -124,12 +124,37 @@ class Shelf:
     def within(self, *names: str) -> "Shelf":
         return Shelf(self.backend, "/".join((self.prefix, *names)))
 
-    async def put(self, name: str, content: bytes | Path | AsyncIterable[bytes]) -> None:
-        """The blob appears whole or not at all."""
+    async def put(
+        self, name: str, content: bytes | Path | AsyncIterable[bytes], *, durable: bool = False
+    ) -> None:
+        """The blob appears whole or not at all. A `durable` one is on the disk when this returns."""
         with _translated():
             store, path = self.backend.for_writing(), f"{self.prefix}/{name}"
             size = S3_PART_BYTES if isinstance(store, S3Store) else CHUNK_BYTES
             await store.put_async(path, content, chunk_size=size, max_concurrency=1)
+            if durable:
+                await self.backend.flush(path)
+
+    async def create(self, name: str, content: bytes) -> bool:
+        """Like a durable `put`, but False if another blob has this name, which stays."""
+        is_ours = False
+        with _translated():
+            try:
+                await self.backend.for_writing().put_async(f"{self.prefix}/{name}", content, mode="create")
+            except AlreadyExistsError:
+                # It may be our own, from a first try whose reply was lost.
+                with suppress(BlobMissingError):
+                    is_ours = await self.read(name) == content
+                if not is_ours:
+                    return False
+            await self.backend.flush(f"{self.prefix}/{name}")
+        return True
+
+    async def has(self, name: str) -> bool:
+        with suppress(BlobMissingError), _translated():
+            await self.backend.for_reading().head_async(f"{self.prefix}/{name}")
+            return True
+        return False
 
     async def open(self, name: str, span: tuple[int, int] | None = None) -> AsyncIterator[bytes]:
         """The blob, or the bytes from one offset up to another. Raises BlobMissingError before any chunk."""
@@ -165,6 +190,16 @@ class Shelf:
             return [each["path"].removeprefix(f"{self.prefix}/") for each in found]
         return []
 
+    async def last_written(self) -> dict[str, float]:
+        """For each blob and each shelf here, the time of its newest write."""
+        newest: dict[str, float] = {}
+        with suppress(BlobMissingError), _translated():
+            async for batch in self.backend.for_reading().list(self.prefix):
+                for each in batch:
+                    name = each["path"].removeprefix(f"{self.prefix}/").partition("/")[0]
+                    newest[name] = max(newest.get(name, 0), each["last_modified"].timestamp())
+        return newest
+
     async def shelves(self) -> list[str]:
         with suppress(BlobMissingError), _translated():
             listing = await self.backend.for_reading().list_with_delimiter_async(self.prefix)
@@ -182,9 +217,11 @@ class Blobs:
     def __init__(self, settings: Settings) -> None:
         self._root = Shelf(_Backend(settings), settings.namespace)
         self.uploads = self._root.within("uploads")
+        self.jobs = self._root.within("jobs")
+        self.saves = self._root.within("saves")
 
     def of_job(self, job_id: str) -> Shelf:
-        return self._root.within("jobs", job_id)
+        return self.jobs.within(job_id)
 
     def projects(self, owner: str) -> Shelf:
         return self._root.within("projects", digest(owner))
@@ -196,21 +233,3 @@ class Blobs:
         with suppress(BlobMissingError):
             return await self.of_job(job_id).read(name)
         return None
-
-    async def remove_expired(self, jobs: JobStore) -> None:
-        """A job is in Redis before its first blob is written, so one that is not there has expired."""
-        for job_id in filter(_is_id, await self._root.within("jobs").shelves()):
-            try:
-                await jobs.get(job_id)
-            except JobNotFoundError:
-                shelf = self.of_job(job_id)
-                await shelf.remove(await shelf.names())
-
-    async def remove_expired_uploads(self, uploads: UploadStore) -> None:
-        """So is an upload."""
-        stored = filter(_is_id, await self.uploads.names())
-        await self.uploads.remove([each for each in stored if not await uploads.exists(each)])
-
-
-def _is_id(name: str) -> bool:
-    return re.fullmatch(r"[0-9a-f]{32}", name) is not None

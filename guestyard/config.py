@@ -4,7 +4,7 @@ import difflib
 import json
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from guestyard.errors import SetupError
 from guestyard.requests import explain
 from guestyard.settings import Settings
-from guestyard.settings.fields import SECRETS
+from guestyard.settings.fields import NAMED_TABLES, SECRETS
 from guestyard.text import read_saved
 
 PREFIX = "GUESTYARD_"
@@ -57,7 +57,7 @@ def _from_environment(environ: Mapping[str, str]) -> Iterator[Table]:
         *tables, name = names = variable.removeprefix(PREFIX).lower().split("__")
         if not (variable.startswith(PREFIX) and text and _is_meant_as_setting(names)):
             continue
-        layer = {name: _parse(name, text)}
+        layer = {name: text if name in _secrets_in(tables) else _parse(text)}
         for table in reversed(tables):
             layer = {table: layer}
         yield layer
@@ -73,8 +73,16 @@ def _is_meant_as_setting(names: list[str]) -> bool:
     )
 
 
-def _parse(name: str, text: str) -> object:
-    if name in SECRETS or not text.startswith(("[", "{")):
+def _secrets_in(path: Sequence[str]) -> Sequence[str]:
+    """The names that mean a secret in the table at this path. In `keys`, `token` is only a key's name."""
+    is_named_table = False
+    for name in path:
+        is_named_table = name in NAMED_TABLES and not is_named_table
+    return () if is_named_table else SECRETS
+
+
+def _parse(text: str) -> object:
+    if not text.startswith(("[", "{")):
         return text
     try:
         return json.loads(text)
@@ -82,14 +90,14 @@ def _parse(name: str, text: str) -> object:
         return text
 
 
-def _merge(base: Table, layer: Table) -> None:
-    for name in SECRETS:
+def _merge(base: Table, layer: Table, path: Sequence[str] = ()) -> None:
+    for name in _secrets_in(path):
         # A secret and its file are one setting, so a later layer replaces both.
         if name in layer or f"{name}_file" in layer:
             base.pop(name, None)
             base.pop(f"{name}_file", None)
     for name, value in layer.items():
         if isinstance(value, dict) and isinstance(base.get(name), dict):
-            _merge(base[name], value)
+            _merge(base[name], value, (*path, name))
         else:
             base[name] = value

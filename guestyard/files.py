@@ -1,6 +1,6 @@
-"""A job's files, as clients see them and as a save records them."""
+"""A job's files, as clients see them."""
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 
 class JobFile(BaseModel):
@@ -9,27 +9,23 @@ class JobFile(BaseModel):
     executable: bool
     # Signed, so it needs no key.
     url: str
+    # The target, if this is a symlink. A download then gives that text, and never what it points to.
+    link: str | None = None
+    # Whether the job made it or changed its content, and whether it changed its executable bit.
+    changed: bool = True
+    mode_changed: bool = False
 
 
 class JobFiles(BaseModel):
     """What the last save holds. `note` says what it left out, or why a later one failed."""
 
     files: list[JobFile]
+    empty_folders: list[str] = []
+    # The files that the job started with, and no longer has.
+    deleted: list[str] = []
     commit: str | None = None
     zip_url: str | None = None
     note: str | None = None
-
-
-class ZipMember(BaseModel):
-    """A file of a save, and the offsets in its zip between which its deflated bytes lie."""
-
-    path: str
-    size: int
-    executable: bool
-    span: tuple[int, int]
-
-
-ZIP_INDEX = TypeAdapter(list[ZipMember])
 
 
 class Project(BaseModel):

@@ -31,6 +31,8 @@ class GuestRecord(BaseModel):
     handle_age_seconds: float = 0
     # A pause may have reached it since it was last resumed.
     maybe_paused: bool = False
+    # Its job was stopped from outside, and its work is to be saved before it is destroyed.
+    wants_last_save: bool = False
 
 
 class PoolGuest(BaseModel):

@@ -1,11 +1,12 @@
 """A job as clients see it."""
 
+from datetime import UTC, datetime, tzinfo
 from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from guestyard.requests import ConfirmMode
+from guestyard.requests import ConfirmMode, Source
 
 
 class State(StrEnum):
@@ -37,6 +38,7 @@ class Reason(StrEnum):
     START_FAILED = "start_failed"
     GUEST_LOST = "guest_lost"
     CRASHED = "crashed"
+    SAVE_FAILED = "save_failed"
     USER = "user"
     DECLINED = "declined"
     CHANGE_REQUESTED = "change_requested"
@@ -68,21 +70,31 @@ PLAN_OPTIONS = ["approve", "cancel"]
 HELD = "An operator holds this job, and only an admin's release lets it go on."
 
 GuestState = Literal["starting", "warm", "running", "paused", "stopping", "stop_pending", "stopped"]
-Obstacle = Literal[
+# Released clients refuse any other value, so a finer cause goes in a job's `obstacle`.
+WaitingFor = Literal[
     "paused", "project", "owner_cap", "deployment_cap", "instance_cap", "image_cap", "instance", "turn"
 ]
 
-_OBSTACLES: dict[Obstacle | None, str] = {
-    "paused": "an admin to resume the queue",
-    "project": "an earlier job on the same project to end",
-    "owner_cap": "one of the owner's other jobs to end",
-    "deployment_cap": "a free guest in this deployment",
-    "instance_cap": "a free guest",
-    "image_cap": "a free guest of this image",
-    "instance": "a worker that can reach an instance with this image",
+# Each obstacle's nearest `waiting_for`, and the words that follow "waiting for".
+OBSTACLES: dict[str, tuple[WaitingFor, str]] = {
+    "paused": ("paused", "an admin to resume the queue"),
+    "project": ("project", "an earlier job on the same project to end"),
+    "owner_cap": ("owner_cap", "one of the owner's other jobs to end"),
+    "deployment_cap": ("deployment_cap", "a free guest in this deployment"),
+    "instance_cap": ("instance_cap", "a free guest"),
+    "image_cap": ("image_cap", "a free guest of this image"),
+    "instance": ("instance", "a worker that can reach an instance with this image"),
+    "instance_down": ("instance", "an instance with this image to come back into service"),
+    "drained": ("instance", "an admin to resume a drained instance"),
+    "no_image": ("instance", "its image, which no instance has any more"),
+    "no_worker": ("instance", "a worker: none is running"),
+    "workers_full": ("turn", "a worker: all of them are full"),
+    "take_over": ("turn", "another worker to take over: its own has gone silent"),
+    "turn": ("turn", "its turn"),
 }
 _STATUS = {
     State.CONFIRMING: "Waiting for confirmation",
+    State.QUEUED: "Queued",
     State.STARTING: "Starting the guest",
     State.RUNNING: "Working",
     State.WAITING: "Waiting for an answer",
@@ -93,9 +105,14 @@ _STATUS = {
 }
 
 
-def describe(state: State, waiting_for: Obstacle | None = None) -> str:
+def describe(state: State, obstacle: str | None = None) -> str:
     """A state as one line for a person."""
-    return _STATUS.get(state) or f"Queued, waiting for {_OBSTACLES.get(waiting_for, 'its turn')}"
+    if obstacle is None:
+        return _STATUS[state]
+    _, words = OBSTACLES[obstacle]
+    if state in (State.QUEUED, State.STOPPING):
+        return f"{state.capitalize()}, waiting for {words}"
+    return f"Waiting for {words}"
 
 
 class Question(BaseModel):
@@ -107,6 +124,18 @@ class Question(BaseModel):
     plan: bool = False
     asked_at: float = 0
     seen: bool = False
+    # When it ends unanswered, and what the job then does. The store fills both in.
+    deadline: float | None = None
+    on_silence: Literal["run", "cancel", "fail"] | None = None
+
+    def silence_warning(self, zone: tzinfo | None = None) -> str:
+        """The deadline and what follows it as a sentence, by default in local time. Empty if unknown."""
+        if self.deadline is None or self.on_silence is None:
+            return ""
+        when = datetime.fromtimestamp(self.deadline, UTC).astimezone(zone)
+        what = {"run": "runs", "cancel": "is cancelled", "fail": "fails"}[self.on_silence]
+        who = "no admin releases it" if self.kind == "operator" else "nobody answers"
+        return f"If {who} by {when:%Y-%m-%d %H:%M:%S %Z}, the job {what}."
 
 
 class JobGuest(BaseModel):
@@ -170,25 +199,12 @@ class ProjectRef(BaseModel):
 
 
 class Save(BaseModel):
-    """A job's files at one moment: the commit that holds them, their number and their bytes."""
+    """A job's files at one moment: their number, their bytes, and the commit of all but the ignored."""
 
     id: str
     commit: str
     files: int
     size: int
-
-    @property
-    def bundle_blob(self) -> str:
-        """Among the job's blobs: the whole history, with `commit` as the branch main."""
-        return f"saves/{self.id}.bundle"
-
-    @property
-    def zip_blob(self) -> str:
-        return f"saves/{self.id}.zip"
-
-    @property
-    def index_blob(self) -> str:
-        return f"saves/{self.id}.json"
 
 
 class Message(BaseModel):
@@ -209,6 +225,11 @@ class JobSpec(BaseModel):
     project: str | None = None
     # In place of `project`: one that is restored into the guest, and never saved back.
     starts_from: ProjectRef | None = None
+    # An archive that is unpacked as the project folder.
+    source: Source | None = None
+    # An earlier job, and its last save, from which this one starts.
+    follows: str | None = None
+    inherits: Save | None = None
     files: list[InputFile] = []
     model: str | None = None
     confirm: ConfirmMode = "never"
@@ -241,13 +262,19 @@ class Job(Judgement, JobSpec):
     report: str | None = None
     exit_code: int | None = None
     question: Question | None = None
+    # Nobody answered its `if_watched` confirmation, so it went ahead.
+    ran_unconfirmed: bool = False
     guest: JobGuest | None = None
     attempts: int = 0
     steps: int = 0
     seconds: float = 0
     usage: Usage = Usage()
     queue_position: int | None = None
-    waiting_for: Obstacle | None = None
+    waiting_for: WaitingFor | None = None
+    # A key of OBSTACLES, or one that a later version adds.
+    obstacle: str | None = None
+    # The files that the job started with, its uploads among them, and its last save.
+    base: Save | None = None
     saved: Save | None = None
     # What the last save left out, or why it failed.
     files_note: str | None = None

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from guestyard.errors import ForbiddenError
@@ -14,6 +14,20 @@ from guestyard.settings import Settings
 from guestyard.store import Store
 
 PREFIX = "/v1/links"
+# Long enough to sign a page of jobs with one read. A Redis that loses its data makes a new secret.
+SECRET_SECONDS = 1
+
+
+@dataclass
+class _StoredSecret:
+    value: str = ""
+    good_until: float = 0
+
+    async def get(self, store: Store) -> str:
+        if time.monotonic() >= self.good_until:
+            self.value = await store.coordination.secret("links")
+            self.good_until = time.monotonic() + SECRET_SECONDS
+        return self.value
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,7 @@ class Links:
     reached_at: str
     # When the link by which the caller came expires. None that they get from it lasts longer.
     not_after: float = math.inf
+    _stored_secret: _StoredSecret = field(default_factory=_StoredSecret, repr=False, compare=False)
 
     @property
     def base(self) -> str:
@@ -69,7 +84,7 @@ class Links:
 
     async def _secret(self) -> str:
         given = self.settings.link_secret
-        return given.get_secret_value() if given else await self.store.coordination.secret("links")
+        return given.get_secret_value() if given else await self._stored_secret.get(self.store)
 
 
 def zip_name(job: Job) -> str:

@@ -109,6 +109,12 @@ class RecordedCall(Body):
     ok: bool = True
 
 
+class Source(Body):
+    """A zip, a tar or a git bundle."""
+
+    upload: ShortText
+
+
 class JobRequest(Body):
     task: FilledText | None = None
     script: Annotated[str, AfterValidator(_storable), AfterValidator(_not_blank)] | None = None
@@ -123,12 +129,19 @@ class JobRequest(Body):
     checks: Checks = []
     plan: bool = False
     files: Annotated[list[ShortText], Field(max_length=100)] = []
+    source: Source | None = None
+    follows: ShortText | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.task, self.script, self.calls)) != 1:
             raise ValueError("send exactly one of task (prose for the agent), script and calls")
         return self
+
+
+class CancelRequest(Body):
+    # Destroy the guest at once, with no last save.
+    discard: bool = False
 
 
 class AnswerRequest(Body):

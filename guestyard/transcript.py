@@ -67,15 +67,19 @@ class Reply(_Entry):
     type: Literal["reply"] = "reply"
     text: str = ""
     calls: list[ToolCall] = []
+    # Of every request for this step. `discarded` is the part spent on requests that gave no usable reply.
     usage: Usage = Usage()
+    discarded: Usage = Usage()
     # Reasoning and other fields that the server wants back untouched.
     extra: dict[str, Any] = {}
-    # The token limit cut the text off.
+    # The text is not a whole answer: a limit or a failure cut it off.
     cut: bool = False
     # The name in the settings, how long it took, and our estimate of its request.
     model: str | None = None
     seconds: float = 0
     estimated_tokens: int = 0
+    # The size of the context, where the server tells it and would cut a longer request without a word.
+    context_tokens: int | None = None
     # Set on the last reply of a loop that was cut short, which had no tools and is not a step.
     wraps_up: Reason | None = None
 

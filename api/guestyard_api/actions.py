@@ -1,5 +1,6 @@
 """Submitting and answering: the checks that every route shares."""
 
+from functools import partial
 from typing import get_args
 
 from guestyard.errors import ConflictError, InvalidRequestError, StaleQuestionError
@@ -7,6 +8,7 @@ from guestyard.jobs import HELD, PLAN_OPTIONS, Job, JobSpec, Limits
 from guestyard.requests import AnswerRequest, ConfirmMode, JobLimits, JobRequest
 from guestyard.rules import Rules
 from guestyard.store.jobs import Once
+from guestyard_api import origins
 from guestyard_api.auth import Caller
 from guestyard_api.services import Services
 
@@ -81,10 +83,18 @@ def job_spec(request: JobRequest, least_confirm: ConfirmMode, rules: Rules) -> J
 async def submit(
     services: Services, caller: Caller, request: JobRequest, once: Once | None = None, chat: str | None = None
 ) -> Job:
-    spec = job_spec(request, caller.key.confirm, await services.store.rules())
+    rules = await services.store.rules()
+    followed = await origins.followed_job(services, caller, request)
+    if followed and request.image is None:
+        request = request.model_copy(update={"image": followed.image})
+    spec = job_spec(request, caller.key.confirm, rules)
     spec.files = await services.store.uploads.resolve(caller.owner, request.files)
     spec.owner_email = caller.email
-    return await services.store.jobs.submit(caller.owner, spec, request.calls or (), once, chat)
+    if request.source:
+        await origins.check_upload(services, caller, request.source)
+        spec.source = request.source
+    store = partial(services.store.jobs.submit, caller.owner, spec, request.calls or (), once, chat, None)
+    return await origins.submit_after(services, followed, spec, store)
 
 
 async def answer(services: Services, job: Job, request: AnswerRequest) -> Job:

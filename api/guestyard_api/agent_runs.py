@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
-from guestyard.agents import MAX_TURNS, Agent, AgentDefinition, RunRequest
+from guestyard.agents import Agent, AgentDefinition, RunRequest
 from guestyard.errors import ConflictError, InvalidRequestError
 from guestyard.jobs import InputFile, Job, JobSpec, ProjectRef, Turn
 from guestyard.requests import ConfirmMode, JobRequest
 from guestyard.store.jobs import Once
-from guestyard_api import actions
+from guestyard_api import actions, origins
 from guestyard_api.auth import Caller
 from guestyard_api.services import Services
-
-# A conversation forgets its oldest turns beyond this, since every run stores them all again.
-MAX_HISTORY_CHARACTERS = 200_000
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class _Past:
     files: list[InputFile] = field(default_factory=list)
     # In a conversation: its index of jobs, and the newest of them.
     thread: str | None = None
-    follows: str | None = None
+    last: Job | None = None
 
 
 async def check_runnable(services: Services, definition: AgentDefinition) -> None:
@@ -54,7 +52,9 @@ async def start(
         "files": _newest_of_each_name([*past.files, *files]),
     }
     spec = spec.model_copy(update=inputs)
-    return await services.store.jobs.submit(caller.owner, spec, (), once, past.thread, past.follows)
+    newest = past.thread and (past.last.id if past.last else "")
+    submit = partial(services.store.jobs.submit, caller.owner, spec, (), once, past.thread, newest)
+    return await origins.submit_after(services, past.last, spec, submit)
 
 
 async def _spec(services: Services, agent: AgentDefinition, message: str, confirm: ConfirmMode) -> JobSpec:
@@ -74,23 +74,14 @@ async def _remembered(services: Services, caller: Caller, agent: Agent, request:
     thread = repr([caller.owner, agent.name, agent.author, request.conversation])
     newest = (await services.store.jobs.page(chat=thread, limit=1)).jobs
     if not newest:
-        return _Past(thread=thread, follows="")
+        return _Past(thread=thread)
     last = newest[0]
-    history, files = list(last.history), []
-    # A message that was declined, or never ran, was not said to the agent.
-    if last.started_at:
-        history += [Turn(role="user", text=last.task or ""), Turn(role="assistant", text=last.report or "")]
-    for file in last.files:
+    files: list[InputFile] = []
+    # Otherwise they are among its files, as it left them.
+    for file in () if last.started_at and last.saved else last.files:
         with suppress(InvalidRequestError):
             files += await services.store.uploads.resolve(caller.owner, [file.id])
-    return _Past(_latest(history), files, thread, last.id)
-
-
-def _latest(history: list[Turn]) -> list[Turn]:
-    history = history[-MAX_TURNS:]
-    while sum(len(turn.text) for turn in history) > MAX_HISTORY_CHARACTERS:
-        history = history[2:]
-    return history
+    return _Past(files=files, thread=thread, last=last)
 
 
 def _newest_of_each_name(files: Sequence[InputFile]) -> list[InputFile]:

@@ -41,6 +41,8 @@ _NARROW_ROUTES = {
         "GET /v1/jobs/{job_id}/screenshot",
         "GET /v1/jobs/{job_id}/files",
         "GET /v1/jobs/{job_id}/files.zip",
+        "GET /v1/jobs/{job_id}/diff",
+        "GET /v1/jobs/{job_id}/bundle",
         "GET /v1/jobs/{job_id}/files/{path:path}",
         "POST /v1/jobs/{job_id}/answer",
         "POST /v1/jobs/{job_id}/cancel",

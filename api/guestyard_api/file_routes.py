@@ -1,19 +1,22 @@
 """A job's files: by key, by its read-only link, or by a signed link to one download."""
 
-import re
-import zlib
-from collections.abc import AsyncIterator
-from typing import Annotated
-from urllib.parse import quote
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Annotated
 
 from fastapi import APIRouter, Query
-from fastapi.responses import StreamingResponse
 
-from guestyard.blobs import CHUNK_BYTES
 from guestyard.errors import NotFoundError
-from guestyard.files import ZIP_INDEX, JobFile, JobFiles, ZipMember
+from guestyard.files import JobFile, JobFiles
 from guestyard.jobs import Job, Save
 from guestyard.links import PREFIX, zip_name
+from guestyard.saves.exports import write_bundle, write_diff, zip_chunks
+from guestyard.saves.records import EXECUTABLE, FOLDER, Entry
+from guestyard.saves.workspace import in_thread
+from guestyard.text import storable
+from guestyard_api.auth import OwnJob
+from guestyard_api.downloads import Download, ZipDownload, headers_for, made_on_request
 from guestyard_api.links import Linked
 from guestyard_api.services import Provided, Services
 from guestyard_api.viewing import Viewed, ViewedJob
@@ -21,31 +24,23 @@ from guestyard_api.viewing import Viewed, ViewedJob
 router = APIRouter()
 
 Token = Annotated[str, Query()]
-# A guest made these bytes, so no browser may show or run them as ours.
-_HEADERS = {
-    "X-Content-Type-Options": "nosniff",
-    "Content-Security-Policy": "sandbox; default-src 'none'",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "private, no-cache",
-}
-
-
-class Download(StreamingResponse):
-    media_type = "application/octet-stream"
-
-
-class ZipDownload(StreamingResponse):
-    media_type = "application/zip"
 
 
 @router.get("/v1/jobs/{job_id}/files")
 async def list_files(view: Viewed, services: Provided) -> JobFiles:
     """As of the job's last save."""
-    job, links = view.job, view.links
-    members = await _members(services, job)
-    urls = await links.sign_all("file", job, [member.path for member in members])
+    job, links = await services.saves.opened(view.job), view.links
+    now = await _entries(services, job.saved)
+    before = now if job.base == job.saved else await _entries(services, job.base)
+    files = {path: entry for path, entry in now.items() if entry.mode != FOLDER}
+    urls = await links.sign_all("file", job, list(files))
     return JobFiles(
-        files=[JobFile(**member.model_dump(), url=url) for member, url in zip(members, urls, strict=True)],
+        files=[
+            _described(each, before.get(each.path), url)
+            for each, url in zip(files.values(), urls, strict=True)
+        ],
+        empty_folders=[path for path in now if path not in files],
+        deleted=[path for path, entry in before.items() if entry.mode != FOLDER and path not in files],
         commit=job.saved and job.saved.commit,
         zip_url=(await links.fill(job)).files_url,
         note=job.files_note,
@@ -54,20 +49,51 @@ async def list_files(view: Viewed, services: Provided) -> JobFiles:
 
 @router.get("/v1/jobs/{job_id}/files.zip", response_class=ZipDownload)
 async def get_zip(job: ViewedJob, services: Provided) -> ZipDownload:
-    saved = _saved(job)
-    chunks = await services.blobs.of_job(job.id).open(saved.zip_blob)
-    return ZipDownload(chunks, headers=_headers(zip_name(job)))
+    reader = services.saves.reader
+    save = await in_thread(reader.snapshot, await _last_save(services, job))
+    chunks = zip_chunks(reader, save.manifest, list(save.entries.values()))
+    return ZipDownload(chunks, headers=headers_for(zip_name(job)))
 
 
 @router.get("/v1/jobs/{job_id}/files/{path:path}", response_class=Download)
 async def get_file(path: str, job: ViewedJob, services: Provided) -> Download:
-    saved, members = _saved(job), {member.path: member for member in await _members(services, job)}
-    member = members.get(path) or members.get(path.replace("\\", "/"))
-    if member is None:
-        raise NotFoundError(f"The job has no file with this path. GET /v1/jobs/{job.id}/files lists them.")
-    deflated = await services.blobs.of_job(job.id).open(saved.zip_blob, member.span)
-    headers = _headers(member.path) | {"Content-Length": str(member.size)}
-    return Download(_inflated(deflated), headers=headers)
+    """A symlink gives its target as text."""
+    reader = services.saves.reader
+    manifest = await services.saves.stores.manifest(await _last_save(services, job))
+
+    def find() -> tuple[Entry, Iterator[bytes]]:
+        entry = reader.find(manifest, path) or reader.find(manifest, path.replace("\\", "/"))
+        if entry is None or entry.mode == FOLDER:
+            raise NotFoundError(
+                f"The job has no file with this path. GET /v1/jobs/{job.id}/files lists them."
+            )
+        return entry, reader.blocks(entry.content)
+
+    entry, blocks = await in_thread(find)
+    return Download(blocks, headers=headers_for(entry.path, entry.content.size))
+
+
+@router.get("/v1/jobs/{job_id}/diff", response_class=Download)
+async def get_diff(job: OwnJob, services: Provided) -> Download:
+    """From the job's start to its last save, less ignored files, as a patch for `git apply`."""
+    job, reader = await services.saves.opened(job), services.saves.reader
+
+    def write(folder: Path, output: IO[bytes]) -> None:
+        # A job that has not started has a save before it has a base.
+        if job.saved and job.saved != job.base and job.started_at:
+            before = reader.snapshot(job.base.id) if job.base else None
+            # The user has an ignored file only if they sent it.
+            sent = before.entries if before and job.source else {file.name for file in job.files}
+            write_diff(reader, before, sent, reader.snapshot(job.saved.id), folder, output)
+
+    return await made_on_request(services, f"{job.id}.patch", write)
+
+
+@router.get("/v1/jobs/{job_id}/bundle", response_class=Download)
+async def get_bundle(job: OwnJob, services: Provided) -> Download:
+    """For `git fetch` or `git clone`. Its HEAD is the commit of the job's last save."""
+    write = partial(write_bundle, services.saves.reader, await _last_save(services, job))
+    return await made_on_request(services, f"{job.id}.bundle", write)
 
 
 @router.get(f"{PREFIX}/zip/{{job_id}}/{{name}}", response_class=ZipDownload)
@@ -86,30 +112,25 @@ async def follow_file_link(
     return await get_file(path, await services.store.jobs.get(job_id), services)
 
 
-def _saved(job: Job) -> Save:
-    if job.saved is None:
+async def _last_save(services: Services, job: Job) -> str:
+    if (saved := (await services.saves.opened(job)).saved) is None:
         why = job.files_note or ("It left none." if job.state.is_final else "It has saved none yet.")
         raise NotFoundError(f"The job has no files. {why}")
-    return job.saved
+    return saved.id
 
 
-async def _members(services: Services, job: Job) -> list[ZipMember]:
-    if job.saved is None:
-        return []
-    return ZIP_INDEX.validate_json(await services.blobs.of_job(job.id).read(job.saved.index_blob))
+async def _entries(services: Services, save: Save | None) -> dict[str, Entry]:
+    return (await in_thread(services.saves.reader.snapshot, save.id)).entries if save else {}
 
 
-def _headers(path: str) -> dict[str, str]:
-    name = re.split(r"[/\\]", path)[-1]
-    plain = re.sub(r"[^A-Za-z0-9 ._-]", "_", name)
-    disposition = f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"
-    return _HEADERS | {"Content-Disposition": disposition}
-
-
-async def _inflated(deflated: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    async for data in deflated:
-        while data:
-            yield inflater.decompress(data, CHUNK_BYTES)
-            data = inflater.unconsumed_tail
-    yield inflater.flush()
+def _described(entry: Entry, before: Entry | None, url: str) -> JobFile:
+    executable = entry.mode == EXECUTABLE
+    return JobFile(
+        path=entry.path,
+        size=entry.content.size,
+        executable=executable,
+        url=url,
+        link=entry.link and storable(entry.link),
+        changed=before is None or (before.content.oid, before.link) != (entry.content.oid, entry.link),
+        mode_changed=executable != (before is not None and before.mode == EXECUTABLE),
+    )

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Query, Response
 
 from guestyard.errors import ConflictError
 from guestyard.jobs import Job, JobPage, State
-from guestyard.requests import AnswerRequest, JobLimits, JobRequest, RecordedCall
+from guestyard.requests import AnswerRequest, CancelRequest, JobLimits, JobRequest, RecordedCall
 from guestyard.store.jobs import Once, digest
 from guestyard.transcript import Transcript
 from guestyard_api import actions
@@ -27,7 +27,9 @@ IdempotencyKey = Annotated[str | None, Header(max_length=512)]
 
 
 def _once(key: str | None, request: JobRequest) -> Once | None:
-    return Once(f"job:{key}", digest(request.model_dump())) if key else None
+    # Without the newer fields that it does not use, so that a key from before an upgrade still matches.
+    unused = {name for name in ("source", "follows") if getattr(request, name) is None}
+    return Once(f"job:{key}", digest(request.model_dump(exclude=unused))) if key else None
 
 
 def created(job: Job, response: Response) -> Job:
@@ -83,9 +85,11 @@ async def stream_events(
 
 
 @router.post("/{job_id}/cancel")
-async def cancel_job(job: OwnJob, services: Provided, links: Linked) -> Job:
-    """Safe to repeat. The job is `stopping` until its guest is off."""
-    return await links.fill(await services.store.jobs.cancel(job.id))
+async def cancel_job(
+    job: OwnJob, services: Provided, links: Linked, body: CancelRequest | None = None
+) -> Job:
+    """Safe to repeat. The job is `stopping` until its work is saved and its guest is off."""
+    return await links.fill(await services.store.jobs.cancel(job.id, discard=bool(body and body.discard)))
 
 
 @router.post("/{job_id}/answer")
@@ -118,6 +122,8 @@ async def replay_job(
         calls=None if job.script else calls,
         image=job.image,
         files=[file.id for file in job.files],
+        source=job.source,
+        follows=job.follows,
         limits=JobLimits(seconds=min(job.limits.seconds, (await services.store.rules()).limits.job_seconds)),
         labels={"replay_of": job.id},
     )

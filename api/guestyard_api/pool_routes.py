@@ -16,6 +16,8 @@ log = structlog.get_logger()
 
 router = APIRouter(prefix="/v1/pool", route_class=JsonRoute)
 
+_UNAVAILABLE = "This instance is not available. An admin can see why."
+
 
 async def _admin(caller: Identified, request: Request) -> None:
     caller.require("admin")
@@ -46,8 +48,16 @@ class Cancelled(BaseModel):
 
 @router.get("")
 async def get_pool(services: Provided, caller: Owner) -> PoolStatus:
-    """Instances, caps, guests and workers. Only an admin sees the ids of other owners' jobs."""
-    return await services.store.guests.status(caller.only_owner)
+    """Instances, caps, guests and workers. Only an admin sees the ids of other owners' jobs.
+
+    Likewise only an admin sees the cause of an instance's `problem`.
+    """
+    pool = await services.store.guests.status(caller.only_owner)
+    if not caller.has("admin"):
+        # A provider's own words name the operator's hosts, paths and accounts.
+        for instance in pool.instances:
+            instance.problem = instance.problem and _UNAVAILABLE
+    return pool
 
 
 @router.post("/pause", dependencies=ADMIN)

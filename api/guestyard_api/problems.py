@@ -15,6 +15,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from guestyard import errors
 from guestyard.blobs import BlobStoreError
 from guestyard.requests import explain
+from guestyard.saves.git import GitError
+from guestyard.saves.reading import DamagedSaveError
 
 MEDIA_TYPE = "application/problem+json"
 _MAX_FIELDS = 10
@@ -27,6 +29,8 @@ _STATUSES: dict[type[Exception], int] = {
     errors.StoreUnavailableError: 503,
     errors.SetupError: 503,
     BlobStoreError: 503,
+    GitError: 500,
+    DamagedSaveError: 500,
 }
 _RETRY_AFTER = {429: "30", 503: "2"}
 

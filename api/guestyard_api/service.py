@@ -1,19 +1,22 @@
-"""An API process: its socket, its loops, and its start and stop."""
+"""An API process: its sockets, its loops, and its start and stop."""
 
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 import structlog
 import uvicorn
+from fastapi import FastAPI
 
 from guestyard.blobs import Blobs
 from guestyard.errors import SetupError
+from guestyard.saves.service import Saves
+from guestyard.saves.workspace import in_thread, remove_abandoned
 from guestyard.settings import ApiSettings, Settings
 from guestyard.store import Store
 from guestyard.tasks import background
-from guestyard_api.app import create_app
+from guestyard_api.app import create_app, create_metrics_app
 from guestyard_api.deployment_metrics import DeploymentMetrics
 from guestyard_api.hub import Hub
 from guestyard_api.services import Services
@@ -25,6 +28,12 @@ LAST_WORD_SECONDS = 5
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, app: FastAPI) -> None:
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=GRACE_SECONDS
+        )
+        super().__init__(config)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the command, which may run a worker beside us."""
@@ -38,12 +47,16 @@ class _Server(uvicorn.Server):
 
 
 def listen(settings: ApiSettings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    return _listen(settings.host, settings.port, "api.port")
+
+
+def _listen(host: str, port: int, setting: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        where = f"{settings.host}:{settings.port}"
-        raise SetupError(f"api.host and api.port: cannot listen on {where} ({error.strerror}).") from None
+        where = f"{host}:{port}"
+        raise SetupError(f"api.host and {setting}: cannot listen on {where} ({error.strerror}).") from None
     # Inherited by each connection. Without it a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -58,22 +71,25 @@ async def serve_api(
         raise SetupError('The API has no key. Add [keys.NAME] with secret = "at least 16 characters".')
     hub = Hub(store.jobs)
     metrics = DeploymentMetrics(store, settings.worker.lease_seconds)
-    app = create_app(Services(settings, store, hub, Blobs(settings), metrics))
-    server = _Server(
-        uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=GRACE_SECONDS
-        )
-    )
-    with bound or listen(settings.api) as listener:
+    blobs = Blobs(settings)
+    services = Services(settings, store, hub, blobs, Saves(settings, store.backend, blobs), metrics)
+    await in_thread(remove_abandoned, settings)
+    with ExitStack() as sockets:
+        listener = sockets.enter_context(bound or listen(settings.api))
+        servers = {listener: _Server(create_app(services))}
+        if port := settings.api.metrics_port:
+            for_metrics = sockets.enter_context(_listen(settings.api.host, port, "api.metrics_port"))
+            servers[for_metrics] = _Server(create_metrics_app(services))
         await store.configure()
         host = f"[{settings.api.host}]" if ":" in settings.api.host else settings.api.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         async with background(hub.run(), metrics.run(), store.keep_sweeping()):
-            serving = asyncio.create_task(server.serve([listener]))
+            serving = asyncio.gather(*(server.serve([each]) for each, server in servers.items()))
             log.info("api_started", url=url)
             try:
                 yield url
             finally:
                 hub.close()
-                server.should_exit = True
+                for server in servers.values():
+                    server.should_exit = True
                 await serving

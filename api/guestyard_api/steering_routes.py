@@ -25,6 +25,16 @@ class Hold(Body):
     reason: ShortText = ""
 
 
+class Typing(Body):
+    question_id: ShortText
+
+
+@router.post("/typing")
+async def report_typing(body: Typing, job: OwnJob, services: Provided) -> Job:
+    """A person is typing an answer, so a confirmation's wait starts again. 409 if the question is closed."""
+    return await services.store.steering.typing(job.id, body.question_id)
+
+
 @router.post("/messages")
 async def tell_job(
     body: MessageRequest,

@@ -1,18 +1,11 @@
-"""Health and metrics."""
+"""Health checks."""
 
-from fastapi import APIRouter, Response
-from prometheus_client import generate_latest
+from fastapi import APIRouter
 
 from guestyard.errors import SetupError
-from guestyard.metrics import CONTENT_TYPE
 from guestyard_api.services import Provided
 
 router = APIRouter()
-
-
-@router.get("/metrics", response_class=Response)
-async def metrics(services: Provided) -> Response:
-    return Response(generate_latest() + await services.metrics.scrape(), media_type=CONTENT_TYPE)
 
 
 @router.get("/healthz")

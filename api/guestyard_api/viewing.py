@@ -16,7 +16,18 @@ from guestyard_api.services import Provided
 PURPOSE = "view"
 # A link shows one job, so not the saved agent's insides or author, the conversation, or an email address.
 _WITHHELD: dict[str, object] = {
-    **dict.fromkeys(("instructions", "run_as", "starts_from", "conversation", "owner_email")),
+    **dict.fromkeys(
+        (
+            "instructions",
+            "run_as",
+            "starts_from",
+            "source",
+            "follows",
+            "inherits",
+            "conversation",
+            "owner_email",
+        )
+    ),
     "history": [],
 }
 

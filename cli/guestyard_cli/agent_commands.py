@@ -15,9 +15,8 @@ from guestyard.errors import SetupError
 from guestyard.jobs import Job
 from guestyard.text import one_line, read_saved
 from guestyard_cli.client_commands import call, print_as
-from guestyard_cli.follow import report_and_exit
 from guestyard_cli.options import AsJson, Config, Key, Url, client_for
-from guestyard_cli.run_commands import on_service
+from guestyard_cli.running import run_to_the_end
 from guestyard_cli.terminal import output, plain
 
 app = Typer(help="List saved agents. The commands below save, show, run and delete one.")
@@ -72,7 +71,7 @@ def run(
     async def start(client: AsyncClient) -> Job:
         return await client.run_agent(name, message, files=file or (), conversation=conversation)
 
-    report_and_exit(on_service(client_for(config, url, key), start), as_json)
+    run_to_the_end(client_for(config, url, key), start, as_json)
 
 
 @app.command()

@@ -10,13 +10,16 @@ from pydantic import BaseModel
 from typer import Argument, Option
 
 from guestyard.client import AsyncClient
+from guestyard.config import load_settings
 from guestyard.errors import SetupError
-from guestyard.jobs import Job, State
+from guestyard.jobs import Job, JobPage, State
 from guestyard_cli import render
 from guestyard_cli.follow import Follower, exit_for, report_and_exit
-from guestyard_cli.options import AsJson, Config, JobId, Key, Url, client_for
+from guestyard_cli.job_access import find_kept
+from guestyard_cli.kept_jobs import KeptJobs
+from guestyard_cli.options import AsJson, Config, JobId, Key, Url, client_for, names_a_service
 from guestyard_cli.questions import interpret
-from guestyard_cli.terminal import output, plain, print_json
+from guestyard_cli.terminal import notice, output, plain, print_json
 
 CANCEL_WAIT_SECONDS = 90
 
@@ -54,18 +57,24 @@ def jobs(
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """List jobs, newest first."""
+    """List jobs, newest first. If no service is named, those of embedded runs."""
+    if not names_a_service(config, url, key):
+        kept = [each.job for each in KeptJobs(load_settings()).unexpired() if state in (None, each.job.state)]
+        notice("No service is named, so these are the jobs of embedded runs.")
+        return print_as(JobPage(jobs=kept[:limit]), render.print_jobs, as_json)
     page = call(
         client_for(config, url, key), lambda client: client.jobs(state=state, cursor=cursor, limit=limit)
     )
-    print_as(page, render.print_jobs, as_json)
+    return print_as(page, render.print_jobs, as_json)
 
 
 def show(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
     """Show one job, with its question or its report."""
-    print_as(call(client_for(config, url, key), lambda client: client.get(job_id)), render.print_job, as_json)
+    kept = find_kept(job_id, config, url, key)
+    job = kept.job if kept else call(client_for(config, url, key), lambda client: client.get(job_id))
+    print_as(job, render.print_job, as_json)
 
 
 def watch(
@@ -111,12 +120,17 @@ def answer(
 
 
 def cancel(
-    job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
+    job_id: JobId,
+    discard: Annotated[bool, Option("--discard", help="Drop the work done since its last save.")] = False,
+    config: Config = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Cancel a job, and wait until its guest is off."""
+    """Cancel a job, and wait until its work is saved and its guest is off."""
 
     async def stop(client: AsyncClient) -> Job:
-        await client.cancel(job_id)
+        await client.cancel(job_id, discard=discard)
         return await client.wait(job_id, CANCEL_WAIT_SECONDS)
 
     print_as(call(client_for(config, url, key), stop), _print_state, as_json)

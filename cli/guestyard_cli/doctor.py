@@ -8,7 +8,7 @@ from guestyard.errors import GuestyardError, SetupError
 from guestyard.findings import Finding
 from guestyard.settings import Settings
 from guestyard_cli.private_redis import find_server
-from guestyard_cli.stores import inspected, throwaway_store
+from guestyard_cli.stores import TooFewRightsError, inspected, throwaway_store
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.trial import FileTrial, alone, try_guest
 from guestyard_worker.gitea.diagnosis import diagnose_gitea
@@ -22,8 +22,10 @@ async def _redis(settings: Settings) -> list[Finding]:
         fix = None if find_server() else "Run `apt-get install redis-server`, or set redis_url."
         return [Finding("server", "redis_url is not set, so `guestyard up` starts its own.", fix=fix)]
     try:
-        async with inspected(settings.redis_url.get_secret_value(), settings.redis_ca_file) as (_, findings):
+        async with inspected(settings, settings.redis_url.get_secret_value()) as (_, findings):
             return findings
+    except TooFewRightsError as error:
+        return [error.finding]
     except SetupError as error:
         return [Finding("server", str(error), fix="Start Redis 7 or later there, or correct redis_url.")]
 

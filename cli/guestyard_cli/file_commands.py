@@ -1,8 +1,5 @@
-"""`files`, and the two ends of `run --file` and `--out`."""
+"""`files`: list or download what a job saved."""
 
-import asyncio
-import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -11,33 +8,13 @@ from typer import Argument, Option
 from guestyard.client import AsyncClient
 from guestyard.errors import SetupError
 from guestyard.files import JobFiles
-from guestyard.local_files import explained, open_to_upload, place_in
+from guestyard.local.files import place_in, replace_with_link
+from guestyard.local.unpacking import mode_for
 from guestyard_cli import render
-from guestyard_cli.options import AsJson, Config, JobId, Key, Url, client_for
+from guestyard_cli.job_access import JobAccess, with_job
+from guestyard_cli.options import AsJson, Config, JobId, Key, Out, Url
+from guestyard_cli.taking import write_files
 from guestyard_cli.terminal import errors, notice, plain, print_json
-
-Inputs = Annotated[
-    list[Path] | None, Option("--file", help="Put this file in the guest's project folder. Can be repeated.")
-]
-Out = Annotated[Path | None, Option("--out", help="Write the job's files in this folder.")]
-
-
-def check_ends(inputs: Sequence[Path], out: Path | None) -> None:
-    """Before the job starts, so that none is run whose files have nowhere to go."""
-    for path in inputs:
-        open_to_upload(path).close()
-    if out:
-        with explained("write in", out):
-            out.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=out).close()
-
-
-async def fetch_all(client: AsyncClient, job_id: str, out: Path) -> None:
-    _say_written(len(await client.download_all(job_id, out)), out)
-
-
-def _say_written(count: int, out: Path) -> None:
-    errors.print(plain(f"Wrote {render.counted(count, 'file')} in {out}."))
 
 
 def files(
@@ -52,24 +29,29 @@ def files(
 ) -> None:
     """List a job's files, or download them."""
 
-    async def work() -> JobFiles:
-        async with client_for(config, url, key) as client:
-            listing = await client.files(job_id)
-            if as_zip:
-                await client.download_zip(job_id, as_zip)
-            if paths:
-                await _fetch_some(client, job_id, listing, paths, out or Path())
-            elif out:
-                await fetch_all(client, job_id, out)
-            return listing
+    async def work(job: JobAccess) -> JobFiles:
+        listing = await job.client.files(job.id)
+        if as_zip:
+            await job.client.download_zip(job.id, as_zip)
+        if paths:
+            await _fetch_some(job.client, job.id, listing, paths, out or Path())
+        elif out:
+            errors.print(plain(await write_files(job, out)))
+        return _without_links(listing) if job.is_embedded else listing
 
-    listing = asyncio.run(work())
+    listing = with_job(job_id, config, url, key, work)
     if as_json:
         print_json(listing)
     elif not (paths or out or as_zip):
         render.print_files(listing)
     if listing.note:
         notice(listing.note)
+
+
+def _without_links(listing: JobFiles) -> JobFiles:
+    """An embedded service's links die with this command."""
+    unlinked = [file.model_copy(update={"url": ""}) for file in listing.files]
+    return listing.model_copy(update={"files": unlinked, "zip_url": None})
 
 
 async def _fetch_some(
@@ -80,5 +62,10 @@ async def _fetch_some(
         file = known.get(path) or known.get(path.replace("\\", "/").removeprefix("./"))
         if file is None:
             raise SetupError(f"The job has no file {path}. `guestyard files {job_id}` lists them.")
-        await client.download(job_id, file.path, place_in(out, file.path), executable=file.executable)
-    _say_written(len(paths), out)
+        target = place_in(out, file.path)
+        if file.link is None:
+            mode = mode_for(file, target)
+            await client.download(job_id, file.path, target, executable=file.executable, mode=mode)
+        else:
+            replace_with_link(target, file.link)
+    errors.print(plain(f"Wrote {render.counted(len(paths), 'file')} in {out}."))

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 import typer
 
 from guestyard.client import AsyncClient
+from guestyard.errors import GuestyardError
 from guestyard.jobs import Job, Question, State
 from guestyard.tasks import background, cancel_all
 from guestyard_cli import questions
 from guestyard_cli.progress import Progress
-from guestyard_cli.render import print_ending
+from guestyard_cli.render import print_ending, question_text
 from guestyard_cli.terminal import notice, print_json
+
+LOOK_SECONDS = 3
 
 
 @dataclass
@@ -28,7 +31,7 @@ class Follower:
 
     async def to_the_end(self) -> Job:
         with self._progress.shown():
-            async with background(self._cancel_if_interrupted()):
+            async with background(self._cancel_if_interrupted(), self._watch_obstacles()):
                 try:
                     await self._draw_events()
                 finally:
@@ -41,18 +44,31 @@ class Follower:
                 if event.type == "state":
                     # The question may have been answered elsewhere, or have run out of time.
                     await cancel_all(self._asking)
+                if event.type == "state" and not event.is_final:
+                    await self._look_for_obstacle()
                 self._progress.draw(event)
                 if event.type == "question":
                     await self._consider(Question.model_validate(event.model_dump()["question"]))
+
+    async def _watch_obstacles(self) -> None:
+        """No event says that a job's worker has died, or that all workers are full."""
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            await self._look_for_obstacle()
+
+    async def _look_for_obstacle(self) -> None:
+        # The event stream reports an outage that lasts.
+        with suppress(GuestyardError):
+            self._progress.show_obstacle(await self.client.get(self.job_id))
 
     async def _consider(self, question: Question) -> None:
         still_open = (await self.client.get(self.job_id)).question
         if still_open is None or still_open.id != question.id:
             return
         if question.kind == "operator":
-            notice(question.text)
+            notice(question_text(still_open))
         else:
-            self._asking = [asyncio.create_task(self._ask(question))]
+            self._asking = [asyncio.create_task(self._ask(still_open))]
 
     async def _ask(self, question: Question) -> None:
         with self._progress.paused():
@@ -66,19 +82,29 @@ class Follower:
 
     async def _cancel_if_interrupted(self) -> None:
         await self.interrupted.wait()
+        # This restores the terminal's mode before a second Ctrl-C can end the process.
+        await cancel_all(self._asking)
         # After a hang-up there is no terminal to tell.
         with suppress(OSError):
-            notice("Cancelling the job. Press Ctrl-C again to leave without waiting.")
+            notice("Cancelling the job and saving its work. Press Ctrl-C again to leave without waiting.")
         await self.client.cancel(self.job_id)
 
 
+def succeeded(job: Job) -> bool:
+    return job.state is State.DONE and job.acceptance != "unaccepted"
+
+
 def exit_for(job: Job) -> typer.Exit:
-    return typer.Exit(0 if job.state is State.DONE else 1)
+    return typer.Exit(0 if succeeded(job) else 1)
 
 
-def report_and_exit(job: Job, as_json: bool) -> None:
+def report(job: Job, as_json: bool) -> None:
     if as_json:
         print_json(job)
     else:
         print_ending(job)
+
+
+def report_and_exit(job: Job, as_json: bool) -> None:
+    report(job, as_json)
     raise exit_for(job)

@@ -8,16 +8,18 @@ import typer
 from guestyard.errors import GuestyardError
 from guestyard_cli import (
     agent_commands,
+    change_commands,
     client_commands,
     file_commands,
     image_commands,
     pool_commands,
+    project_commands,
     run_commands,
     server_commands,
     setup_commands,
     steering_commands,
 )
-from guestyard_cli.terminal import errors, plain
+from guestyard_cli.terminal import errors, escape_unencodable_output, plain
 
 app = typer.Typer(
     help="Hand an AI agent a disposable machine, and get one short report back.",
@@ -29,12 +31,17 @@ app = typer.Typer(
 
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run a job": (run_commands.demo, run_commands.run, run_commands.replay),
+    "Take a job's work": (
+        change_commands.diff,
+        change_commands.apply,
+        change_commands.bundle,
+        file_commands.files,
+    ),
     "Serve": (server_commands.up, server_commands.api, server_commands.worker),
     "Talk to a running service": (
         client_commands.jobs,
         client_commands.show,
         client_commands.watch,
-        file_commands.files,
         client_commands.answer,
         steering_commands.tell,
         steering_commands.finish,
@@ -47,12 +54,14 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(project_commands.app, name="projects", rich_help_panel="Take a job's work")
 app.add_typer(agent_commands.app, name="agents", rich_help_panel="Talk to a running service")
 app.add_typer(pool_commands.app, name="pool", rich_help_panel="Talk to a running service")
 app.add_typer(image_commands.app, name="image", rich_help_panel="Set up")
 
 
 def main() -> None:
+    escape_unencodable_output()
     try:
         app(prog_name="guestyard")
     except GuestyardError as error:

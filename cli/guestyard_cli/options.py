@@ -15,6 +15,10 @@ Url = Annotated[str | None, Option("--url", envvar="GUESTYARD_URL", help="The AP
 Key = Annotated[str | None, Option("--key", envvar="GUESTYARD_KEY", help="An API key.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.")]
+Out = Annotated[Path | None, Option("--out", help="Write the job's files in this folder.")]
+Branch = Annotated[
+    str | None, Option("--branch", help="Put the change on this new branch, and leave the work tree alone.")
+]
 ModelUrl = Annotated[
     str | None,
     Option(
@@ -30,6 +34,10 @@ Model = Annotated[
     ),
 ]
 NoIsolation = Annotated[bool, Option("--no-isolation", help="Run commands straight on this machine, as you.")]
+
+
+def names_a_service(config: Path | None, url: str | None, key: str | None) -> bool:
+    return bool(config or url or key)
 
 
 def client_for(config: Path | None, url: str | None, key: str | None) -> AsyncClient:

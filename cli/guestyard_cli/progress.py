@@ -1,12 +1,14 @@
-"""Draws a job's events as they come, on standard error."""
+"""Draws uploads and a job's events as they come, on standard error."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from rich import progress
 from rich.status import Status
 
-from guestyard.jobs import Event, State, describe
+from guestyard.jobs import Event, Job, State, describe
+from guestyard.local.files import OnProgress
 from guestyard.text import clip
 from guestyard_cli.render import counted
 from guestyard_cli.terminal import errors, plain
@@ -36,12 +38,23 @@ def _note(kind: str, fields: dict[str, Any]) -> tuple[str, str] | None:
     return None
 
 
+@contextmanager
+def upload_bar() -> Iterator[OnProgress]:
+    """On a terminal only. It pulses until the first bytes are sent."""
+    columns = ("{task.description}", progress.BarColumn(), progress.DownloadColumn(binary_units=True))
+    with progress.Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Packing", total=None)
+        yield lambda sent, size: bar.update(task, description="Uploading", completed=sent, total=size)
+
+
 class Progress:
     def __init__(self) -> None:
         self._spinner = Status("", console=errors)
         self._partial_line = ""
         self._tool = ""
         self._prefix = ""
+        # The status of a job that cannot go on. It is shown in place of what the events say.
+        self._obstacle: str | None = None
 
     @contextmanager
     def shown(self) -> Iterator[None]:
@@ -61,9 +74,19 @@ class Progress:
             self._spinner.start()
 
     def set_status(self, text: str) -> None:
+        if not self._obstacle:
+            # A log leaves commands out, because they are printed anyway.
+            self._show_status(text, in_logs=not self._tool)
+
+    def show_obstacle(self, job: Job) -> None:
+        before, self._obstacle = self._obstacle, job.status if job.obstacle else None
+        if self._obstacle != before:
+            self._show_status(job.status)
+
+    def _show_status(self, text: str, *, in_logs: bool = True) -> None:
         self._spinner.update(plain(text, "dim"))
-        # A log has no spinner. Commands are left out, because they are printed anyway.
-        if not errors.is_terminal and not self._tool:
+        # A log has no spinner.
+        if in_logs and not errors.is_terminal:
             errors.print(plain(f"· {text}"))
 
     def draw(self, event: Event) -> None:

@@ -1,46 +1,26 @@
 """Asks a job's question at the terminal."""
 
 import asyncio
-import os
 import sys
 import termios
+from collections.abc import Callable
+from contextlib import suppress
 
 from guestyard.client import AsyncClient
-from guestyard.errors import ApiError
+from guestyard.errors import ApiError, GuestyardError
 from guestyard.jobs import Question
 from guestyard.requests import Decision
+from guestyard.tasks import background
+from guestyard_cli.line_input import read_line
 from guestyard_cli.render import question_text
 from guestyard_cli.terminal import errors, notice, plain
+
+TYPING_GAP_SECONDS = 1
 
 _DECISIONS: dict[str, Decision] = {
     **dict.fromkeys(("y", "yes", "run"), "run"),
     **dict.fromkeys(("n", "no", "cancel"), "cancel"),
 }
-
-
-async def _readable(descriptor: int) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    try:
-        loop.add_reader(descriptor, ready.set)
-    except PermissionError:
-        # A file, which is always ready.
-        return
-    try:
-        await ready.wait()
-    finally:
-        loop.remove_reader(descriptor)
-
-
-async def _read_line() -> str | None:
-    """None at the end of input. Unlike input() on a thread, this can be cancelled."""
-    line = b""
-    while sys.stdin and not line.endswith(b"\n"):
-        await _readable(sys.stdin.fileno())
-        # A byte at a time, to leave the next answer in the pipe.
-        if not (byte := os.read(sys.stdin.fileno(), 1)):
-            break
-        line += byte
-    return line.decode("utf-8-sig", "replace").strip() if line else None
 
 
 def interpret(question: Question, reply: str) -> tuple[Decision | None, str | None]:
@@ -53,6 +33,24 @@ def interpret(question: Question, reply: str) -> tuple[Decision | None, str | No
 
 async def ask(client: AsyncClient, job_id: str, question: Question) -> bool:
     """False if input has ended, so that nobody here can answer."""
+    typed = asyncio.Event()
+    async with background(_report_typing(client, job_id, question, typed)):
+        return await _ask(client, job_id, question, typed.set if question.kind == "confirm" else None)
+
+
+async def _report_typing(client: AsyncClient, job_id: str, question: Question, typed: asyncio.Event) -> None:
+    while True:
+        await typed.wait()
+        typed.clear()
+        # The next key tries again, and the job's events tell of a question that has closed.
+        with suppress(GuestyardError):
+            await client.typing(job_id, question.id)
+        await asyncio.sleep(TYPING_GAP_SECONDS)
+
+
+async def _ask(
+    client: AsyncClient, job_id: str, question: Question, on_key: Callable[[], None] | None
+) -> bool:
     if sys.stdin and sys.stdin.isatty():
         # What was typed before the question was shown is no answer to it.
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
@@ -61,7 +59,7 @@ async def ask(client: AsyncClient, job_id: str, question: Question) -> bool:
         errors.print(
             "yes, no, or what to change: " if question.kind == "confirm" else "Your answer: ", end=""
         )
-        reply = await _read_line()
+        reply = await read_line(on_key)
         if reply is None or not sys.stdin.isatty():
             errors.print(plain(reply or ""))
         if reply is None:

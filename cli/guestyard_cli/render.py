@@ -1,18 +1,20 @@
 """Jobs and the pool, drawn for a person."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from rich.console import Console
 from rich.table import Table
 
-from guestyard.files import JobFiles
+from guestyard.files import JobFiles, ProjectList
 from guestyard.guests import PoolStatus
 from guestyard.jobs import Job, JobPage, Question, State
+from guestyard.local.patches import FileChange
 from guestyard.text import one_line
-from guestyard_cli.terminal import errors, output, plain
+from guestyard_cli.terminal import errors, output, plain, print_report
 
 _STYLES = {State.DONE: "green", State.FAILED: "red", State.CANCELLED: "yellow"}
+_NAMES_SHOWN = 20
 _NEXT_LINE = "\n" + " " * 10
 
 
@@ -45,12 +47,18 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
+def some_of(names: Sequence[str]) -> str:
+    more = names[_NAMES_SHOWN:]
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(more)} more" if more else "")
+
+
 def _results(job: Job) -> dict[str, str | None]:
     """What a job has to show beside its report."""
     checks = (
         f"{'passed' if each.passed else 'FAILED'}  {one_line(each.command, 80)}" for each in job.check_results
     )
     return {
+        "confirmed": "no, it went ahead when nobody answered" if job.ran_unconfirmed else None,
         "verdict": None if job.acceptance == "unchecked" else f"{job.acceptance} ({job.acceptance_reason})",
         "checks": _NEXT_LINE.join(checks) or None,
         "files": _NEXT_LINE.join(filter(None, (job.files_url, job.files_note))) or None,
@@ -66,14 +74,16 @@ def _print_rows(console: Console, rows: Mapping[str, object]) -> None:
 
 def question_text(question: Question) -> str:
     if question.kind == "confirm":
-        return f"Run this?\n{question.text}"
-    return question.text + "".join(f"\n  {n}. {option}" for n, option in enumerate(question.options, 1))
+        lines = ["Run this?", question.text]
+    else:
+        lines = [question.text, *(f"  {n}. {option}" for n, option in enumerate(question.options, 1))]
+    return "\n".join(filter(None, (*lines, question.silence_warning())))
 
 
 def print_ending(job: Job) -> None:
     """The report goes to standard output alone, so that it can be piped."""
     errors.print()
-    output.print(plain(job.report or ""))
+    print_report(job.report or "")
     summary = f"\n{job.state} ({job.reason}): {counted(job.steps, 'step')}, {job.seconds:.1f} s"
     if job.guest and job.guest.state != "stopped":
         summary += ". The guest is not yet confirmed off"
@@ -89,6 +99,7 @@ def print_job(job: Job) -> None:
         "owner": job.owner,
         "image": job.image,
         "project": job.project,
+        "follows": job.follows,
         "guest": job.guest and f"{job.guest.id} at {job.guest.instance}, {job.guest.state}",
         "position": job.queue_position,
         "created": _when(job.created_at),
@@ -105,7 +116,8 @@ def print_job(job: Job) -> None:
 def print_jobs(page: JobPage) -> None:
     table = _table("ID", "STATE", "CREATED", "TASK")
     for job in page.jobs:
-        _add(table, job.id, job.state, _when(job.created_at), one_line(_request(job), 50))
+        state = f"{job.state} ({job.obstacle})" if job.obstacle else job.state
+        _add(table, job.id, state, _when(job.created_at), one_line(_request(job), 50))
     _print(table)
     if page.next:
         errors.print(f"There are more: --cursor {page.next}")
@@ -113,8 +125,34 @@ def print_jobs(page: JobPage) -> None:
 
 def print_files(listing: JobFiles) -> None:
     for file in listing.files:
-        output.print(plain(f"{file.size:>12,}  {file.path}"))
-    errors.print(plain(f"As a zip: {listing.zip_url}" if listing.zip_url else "The job has saved no files."))
+        link = "" if file.link is None else f" -> {one_line(file.link, 200)}"
+        output.print(plain(f"{file.size:>12,}  {file.path}{link}"))
+    for folder in listing.empty_folders:
+        output.print(plain(f"{'-':>12}  {folder}/"))
+    if listing.deleted:
+        errors.print(plain(f"The job deleted {some_of(listing.deleted)}."))
+    if listing.zip_url:
+        errors.print(plain(f"As a zip: {listing.zip_url}"))
+    if not listing.commit:
+        errors.print(plain("The job has saved no files."))
+
+
+def summary_of(changes: Sequence[FileChange]) -> str:
+    rows = []
+    for change in changes[:_NAMES_SHOWN]:
+        lines = "+{} -{}".format(*change.lines) if change.lines else "binary"
+        renamed = f"{change.old_path} -> " if change.old_path != change.path else ""
+        rows.append(f"{lines:>12}  {renamed}{change.path}")
+    if more := changes[_NAMES_SHOWN:]:
+        rows.append(f"{'':>12}  and {len(more)} more")
+    return "\n".join(rows)
+
+
+def print_projects(found: ProjectList) -> None:
+    table = _table("NAME", "COMMIT")
+    for project in found.projects:
+        _add(table, project.name, project.commit)
+    _print(table)
 
 
 def print_pool(pool: PoolStatus) -> None:

@@ -3,41 +3,40 @@
 import asyncio
 import json
 import os
-import signal
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
-from typer import Abort, Argument, Option
+from typer import Argument, Option
 
 from guestyard.client import AsyncClient
-from guestyard.errors import GuestyardError, SetupError
+from guestyard.config import load_settings
+from guestyard.errors import SetupError
 from guestyard.jobs import Job
 from guestyard.settings import Settings
 from guestyard.text import decode_saved, read_saved
-from guestyard_cli.file_commands import Inputs, Out, check_ends, fetch_all
-from guestyard_cli.follow import Follower, report_and_exit
+from guestyard_cli.job_access import options_to_repeat
+from guestyard_cli.kept_jobs import KeptJobs
 from guestyard_cli.options import (
     AsJson,
+    Branch,
     Config,
     JobId,
     Key,
     Model,
     ModelUrl,
     NoIsolation,
+    Out,
     Url,
     client_for,
     settings_with_model,
     without_isolation,
 )
-from guestyard_cli.render import counted, print_ending
-from guestyard_cli.signals import on_signals
+from guestyard_cli.run_files import RunFiles
+from guestyard_cli.running import run_to_the_end
 from guestyard_cli.terminal import errors, notice, plain
-
-Start = Callable[[AsyncClient], Awaitable[Job]]
 
 _NO_MODEL = (
     "A task needs a model. Pass --model-url and --model, for example "
@@ -45,46 +44,8 @@ _NO_MODEL = (
 )
 
 
-async def _follow(
-    service: AbstractAsyncContextManager[AsyncClient], start: Start, only_client: bool, out: Path | None
-) -> Job:
-    interrupted = asyncio.Event()
-    # A job on a service outlives a closed terminal. An embedded one cannot.
-    hang_up = [signal.SIGHUP] if only_client and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
-    with on_signals(interrupted, signal.SIGINT, signal.SIGTERM, *hang_up):
-        async with service as client:
-            if interrupted.is_set():
-                raise Abort
-            job = await start(client)
-            if not only_client:
-                errors.print(plain(f"Job {job.id}", "dim"))
-            job = await Follower(client, job.id, interrupted, only_client).to_the_end()
-            # An embedded service's link dies with this command.
-            job = job.model_copy(update={"files_url": None}) if only_client else job
-            try:
-                if out:
-                    await fetch_all(client, job.id, out)
-            except GuestyardError:
-                print_ending(job)
-                raise
-            return job
-
-
-def on_service(client: AsyncClient, start: Start, out: Path | None = None) -> Job:
-    return asyncio.run(_follow(client, start, only_client=False, out=out))
-
-
-def _embedded(
-    settings: Settings,
-    start: Start,
-    no_isolation: bool,
-    *,
-    model: str | None,
-    is_task: bool,
-    project: str | None = None,
-    out: Path | None = None,
-) -> Job:
-    from guestyard_cli.embedded import check_reachable, embedded
+def _for_embedding(settings: Settings, no_isolation: bool, *, model: str | None, is_task: bool) -> Settings:
+    from guestyard_cli.embedded import check_reachable
 
     if is_task and not settings.models:
         raise SetupError(_NO_MODEL)
@@ -94,7 +55,7 @@ def _embedded(
     unnamed = next(iter(settings.models)) if len(settings.models) == 1 else "default"
     if is_task and (chosen := settings.models.get((model or unnamed).strip().lower())):
         asyncio.run(check_reachable(chosen))
-    return asyncio.run(_follow(embedded(settings, project), start, only_client=True, out=out))
+    return settings
 
 
 def demo(
@@ -105,6 +66,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Run one whole job on this machine: with your model, or else from a recording."""
+    from guestyard_cli.embedded import embedded
     from guestyard_vmpool.sandbox.launch import has_bubblewrap
 
     settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
@@ -125,7 +87,8 @@ def demo(
             return client.submit(shipped["task"], model=name, unattended=True, limits={"steps": 20})
         return client.submit(calls=shipped["calls"])
 
-    report_and_exit(_embedded(settings, start, no_isolation, model=name, is_task=is_task), as_json)
+    settings = _for_embedding(settings, no_isolation, model=name, is_task=is_task)
+    run_to_the_end(embedded(settings), start, as_json, is_embedded=True)
 
 
 def run(
@@ -135,8 +98,20 @@ def run(
     ] = None,
     image: Annotated[str | None, Option(help="The guest's image.")] = None,
     project: Annotated[str | None, Option(help="Go on from this project's files, and save to it.")] = None,
-    inputs: Inputs = None,
+    folder: Annotated[
+        Path | None, Option("--dir", help="Start from this repository, folder, zip, tar or git bundle.")
+    ] = None,
+    follow: Annotated[
+        str | None, Option(metavar="JOB", help="Go on from this finished job's files and conversation.")
+    ] = None,
+    inputs: Annotated[
+        list[Path] | None, Option("--file", help="Put this file in the project folder. May be repeated.")
+    ] = None,
     out: Out = None,
+    apply: Annotated[
+        bool, Option("--apply", help="If the job succeeds, apply its change to --dir or the current folder.")
+    ] = False,
+    branch: Branch = None,
     confirm: Annotated[bool, Option("--confirm", help="Ask before a guest is leased.")] = False,
     unattended: Annotated[bool, Option("--unattended", help="The agent may not ask questions.")] = False,
     check: Annotated[
@@ -160,7 +135,16 @@ def run(
     """Run a task or a script, and print its report. With no --url, on this machine. Ctrl-C cancels."""
     if (task is None) == (script is None):
         raise SetupError("Give either a task in quotes, or --script FILE.")
-    check_ends(inputs or (), out)
+    run_files = RunFiles(
+        folder=folder,
+        follows=follow,
+        inputs=inputs or (),
+        out=out,
+        apply=apply or branch is not None,
+        branch=branch,
+        options=options_to_repeat(config, url),
+    )
+    run_files.check()
     text = None
     if script:
         text = (
@@ -177,7 +161,9 @@ def run(
             script=text,
             image=image,
             project=project,
-            files=inputs or (),
+            files=run_files.uploads,
+            source=run_files.source,
+            follows=run_files.follows,
             model=name,
             confirm="required" if confirm else None,
             unattended=unattended,
@@ -191,21 +177,23 @@ def run(
             raise SetupError(
                 "--model-url and --no-isolation are for a run on this machine. Unset the API's URL."
             )
-        job = on_service(AsyncClient(url, key), start, out)
+        if folder:
+            run_files.configure(load_settings(config), config)
+        run_to_the_end(AsyncClient(url, key), start, as_json, files=run_files)
     else:
+        from guestyard_cli.embedded import embedded_and_kept
+
         settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
-        job = _embedded(
-            settings, start, no_isolation, model=name, is_task=task is not None, project=project, out=out
-        )
-        if job.saved and job.saved.files and not (out or project):
-            notice(
-                f"The guest is gone, and {counted(job.saved.files, 'file')} with it. --out FOLDER keeps them."
-            )
-    report_and_exit(job, as_json)
+        run_files.configure(settings, config)
+        followed = KeptJobs(settings).get(follow) if follow else None
+        run_files.follows = followed.job.id if followed else None
+        settings = _for_embedding(settings, no_isolation, model=name, is_task=task is not None)
+        service = embedded_and_kept(settings, project, followed, work_tree=run_files.work_tree)
+        run_to_the_end(service, start, as_json, files=run_files, is_embedded=True)
 
 
 def replay(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
     """Run a past job's tool calls again, on a fresh guest and with no model."""
-    report_and_exit(on_service(client_for(config, url, key), lambda client: client.replay(job_id)), as_json)
+    run_to_the_end(client_for(config, url, key), lambda client: client.replay(job_id), as_json)

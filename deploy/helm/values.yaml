@@ -83,6 +83,7 @@ networkPolicy:
   enabled: true
   # Lists of NetworkPolicy peers. An empty one admits everybody.
   apiFrom: []
+  # While this is empty, the API's metrics follow apiFrom.
   metricsFrom: []
   # Who may reach the chart's Redis while KEDA is on, beside Guestyard.
   kedaFrom:

@@ -26,6 +26,7 @@ from guestyard.settings.fields import (
     Seconds,
     Section,
     Token,
+    WebOrigin,
     check_url,
     comma_list,
 )
@@ -60,6 +61,8 @@ AnyInstance = Annotated[InstanceSettings, BeforeValidator(_by_provider)]
 class ApiSettings(Section):
     host: str = "127.0.0.1"
     port: Port = 8400
+    metrics_port: Annotated[Port, Field(ge=1)] | None = None
+    mcp_origins: Annotated[list[WebOrigin], BeforeValidator(comma_list)] = []
 
 
 class WorkerSettings(Section):

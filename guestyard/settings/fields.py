@@ -31,6 +31,8 @@ SECRETS = (
     "webhook_url",
     "webhook_secret",
 )
+# The tables whose entries the operator names. An entry may have the same name as any setting.
+NAMED_TABLES = ("models", "instances", "images", "keys")
 
 
 def _not_boolean(value: object) -> object:
@@ -76,6 +78,13 @@ Scope = Annotated[
     matching(
         rf"jobs:run|agents:write|agents:run:{AGENT_NAME}|admin",
         "a scope is jobs:run, agents:run:NAME, agents:write or admin",
+    ),
+]
+WebOrigin = Annotated[
+    str,
+    matching(
+        r"[A-Za-z][A-Za-z0-9+.-]*://[A-Za-z0-9._:\[\]-]+",
+        "an origin is a scheme, a host and any port, with no path, as in https://chat.example.org",
     ),
 ]
 OperatingSystem = Literal["linux", "windows"]

@@ -43,6 +43,10 @@ class Store:
     async def rules(self) -> Rules:
         return Rules.model_validate_json((await self.backend.run("rules"))["rules"])
 
+    async def expired(self, removed: list[str]) -> list[str]:
+        """Some of what has expired and may have blobs, as job:ID or upload:ID. Forgets the `removed`."""
+        return list((await self.backend.run("expired", removed=removed))["expired"])
+
     async def sweep(self) -> None:
         await self.backend.run("sweep")
 

@@ -51,6 +51,8 @@ class Attempt:
         self.guest = GuestRecord(**view["guest"])
         self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}
         self.is_finishing = "finishing" in record
+        # Otherwise the job's end is followed by one.
+        self.has_made_last_save = False
         self.steps, self.usage = self.job.steps, self.job.usage
         # By the owner, as of the last write.
         self.messages_sent = int(record.get("messages", 0))
@@ -61,6 +63,9 @@ class Attempt:
         self._writes = 0
         self._acknowledged: deque[tuple[float, Reply]] = deque()
         self._one_at_a_time = asyncio.Lock()
+        self._is_off_the_clock = False
+        self._open_calls = 0
+        self._last_call_at = time.monotonic()
 
     async def record(
         self,
@@ -88,19 +93,42 @@ class Attempt:
                 **facts,
             )
             self._set_deadline(reply["seconds_left"])
+            if "clock" in facts:
+                self._is_off_the_clock = facts["clock"] == "stop"
             self.messages_sent = reply["messages"]
             self.steps, self.usage = self.steps + steps, self.usage + spent
 
     async def messages(self, after: int, close: Closing | None = None) -> list[Message]:
         """The owner's messages after the first `after`. Once the inbox is closed, later ones are refused."""
-        reply = await self._run("inbox", after=after, close=close)
-        return [Message.model_validate_json(message) for message in reply["messages"]]
+        found: list[Message] = []
+        while True:
+            reply = await self._run("inbox", after=after + len(found), close=close)
+            found += map(Message.model_validate_json, reply["messages"])
+            if not reply["is_full"]:
+                return found
+            # It was not empty, even if the next batch is.
+            close = None
 
-    async def save(self, saved: Save | None, note: str | None, head: str | None, message: str | None) -> None:
-        """Make these the job's files, and `head` its project's. With a `message` there is an event."""
+    async def save(
+        self, base: Save | None, saved: Save | None, note: str | None, may_lead: bool, message: str | None
+    ) -> None:
+        """Make these the job's files. If they `may_lead`, they become its project's head even if we die now.
+
+        With a `message` there is an event.
+        """
         facts = saved.model_dump(exclude={"id"}) if saved else {"commit": None, "files": 0, "size": 0}
-        event = message and json.dumps(facts | {"message": message, "note": note}, ensure_ascii=False)
-        await self._run("save", saved=saved and saved.model_dump_json(), note=note, head=head, event=event)
+        await self._run(
+            "save",
+            base=base and base.model_dump_json(),
+            saved=saved and saved.model_dump_json(),
+            note=note,
+            head=saved.id if saved and may_lead else None,
+            event=message and json.dumps(facts | {"message": message, "note": note}, ensure_ascii=False),
+        )
+
+    async def end_last_save(self, lost: str | None) -> None:
+        """`lost` says why the work since the job's last save could not be saved."""
+        await self._run("last_save", lost=lost and storable(lost))
 
     async def moving_files(self, seconds: float, status: str | None = None) -> None:
         """Hold the store's deadline for starting or running off for so long."""
@@ -111,7 +139,10 @@ class Attempt:
             "report": storable(outcome.report)
         }
         await self._run(
-            "end_attempt", outcome=safe, judgement=outcome.judgement and outcome.judgement.model_dump_json()
+            "end_attempt",
+            outcome=safe,
+            is_saved=self.has_made_last_save,
+            judgement=outcome.judgement and outcome.judgement.model_dump_json(),
         )
 
     async def ask(self, question: Question) -> None:
@@ -122,6 +153,7 @@ class Attempt:
         await self._run("end_attempt", guest_lost=storable(why))
 
     async def instance_down(self, why: str) -> None:
+        """Only operators see `why`, as the instance's problem."""
         await self._run("end_attempt", instance_down=storable(why))
 
     async def crashed(self, why: str) -> None:
@@ -129,6 +161,10 @@ class Attempt:
 
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
+
+    def silent_seconds(self) -> float:
+        """How long ago it last told the store anything. 0 while it waits for its turn, or for Redis."""
+        return 0 if self._is_off_the_clock or self._open_calls else time.monotonic() - self._last_call_at
 
     def _set_deadline(self, seconds_left: float) -> None:
         # Each write renews it, because an outage of Redis costs the job no time.
@@ -148,4 +184,9 @@ class Attempt:
         return reply
 
     async def _run(self, script: str, **arguments: object) -> Reply:
-        return await self._backend.insist(script, id=self.job.id, token=self.token, **arguments)
+        self._open_calls += 1
+        try:
+            return await self._backend.insist(script, id=self.job.id, token=self.token, **arguments)
+        finally:
+            self._open_calls -= 1
+            self._last_call_at = time.monotonic()

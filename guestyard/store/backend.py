@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache
@@ -10,6 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import structlog
 from redis import exceptions
 from redis.asyncio import Redis
 from redis.commands.core import AsyncScript
@@ -33,11 +35,17 @@ from guestyard.store.connections import Connections
 from guestyard.store.sentinel import SentinelPool
 from guestyard.tasks import RETRY_SECONDS
 
+log = structlog.get_logger()
+
 TIMEOUT_SECONDS = 5
+SLOW_SECONDS = 0.5
+WARN_AGAIN_SECONDS = 60
 MAX_CONNECTIONS = 16
+QUIET_SECONDS = 3
 
 _LIBRARIES = (
     "base",
+    "batches",
     "metrics",
     "follow_ups",
     "jobs",
@@ -47,10 +55,13 @@ _LIBRARIES = (
     "tries",
     "workers",
     "admit",
+    "obstacles",
     "view",
 )
 # Replies from a server that is up but cannot serve us for now.
 _PASSING_FAULTS = ("OOM", "MISCONF", "BUSY", "MASTERDOWN", "NOREPLICAS", "READONLY")
+# The scripts that a full Redis may refuse. The others store little, and run however full it is.
+_NEED_ROOM = frozenset({"submit", "record", "tell", "agent", "upload"})
 _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
     "not_found": (JobNotFoundError, str(JobNotFoundError())),
     "no_instance": (NotFoundError, "No instance has this name."),
@@ -82,6 +93,16 @@ _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
     "queue_full": (QueueFullError, "The queue is full, at {} jobs. Try again later."),
     "unconfigured": (StoreUnavailableError, "Redis lost its data while we were writing the settings."),
     "format": (SetupError, "This namespace holds data in format {}. Upgrade Guestyard to read it."),
+    "old_format": (
+        SetupError,
+        "This namespace holds data in format 1. Restart this process, which upgrades it.",
+    ),
+    "old_processes": (
+        SetupError,
+        "Processes of an earlier Guestyard are running on this Redis, and cannot work beside this one. "
+        "Nothing was changed. Stop every API process and worker first, then start the new ones. "
+        "Guests and jobs carry on.",
+    ),
     "second_host": (
         SetupError,
         "This deployment's sandboxes live on another host, or under another data_dir. Run every worker "
@@ -140,17 +161,27 @@ class Backend:
         self._host: str | None = None
         self._scripts: dict[str, AsyncScript] = {}
         self._connections = asyncio.Semaphore(MAX_CONNECTIONS)
+        self._warn_again_at: dict[str, float] = {}
 
     def key(self, *parts: str) -> str:
         return ":".join((self.namespace, *parts))
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Redis]:
-        async with translated(), self._connections:
-            yield self.redis
+    async def connection(self, call: str = "command") -> AsyncIterator[Redis]:
+        """Slow and failed calls are logged here, under the name `call`, because many callers only retry."""
+        started = time.monotonic()
+        try:
+            async with translated(), self._connections:
+                yield self.redis
+        except StoreUnavailableError as error:
+            self._warn("redis_call_failed", call=call, error=str(error))
+            raise
+        if (seconds := time.monotonic() - started) >= SLOW_SECONDS:
+            self._warn("redis_slow", call=call, seconds=round(seconds, 3))
 
     async def configure(self, host: str | None, forget_host: bool) -> None:
         self._host = host or self._host
+        await self._upgrade()
         await self._configure(host=host, forget_host=forget_host)
 
     async def repair(self) -> None:
@@ -191,6 +222,19 @@ class Backend:
                 elif message["type"] == "psubscribe":
                     on_connect()
 
+    def _warn(self, event: str, **fields: object) -> None:
+        if time.monotonic() >= self._warn_again_at.get(event, 0):
+            self._warn_again_at[event] = time.monotonic() + WARN_AGAIN_SECONDS
+            log.warning(event, **fields)
+
+    async def _upgrade(self) -> None:
+        """Every process sweeps, so data of format 1 has none left once its last sweep stays the same."""
+        swept_at = None
+        while swept_at := _unless_refused(
+            await self._evaluate("upgrade", {"upgrading": True, "swept_at": swept_at})
+        ).get("swept_at"):
+            await asyncio.sleep(QUIET_SECONDS)
+
     async def _configure(self, **arguments: object) -> None:
         rules = self._rules.model_dump_json(exclude_none=True)
         fixed = {"rules": rules, "deployment": secrets.token_hex(4)}
@@ -201,11 +245,21 @@ class Backend:
             self._scripts[script] = self.redis.register_script(_source(script))
         # Lua's JSON null is truthy, so what is absent is left out.
         present = {name: value for name, value in arguments.items() if value is not None}
-        encoded = json.dumps(present | {"nonce": secrets.token_hex(5)}, ensure_ascii=False)
-        async with self.connection():
-            reply = await self._scripts[script](args=[self.namespace, encoded])
+        present["nonce"] = secrets.token_hex(5)
+        async with self.connection(script):
+            try:
+                reply = await self._send(script, present)
+            except exceptions.OutOfMemoryError:
+                if script in _NEED_ROOM:
+                    raise
+                # Redis refuses only a script's first write, so nothing has changed yet.
+                reply = await self._send(script, present | {"redis_is_full": True})
         # Lua has one empty table, which may come back as a list or an object.
         return json.loads(reply) or {}
+
+    async def _send(self, script: str, arguments: Reply) -> str:
+        encoded = json.dumps(arguments, ensure_ascii=False)
+        return str(await self._scripts[script](args=[self.namespace, encoded]))
 
 
 def _unless_refused(reply: Reply) -> Reply:

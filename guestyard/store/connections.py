@@ -1,9 +1,28 @@
-"""redis-py's pool of connections, with a cheaper check of an idle one."""
+"""redis-py's pool of connections, changed so that making or checking one holds up no other task."""
 
-from redis.asyncio.connection import AbstractConnection, ConnectionPool
+import asyncio
+from typing import Any
+
+from redis import exceptions
+from redis.asyncio.connection import AbstractConnection, ConnectionPool, RedisSSLContext, SSLConnection
 
 
 class Connections(ConnectionPool):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._tls: RedisSSLContext | None = None
+        self._loading_tls = asyncio.Lock()
+
+    async def get_connection(self, *_: object, **_options: object) -> AbstractConnection:
+        """redis-py connects under a lock, so every command would wait for each new connection."""
+        connection: AbstractConnection = self.get_available_connection()  # type: ignore[no-untyped-call]
+        try:
+            await self.ensure_connection(connection)
+        except BaseException:
+            await self.release(connection)
+            raise
+        return connection
+
     async def ensure_connection(self, connection: AbstractConnection) -> None:
         """redis-py starts a read and cancels it, so every other task runs before the command is sent.
 
@@ -12,4 +31,16 @@ class Connections(ConnectionPool):
         reader, writer = connection._reader, connection._writer
         if not reader or not writer or writer.is_closing() or reader.at_eof() or vars(reader)["_buffer"]:
             await connection.disconnect(nowait=True)
+            if isinstance(connection, SSLConnection):
+                await self._share_tls(connection)
             await super().ensure_connection(connection)
+
+    async def _share_tls(self, connection: SSLConnection) -> None:
+        """Load the certificates once, in a thread. redis-py loads them per connection, on the event loop."""
+        self._tls = connection.ssl_context = self._tls or connection.ssl_context
+        async with self._loading_tls:
+            try:
+                if not self._tls.context:
+                    await asyncio.to_thread(self._tls.get)
+            except (OSError, ValueError) as error:
+                raise exceptions.ConnectionError(f"Cannot set TLS up: {error}") from None

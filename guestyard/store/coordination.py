@@ -22,11 +22,7 @@ class Coordination:
 
     async def secret(self, name: str) -> str:
         """A random secret, the same for every caller for as long as Redis keeps its data."""
-        meta, field = self._backend.key("meta"), f"secret:{name}"
-        async with self._backend.connection() as redis, redis.pipeline() as pipe:
-            pipe.hsetnx(meta, field, secrets.token_hex(32))
-            pipe.hget(meta, field)
-            return str((await pipe.execute())[1])
+        return str((await self._backend.run("secret", name=name, fresh=secrets.token_hex(32)))["secret"])
 
     @asynccontextmanager
     async def turn(

@@ -7,6 +7,7 @@ from typing import Literal
 
 from guestyard.guests import GuestRecord, PoolGuest, PoolImage, PoolInstance, PoolStatus, PoolWorker
 from guestyard.rules import InstanceRule, Rules
+from guestyard.store.attempt import Attempt
 from guestyard.store.backend import Backend, Reply
 
 _UNSURVEYED = {"problem": "No worker has counted this instance's guests yet."}
@@ -31,6 +32,11 @@ class GuestStore:
         self, guest_id: str, token: str, change: Literal["made", "paused", "resumed", "failed", "gone"]
     ) -> None:
         await self._backend.insist("keep_guest", id=guest_id, token=token, change=change)
+
+    async def begin_last_save(self, guest: GuestRecord, token: str) -> Attempt | None:
+        """A hold on the guest's job under the chore's token, unless its work is no longer to be saved."""
+        reply = await self._backend.insist("last_save", id=guest.job, token=token, begin=True)
+        return Attempt(self._backend, token, reply["job"]) if reply else None
 
     async def records(self) -> tuple[str, list[GuestRecord]]:
         """The deployment's id, and all its guests."""

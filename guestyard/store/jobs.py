@@ -9,13 +9,12 @@ from typing import Any, Literal, cast
 
 from pydantic import TypeAdapter
 
-from guestyard.errors import JobNotFoundError
 from guestyard.jobs import Job, JobPage, JobSpec, Question, State
 from guestyard.requests import Decision, RecordedCall
 from guestyard.store.backend import Backend
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.text import clip, storable
-from guestyard.transcript import ENTRY, Transcript
+from guestyard.transcript import ENTRY, Entry, Transcript
 
 EVENT_BATCH = 200
 CALLS = TypeAdapter(list[RecordedCall])
@@ -23,6 +22,10 @@ CALLS = TypeAdapter(list[RecordedCall])
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def new_job_id() -> str:
+    return secrets.token_hex(16)
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,8 @@ class EventBatch:
     events: list[dict[str, Any]]
     # Nothing will ever follow these.
     complete: bool
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.events) == EVENT_BATCH
+    # More may be there already.
+    is_full: bool = False
 
 
 class JobStore:
@@ -56,15 +57,16 @@ class JobStore:
         calls: Sequence[RecordedCall] = (),
         once: Once | None = None,
         chat: str | None = None,
-        follows: str | None = None,
+        newest_in_chat: str | None = None,
+        job_id: str | None = None,
     ) -> Job:
-        """With `follows`, the chat's newest job must be that one, and over. An empty one means no job."""
+        """With `newest_in_chat`, the chat's newest job must be that one, and over. "" means none."""
         return await self._job(
             "submit",
-            id=secrets.token_hex(16),
+            id=job_id or new_job_id(),
             owner=owner,
             account=spec.run_as or owner,
-            follows=follows,
+            newest_in_chat=newest_in_chat,
             chat=chat and digest(chat),
             image=spec.image,
             project=spec.project,
@@ -92,11 +94,18 @@ class JobStore:
     ) -> JobPage:
         """The jobs of one chat, of one owner, or of all, newest first."""
         scope = f"chat:{digest(chat)}" if chat else f"owner:{owner}" if owner else "all"
-        reply = await self._backend.run("list", scope=scope, state=state or "any", before=before, limit=limit)
-        return JobPage(jobs=[job_from_view(view) for view in reply["jobs"]], next=reply.get("next"))
+        jobs: list[Job] = []
+        while True:
+            reply = await self._backend.run(
+                "list", scope=scope, state=state or "any", before=before, limit=limit - len(jobs)
+            )
+            jobs += map(job_from_view, reply["jobs"])
+            if len(jobs) == limit or "next" not in reply:
+                return JobPage(jobs=jobs, next=reply.get("next"))
+            before = int(reply["next"])
 
-    async def cancel(self, job_id: str) -> Job:
-        return await self._job("cancel", id=job_id)
+    async def cancel(self, job_id: str, *, discard: bool = False) -> Job:
+        return await self._job("cancel", id=job_id, discard=discard)
 
     async def pick_up(self, job_id: str, *, shown: bool = True) -> Job:
         return await self._job("pick_up", id=job_id, shown=shown)
@@ -125,18 +134,14 @@ class JobStore:
 
     async def events(self, job_id: str, after: int) -> EventBatch:
         """Retained events after an id. One that follows dropped output says how many are `missed`."""
-        async with self._backend.connection() as redis, redis.pipeline() as pipe:
-            pipe.hmget(self._backend.key("job", job_id), ["state", "events"])
-            pipe.xrange(self._backend.key("events", job_id), f"{after + 1}-0", count=EVENT_BATCH)
-            (state, last), rows = await pipe.execute()
-        if state is None:
-            raise JobNotFoundError
-        events = [json.loads(fields["json"]) for _, fields in rows]
+        reply = await self._backend.run("events", id=job_id, after=after, most=EVENT_BATCH)
+        events = [json.loads(event) for event in reply["events"]]
         for event in events:
             if missed := event["id"] - after - 1:
                 event["missed"] = missed
             after = event["id"]
-        return EventBatch(events, complete=State(state).is_final and after >= int(last))
+        complete = State(reply["state"]).is_final and after >= int(reply["newest"])
+        return EventBatch(events, complete, reply["is_full"])
 
     async def listen(self, on_event: Callable[[str, bool], None], on_connect: Callable[[], None]) -> None:
         """Report each event's job, and whether the event changes its state, until the connection fails."""
@@ -147,10 +152,12 @@ class JobStore:
         await self._backend.listen("events:*", on_message, on_connect)
 
     async def transcript(self, job_id: str) -> Transcript:
-        async with self._backend.connection() as redis:
-            key = self._backend.key("transcript", job_id)
-            rows = await cast(Awaitable[list[str]], redis.lrange(key, 0, -1))
-        return Transcript(entries=[ENTRY.validate_json(row) for row in rows])
+        entries: list[Entry] = []
+        while True:
+            reply = await self._backend.run("transcript", id=job_id, after=len(entries))
+            entries += map(ENTRY.validate_json, reply["entries"])
+            if not reply["is_full"]:
+                return Transcript(entries=entries)
 
     async def recorded_calls(self, job_id: str) -> list[RecordedCall]:
         async with self._backend.connection() as redis:

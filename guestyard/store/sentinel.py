@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import structlog
 from redis.asyncio import Redis
-from redis.asyncio.connection import parse_url
-from redis.asyncio.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
+from redis.asyncio.connection import Connection, SSLConnection, parse_url
+from redis.asyncio.sentinel import MasterNotFoundError, SentinelConnectionPool
 from redis.exceptions import AuthenticationError, RedisError
 
 from guestyard.settings.redis_url import Address, SentinelUrl, uses_tls
@@ -39,10 +39,13 @@ class SentinelPool(SentinelConnectionPool, Connections):
         options.pop("connection_class", None)
         shared = {name: value for name, value in options.items() if name.startswith(("ssl", "socket_"))}
         own = shared | url.sentinel_login | {"decode_responses": True}
-        manager = Sentinel(url.sentinels, sentinel_kwargs=own)
-        super().__init__(url.service, manager, **options)  # type: ignore[no-untyped-call]
-        names = (f"{host}:{port}" for host, port in url.sentinels)
-        self._sentinels: dict[str, Redis] = dict(zip(names, manager.sentinels, strict=True))
+        own["connection_class"] = SSLConnection if own.pop("ssl") else Connection
+        # This class asks the sentinels itself, so it has no use for redis-py's manager of them.
+        super().__init__(url.service, None, **options)  # type: ignore[no-untyped-call]
+        self._sentinels = {
+            f"{host}:{port}": Redis.from_pool(Connections(host=host, port=port, **own))
+            for host, port in url.sentinels
+        }
         self._following: list[asyncio.Task[Any]] = []
         self._believed: Answer | None = None
 

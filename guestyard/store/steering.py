@@ -17,6 +17,9 @@ class Steering:
         once_key = digest(once) if once else secrets.token_hex(16)
         return await self._job("tell", id=job_id, message=message.model_dump_json(), once_key=once_key)
 
+    async def typing(self, job_id: str, question_id: str) -> Job:
+        return await self._job("typing", id=job_id, question_id=question_id)
+
     async def finish(self, job_id: str) -> Job:
         return await self._job("finish", id=job_id)
 

@@ -2,48 +2,62 @@
 
 import json
 
-from guestyard.jobs import Job, JobGuest, Question, State, Usage, describe
+from guestyard.jobs import OBSTACLES, Job, JobGuest, Question, State, Usage, describe
 from guestyard.store.backend import Reply
 
-_COPIED = ("id", "owner", "attempts", "steps", "files_note")
+_COPIED = ("id", "owner", "attempts", "steps", "files_note", "ran_unconfirmed")
 _COPIED_WHEN_FINAL = ("reason", "report", "exit_code", "release_url", "release_note")
 _TIMES = ("created_at", "started_at", "finished_at")
 
 
 def question_argument(question: Question) -> Reply:
-    return {"id": question.id, "json": question.model_dump_json(exclude={"asked_at", "seen"})}
+    set_by_the_store = {"asked_at", "seen", "deadline", "on_silence"}
+    return {"id": question.id, "json": question.model_dump_json(exclude=set_by_the_store)}
 
 
 def job_from_view(view: Reply) -> Job:
     record = view["record"]
     state = State(record["state"])
     copied = _COPIED + _COPIED_WHEN_FINAL if state.is_final else _COPIED
+    obstacle, guest = view.get("obstacle"), _guest(view)
     return Job(
         **json.loads(view["spec"]),
         **{name: record[name] for name in copied if name in record},
         **{name: int(record[name]) / 1000 for name in _TIMES if name in record},
         **json.loads(record.get("judgement", "{}") if state.is_final else "{}"),
         state=state,
-        status=record.get("status") or _held(record) or describe(state, view.get("waiting_for")),
-        question=_question(record),
+        status=_status(record, obstacle, guest),
+        question=_question(view),
+        base=json.loads(record.get("base", "null")),
         saved=json.loads(record.get("saved", "null")),
-        guest=_guest(view),
+        guest=guest,
         seconds=view["seconds"],
         usage=Usage(**{name: record.get(name, 0) for name in Usage.model_fields}),
         queue_position=view.get("queue_position"),
-        waiting_for=view.get("waiting_for"),
+        waiting_for=OBSTACLES[obstacle][0] if obstacle else None,
+        obstacle=obstacle,
     )
 
 
-def _held(record: Reply) -> str | None:
-    return "Held by an operator" if "hold" in record and record["state"] == State.WAITING else None
+def _status(record: Reply, obstacle: str | None, guest: JobGuest | None) -> str:
+    state = State(record["state"])
+    if obstacle:
+        # What its last worker said is no longer true.
+        return describe(state, obstacle)
+    if guest and guest.state == "stop_pending":
+        return f"{describe(state)}, but the guest is not confirmed off"
+    if "hold" in record and state is State.WAITING:
+        return "Held by an operator"
+    return record.get("status") or describe(state)
 
 
-def _question(record: Reply) -> Question | None:
+def _question(view: Reply) -> Question | None:
+    record = view["record"]
     if "question" not in record:
         return None
     asked_at = int(record["asked_at"]) / 1000
-    return Question(**json.loads(record["question"]), asked_at=asked_at, seen="seen" in record)
+    fields = json.loads(record["question"]) | view.get("question_terms", {})
+    return Question(**fields, asked_at=asked_at, seen="seen" in record)
 
 
 def _guest(view: Reply) -> JobGuest | None:

@@ -25,6 +25,9 @@ MEASURES = (
     "flood",
     "expiry",
     "files",
+    "storage",
+    "one_download",
+    "project_memory",
     "sizing",
     "vms",
 )

@@ -28,6 +28,18 @@ def forget_peak(pid: int) -> None:
     Path(f"/proc/{pid}/clear_refs").write_text("5")
 
 
+def git_megabytes(pid: int | str) -> float:
+    """Of all the git processes that this one has started."""
+    total = 0.0
+    with suppress(OSError):
+        for child in " ".join(
+            each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children")
+        ).split():
+            if Path(f"/proc/{child}/comm").read_text().startswith("git"):
+                total += megabytes(child) + git_megabytes(child)
+    return total
+
+
 def busy_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

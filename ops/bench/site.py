@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from guestyard.jobs import JobSpec, Limits
+from guestyard.jobs import Job, JobSpec, Limits
 from ops.bench.table import Table
 from tests.rig.deployment import Deployment, Process, clean_environment
 from tests.rig.redis_server import RedisServer
@@ -49,6 +49,15 @@ async def open_without_workers(yard: Deployment) -> str:
     deployment, _ = await yard.store.guests.records()
     await yard.store.guests.surveyed(deployment, "local", strangers=0)
     return deployment
+
+
+async def finished(yard: Deployment, **request: object) -> Job:
+    """Runs a job that must end well, since the figures of one that failed would mean nothing."""
+    response = await yard.http().post("/v1/jobs", json=request)
+    job = await yard.final(Job.model_validate(response.raise_for_status().json()), seconds=600)
+    if job.state != "done" or job.files_note:
+        raise RuntimeError(f"The job is {job.state}. {job.report} {job.files_note or ''}")
+    return job
 
 
 def script_job(script: str = "true") -> JobSpec:

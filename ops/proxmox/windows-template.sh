@@ -4,6 +4,7 @@
 #   --iso VOLUME         the Windows installer, in US English, like local:iso/windows11.iso
 #   --virtio-iso VOLUME  the virtio-win drivers, like local:iso/virtio-win.iso
 #   --python FILE        python.org's 64-bit Windows installer
+#   --git FILE           the 64-bit installer of Git for Windows, if guests are to have git
 #   --edition 1          the number of the edition in the ISO's install.wim
 #   --key KEY            a product key, which an evaluation ISO does not need
 #   --vmid 9001  --storage local-lvm  --iso-storage local  --bridge vmbr0
@@ -23,12 +24,14 @@ install_system() {
   check_iso iso "$iso"
   check_iso virtio-iso "$virtio_iso"
   [ -f "$python" ] || die "--python must name the file of Python's Windows installer, not '$python'."
+  [ -z "$git" ] || [ -f "$git" ] || die "--git must name the file of Git's Windows installer, not '$git'."
   [ -n "$key" ] || key_line=/@KEY@/d
   mkdir "$work/cd"
   sed -e "s/@EDITION@/$edition/" -e "$key_line" -e "s/@PASSWORD@/Pw-$(</proc/sys/kernel/random/uuid)/" \
     "$files/autounattend.xml" >"$work/cd/autounattend.xml"
   cp "$files"/*.ps1 "$work/cd"
   cp "$python" "$work/cd/python-setup.exe"
+  [ -z "$git" ] || cp "$git" "$work/cd/git-setup.exe"
   make_cd GUESTYARD "$work/cd"
   # SATA, because Windows Setup then needs no driver to find its disk.
   create_vm --ostype win11 --machine q35 --bios ovmf --boot 'order=sata0;sata1' \
@@ -46,8 +49,8 @@ install_system() {
   make_template sata1,sata2,sata3
 }
 
-vmid=9001 name=windows-desktop memory=8192 disk=64 iso="" virtio_iso="" python="" edition=1 key=""
-read_options "$TEMPLATE_OPTIONS iso virtio-iso python edition key" "$@"
+vmid=9001 name=windows-desktop memory=8192 disk=64 iso="" virtio_iso="" python="" git="" edition=1 key=""
+read_options "$TEMPLATE_OPTIONS iso virtio-iso python git edition key" "$@"
 expect edition "$edition" "[1-9][0-9]?" "a number"
 [[ $key =~ ^([A-Z0-9]{5}(-[A-Z0-9]{5}){4})?$ ]] || die "--key must be five groups of five capitals and digits."
 build

@@ -6,7 +6,7 @@ import pytest
 
 from guestyard.agents import ToolName
 from guestyard.jobs import Turn
-from guestyard_api.agent_runs import MAX_HISTORY_CHARACTERS, _latest
+from guestyard_api.origins import MAX_HISTORY_CHARACTERS, _latest
 from guestyard_worker.agent.tool import Tool
 from tests.agents.test_sharing import status_of, upload
 from tests.rig.basics import until
@@ -87,6 +87,20 @@ async def test_a_conversation_carries_on_from_its_callers_own_turns(share, model
     assert said(await run(guest, "More.")) == [opening, "First answer.", "And the file?", "Saw: text"]
     for job in (await run(yard.client("other-guest"), opening), await run(guest, opening, "c2")):
         assert (job.history, job.files) == ([], [])
+
+
+async def test_a_conversation_carries_its_files_as_the_last_run_left_them(share, model):
+    guest = (yard := await share(worker=True)).client("guest")
+    steps = shell("echo ' edited' >> notes.txt; echo made > new"), say("Done."), say("Done.")
+    first = await guest.run_agent(
+        "helper", model.script(*steps), conversation="c1", files=[await upload(yard, "guest")]
+    )
+    await yard.final(first)
+    second = await yard.final(await guest.run_agent("helper", "More.", conversation="c1"))
+
+    route = f"/v1/jobs/{second.id}/files"
+    texts = [(await yard.http("guest").get(f"{route}/{name}")).text for name in ("notes.txt", "new")]
+    assert (second.follows, texts) == (first.id, ["text edited\n", "made\n"])
 
 
 async def test_supplied_history_reaches_the_model_when_there_is_no_conversation(share, model):

@@ -21,6 +21,8 @@ OWN_RUNS = {
     "GET /v1/jobs/{job_id}/screenshot",
     "GET /v1/jobs/{job_id}/files",
     "GET /v1/jobs/{job_id}/files.zip",
+    "GET /v1/jobs/{job_id}/diff",
+    "GET /v1/jobs/{job_id}/bundle",
     "GET /v1/jobs/{job_id}/files/{path}",
     "POST /v1/jobs/{job_id}/answer",
     "POST /v1/jobs/{job_id}/cancel",

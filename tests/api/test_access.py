@@ -93,3 +93,19 @@ async def test_a_key_can_force_confirmation(deploy):
     yard = await deploy().serve(worker=False)
     job = await yard.client("strict").submit(script="true", confirm="never")
     assert (job.state, job.confirm) == ("confirming", "required")
+
+
+async def test_only_an_admin_sees_what_a_provider_said_about_an_instance(deploy):
+    yard = await deploy().serve(worker=False)
+    deployment, _ = await yard.store.guests.records()
+    cause = "Proxmox at https://pve.example.org:8006 does not answer."
+
+    async def health(key):
+        [instance] = (await yard.client(key).pool()).instances
+        return instance.healthy, instance.problem
+
+    await yard.store.guests.surveyed(deployment, "local", problem=cause)
+    assert await health("admin") == (False, cause)
+    assert await health("alice") == (False, "This instance is not available. An admin can see why.")
+    await yard.store.guests.surveyed(deployment, "local", strangers=0)
+    assert await health("alice") == (True, None)

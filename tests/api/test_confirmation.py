@@ -31,6 +31,8 @@ async def test_run_starts_the_job_and_no_guest_is_leased_before(yard, task):
         "interface": "cli",
         "project": "shop",
         "seen": False,
+        "on_silence": "run",
+        "deadline": (await only_job(yard)).question.deadline,
     }
     assert question == {"id": question["id"], "asked_at": question["asked_at"], **shown}
     assert (await chat.get("confirm"))["seen"]

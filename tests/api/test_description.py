@@ -39,23 +39,30 @@ async def real_things(yard, model):
     async with WorkerService(yard.settings, yard.store).running():
         task = model.script(shell("echo hi > made.txt"), say("Made."))
         done = await yard.final(await client.submit(task, checks=["true"], project="kept"))
+        await yard.final(await client.submit(script="touch a", project="spare"))
         asking, steered, ended = [
             await yard.reaches(await client.submit(question), "waiting") for _ in range(3)
         ]
+    confirming = await client.submit(script="true", confirm="required")
     for name in ("helper", "spare"):
         await yard.http("admin").put(f"/v1/agents/{name}", json={"instructions": "Help."})
-    listing = (await yard.http("admin").get(f"/v1/jobs/{done.id}/files")).json()
+    listing = (await yard.http("admin").get(f"/v1/jobs/{done.id}/files")).raise_for_status().json()
     return {
         r"/links/file/": signed(listing["files"][0]["url"], "path"),
         r"/links/zip/": signed(listing["zip_url"], "name"),
         # A live job's stream would never end.
-        r"/jobs/.*/(events|transcript|replay|screenshot|link|files)": {"job_id": done.id, "path": "made.txt"},
+        r"/jobs/.*/(events|transcript|replay|screenshot|link|files|diff|bundle)": {
+            "job_id": done.id,
+            "path": "made.txt",
+        },
         r"/jobs/.*/answer": {"job_id": asking.id, "body.question_id": asking.question.id},
+        r"/jobs/.*/typing": {"job_id": confirming.id, "body.question_id": confirming.question.id},
         r"/jobs/.*/(messages|hold|release)": {"job_id": steered.id},
         r"/jobs/.*/(finish|cancel)": {"job_id": ended.id},
         r"/agents/.*/runs": {"name": "helper"},
         r"DELETE /v1/agents/": {"name": "spare"},
-        r"/projects/": {"name": "kept"},
+        r"/projects/.*/": {"name": "kept"},
+        r"DELETE /v1/projects/[^/]*$": {"name": "spare"},
         r"/instances/": {"instance": "local"},
     }
 

@@ -179,6 +179,24 @@ async def test_the_keys_and_owners_are_those_of_the_other_routes(mcp, deploy):
             assert (await user.call(session_id=job.id, cancel=True)).startswith(opening)
 
 
+@pytest.mark.parametrize("protocol", ["2025-11-25", "2026-07-28"])
+async def test_a_page_on_a_foreign_origin_is_refused_even_with_a_key(deploy, protocol):
+    yard = deploy(public_url="https://Yard.example.org:443/vms", api={"mcp_origins": "app://desktop"})
+    await yard.serve(worker=False)
+    meta = {"protocolVersion": protocol, "clientCapabilities": {}}
+    params = {"_meta": {f"io.modelcontextprotocol/{name}": value for name, value in meta.items()}}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": params if protocol > "2026" else {}}
+    http = yard.http(Host="foreign.example", MCP_Protocol_Version=protocol, Mcp_Method="tools/list")
+
+    async def status(origin):
+        return (await http.post("/mcp", json=body, headers={"Origin": origin} if origin else {})).status_code
+
+    for origin in (None, yard.url, "http://localhost", "https://yard.example.org", "app://desktop"):
+        assert await status(origin) == 200, origin
+    for origin in ("http://foreign.example", "null", "http://yard.example.org", "http://localhost.example"):
+        assert await status(origin) == 403, origin
+
+
 @pytest.mark.slow
 async def test_a_call_that_finds_redis_away_says_so(mcp, deploy, own_redis):
     yard = await deploy(own_redis.url).serve(worker=False)

@@ -2,6 +2,7 @@ import asyncio
 import os
 import shutil
 import signal
+from contextlib import suppress
 from dataclasses import dataclass
 from subprocess import PIPE
 
@@ -29,19 +30,32 @@ class Terminal:
         self.command = GUESTYARD
         self.started = []
 
-    async def start(self, *arguments):
-        options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
+    async def start(self, *arguments, **changes):
+        options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "cwd": self.folder} | changes
         # Under nohup the command would inherit a deaf ear, which it respects.
         options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
         self.started.append(
-            await asyncio.create_subprocess_exec(
-                *self.command, *arguments, cwd=self.folder, env=self.environment, **options
-            )
+            await asyncio.create_subprocess_exec(*self.command, *arguments, env=self.environment, **options)
         )
         return self.started[-1]
 
-    async def run(self, *arguments, typed=b""):
-        return await self.finish(await self.start(*arguments), typed)
+    async def run(self, *arguments, typed=b"", **changes):
+        return await self.finish(await self.start(*arguments, **changes), typed)
+
+    async def on_screen(self, *arguments):
+        """What the command writes when its output is a terminal."""
+        screen, device = os.openpty()
+        self.environment["TERM"] = "xterm"
+        process = await self.start(*arguments, stdout=device, stderr=device)
+        os.close(device)
+        process.stdin.close()
+        shown = b""
+        # Linux ends a terminal's output with an error.
+        with open(screen, "rb", buffering=0) as file, suppress(OSError):
+            while chunk := await asyncio.to_thread(file.read, 4096):
+                shown += chunk
+        await process.wait()
+        return shown.decode()
 
     async def finish(self, process, typed=b""):
         process.stdin.write(typed)

@@ -56,7 +56,8 @@ def test_a_job_is_shown_with_its_verdict_and_links_as_inert_text(capsys):
 
     render.print_jobs(JobPage(jobs=[job]))
     render.print_job(job.model_copy(update={"report": None, "question": question}))
-    render.print_ending(job)
+    render.print_job(job)
+    render.print_ending(job.model_copy(update={"report": None}))
 
     out, err = capsys.readouterr()
     assert not set(out + err) & set("\x1b\x07\x9b\u202e")

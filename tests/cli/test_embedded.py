@@ -83,9 +83,9 @@ async def test_questions_are_asked_at_the_terminal_and_foreign_text_cannot_contr
 @pytest.mark.parametrize(
     "how", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL], ids=["ctrl-c", "hang-up", "killed"]
 )
-async def test_an_interrupted_run_leaves_nothing_running(terminal, how):
+async def test_an_interrupted_run_keeps_its_work_and_leaves_nothing_running(terminal, how):
     sleep, marker = unique_sleep()
-    (terminal.folder / "s").write_text(f"setsid {sleep} & wait")
+    (terminal.folder / "s").write_text(f"echo half > work; setsid {sleep} & wait")
     process = await terminal.start("run", "--script", "s")
     await until(lambda: processes_with(marker))
     process.send_signal(how)
@@ -93,6 +93,7 @@ async def test_an_interrupted_run_leaves_nothing_running(terminal, how):
     done = await terminal.finish(process)
     if how != signal.SIGKILL:
         assert (done.code, "cancelled (user)" in done.err, terminal.left_behind()) == (1, True, [])
+        assert [path.read_text() for path in terminal.folder.glob("guestyard-*/work")] == ["half\n"]
     await until(lambda: not processes_with(marker) and not processes_in(terminal.temporary))
 
 

@@ -161,6 +161,30 @@ async def test_a_confirmation_is_sent_back_or_declined_and_the_job_can_be_run_ag
     assert job.id not in page.url
 
 
+async def test_typing_a_change_pushes_the_deadline_back_and_keeps_what_was_typed(deploy, browser):
+    yard = await deploy(confirm={"pickup_seconds": 600}).serve(worker=False)
+    job = await yard.client().submit(script="echo one", confirm="if_watched")
+    page = await browser.signed_in(yard, f"/jobs/{job.id}")
+    await shows(part(page, "Question"), ", the job runs.")
+
+    async def question():
+        return (await yard.client().get(job.id)).question
+
+    async def is_seen():
+        return (await question()).seen
+
+    await until(is_seen)
+    before = (await question()).deadline
+    async with page.expect_response("**/typing"):
+        await page.get_by_label("what should change").press_sequentially("Say two")
+    assert (await question()).deadline > before
+    assert await page.get_by_label("what should change").input_value() == "Say two"
+
+    await yard.redis.zadd(yard.key("timers"), {f"state:{job.id}": 1})
+    await shows(part(page, "Details"), "went ahead when nobody answered")
+    await shows(page.locator(".status"), "a worker: none is running")
+
+
 async def test_a_shared_link_shows_the_live_job_its_screen_and_its_files_and_no_control(
     yard, model, browser, peer
 ):

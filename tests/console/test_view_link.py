@@ -68,7 +68,7 @@ async def test_a_stream_and_a_wait_end_when_their_link_expires(deploy):
     job, nobody = await yard.client().submit(script="true"), yard.http(None)
 
     async def read_to_the_end(rest):
-        params = {"view": await token_for(yard, job), "wait": 3600}
+        params = {"view": await token_for(yard, job)} | ({} if rest else {"wait": 3600})
         return (await nobody.get(f"/v1/jobs/{job.id}{rest}", params=params)).status_code == 200
 
     # A link this short may expire before it is opened, so each is tried until one has been.

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
+from guestyard.saves import expiry
 
 EXPIRED = "0" * 32
 
@@ -57,16 +58,35 @@ async def test_a_reader_may_take_longer_than_the_bucket_may_be_silent(deploy, s3
     assert first + b"".join([chunk async for chunk in chunks]) == data
 
 
-async def test_a_sweep_removes_only_the_expired_jobs_of_its_own_namespace(deploy, blob_settings):
+async def test_a_blob_is_created_only_once(deploy, blob_settings):
+    shelf = Blobs(deploy(blobs=blob_settings).settings).uploads
+    assert [await shelf.has("a"), await shelf.create("a", b"1"), await shelf.create("a", b"2")] == [
+        False,
+        True,
+        False,
+    ]
+    assert (await shelf.has("a"), await shelf.read("a")) == (True, b"1")
+
+
+async def test_what_redis_does_not_know_goes_only_when_it_is_older_than_any_job(
+    deploy, blob_settings, monkeypatch
+):
     yard = await deploy(blobs=blob_settings).serve(worker=False)
     ours, theirs = Blobs(yard.settings), Blobs(deploy(blobs=blob_settings).settings)
     live = (await yard.client().submit(script="true")).id
     places = [(ours, EXPIRED, "a"), (ours, EXPIRED, "deep/b"), (ours, live, "a"), (theirs, EXPIRED, "a")]
     for blobs, job, name in places:
         await blobs.put(job, name, b"data")
+    await ours.uploads.put(EXPIRED, b"data")
 
-    await ours.remove_expired(yard.store.jobs)
-    assert [await blobs.get(job, name) for blobs, job, name in places] == [None, None, b"data", b"data"]
+    async def after_a_sweep():
+        await expiry.remove_expired(ours, yard.store)
+        await expiry.remove_orphans(ours, yard.store, yard.settings)
+        return [await blobs.get(job, name) for blobs, job, name in places], await ours.uploads.names()
+
+    assert await after_a_sweep() == ([b"data"] * 4, [EXPIRED])
+    monkeypatch.setattr(expiry, "ORPHAN_MARGIN_SECONDS", -365 * 86400)
+    assert await after_a_sweep() == ([None, None, b"data", b"data"], [])
 
 
 @pytest.mark.slow

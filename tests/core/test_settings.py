@@ -4,6 +4,7 @@ import pytest
 
 from guestyard.config import load_settings
 from guestyard.errors import SetupError
+from guestyard.settings.fields import NAMED_TABLES, SECRETS
 
 SAMPLE = """\
 # Café
@@ -67,6 +68,31 @@ def test_the_environment_wins_at_any_depth(load):
     assert settings.keys["chat"].gateway
 
 
+@pytest.mark.parametrize("name", [*SECRETS, "token_file", *NAMED_TABLES])
+def test_an_entry_that_is_named_like_a_setting_keeps_what_the_file_says(load, name):
+    text = f"""
+        keys.{name} = {{secret_file = "absent", scopes = ["agents:write"], confirm = "required"}}
+        models.{name} = {{base_url = "http://127.0.0.1/v1", name = "qwen3"}}
+        instances.{name} = {{provider = "sandbox", images.{name}.warm = 1}}
+    """
+    variables = {
+        f"GUESTYARD_KEYS__{name}__SECRET": '["0123456789abcdef"]',
+        f"GUESTYARD_MODELS__{name}": '{"vision": true}',
+        f"GUESTYARD_INSTANCES__{name}__IMAGES__{name}__MAX_GUESTS": "2",
+    }
+    settings = load(text, **{variable.upper(): value for variable, value in variables.items()})
+
+    key, model, image = settings.keys[name], settings.models[name], settings.instances[name].images[name]
+    assert key.secret.get_secret_value() == '["0123456789abcdef"]'
+    assert (key.scopes, key.confirm) == (["agents:write"], "required")
+    assert (model.name, model.vision, image.warm, image.max_guests) == ("qwen3", True, 1, 2)
+
+
+def test_a_key_does_not_displace_another_whose_name_ends_in_file(load):
+    settings = load('keys.token_file.secret = "0123456789abcdef"', GUESTYARD_KEYS__TOKEN__SECRET="x" * 16)
+    assert set(settings.keys) == {"token", "token_file"}
+
+
 def test_the_environment_can_change_the_default_instance(load):
     local = load(GUESTYARD_INSTANCES__LOCAL__MAX_GUESTS="8").instances["local"]
     assert (local.provider, local.max_guests, list(local.images)) == ("sandbox", 8, ["ubuntu"])
@@ -100,6 +126,7 @@ def test_secrets_come_from_files_and_paths_start_at_the_settings_file(load, tmp_
         ("[worker]\nmax_jobs = 0", "worker.max_jobs"),
         ("[worker]\nmax_jobs = true", "worker.max_jobs"),
         ("[api]\nport = 70000", "api.port"),
+        ('[api]\nmcp_origins = ["https://chat.example.org/"]', "api.mcp_origins.0: an origin is"),
         ("[limits]\njob_seconds = inf", "limits.job_seconds"),
         ('redis_url = "http://:hunter2@x"', "redis_url: must be a URL"),
         ('[models.default]\nname = "x"', "models.default.base_url: this setting is required"),

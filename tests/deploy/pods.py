@@ -8,6 +8,7 @@ import re
 from guestyard.config import load_settings
 from tests.deploy.cluster import RELEASE
 from tests.deploy.containers import answers
+from tests.rig.basics import free_port
 
 
 def pod_of(workload):
@@ -24,6 +25,7 @@ class Pods:
         self._containers = containers
         self._claims = {}
         self._addresses = {}
+        self.api_metrics_port = free_port()
 
     async def start(self):
         """Gives the API's URL, once every probe is answered."""
@@ -49,9 +51,13 @@ class Pods:
             "api": (settings.api.host, settings.api.port),
             "worker": (settings.worker.metrics_host, settings.worker.metrics_port),
         }
-        [port] = container["ports"]
+        port = container["ports"][0]
         assert listens[role] == ("0.0.0.0", port["containerPort"])
         assert self._objects["Service", role]["spec"]["ports"][0]["targetPort"] == port["name"]
+
+        if role == "api":
+            self._check_metrics_service(container, settings)
+            environment["GUESTYARD_API__METRICS_PORT"] = str(self.api_metrics_port)
 
         url = await self._containers.start_role(container["args"], environment, mounts)
         for kind in ("startup", "liveness", "readiness"):
@@ -59,6 +65,12 @@ class Pods:
             assert probe["port"] == port["name"]
             await answers(url + probe["path"])
         return url
+
+    def _check_metrics_service(self, container, settings):
+        service, api = (self._objects["Service", name]["spec"] for name in ("api-metrics", "api"))
+        ports = {each["name"]: each["containerPort"] for each in container["ports"]}
+        assert ports[service["ports"][0]["targetPort"]] == settings.api.metrics_port
+        assert (service["selector"], service["clusterIP"]) == (api["selector"], "None")
 
     def _settings(self, environment, mounts):
         place, _, name = environment["GUESTYARD_CONFIG"].rpartition("/")

@@ -5,6 +5,7 @@ import secrets
 import shutil
 import tomllib
 
+import httpx
 import pytest
 
 from guestyard import AsyncClient
@@ -145,14 +146,22 @@ def test_a_release_with_everything_on_does_too(release, tmp_path):
     }
     settings = tomllib.loads(objects["ConfigMap", RELEASE]["data"]["guestyard.toml"])
     assert (settings["public_url"], nginx["body-size"]) == ("https://guestyard.example.org", "101m")
-    assert paths == {"/": "guestyard-api", "/metrics": "guestyard-closed"}
-    assert "selector" not in objects["Service", "closed"]["spec"]
+    assert paths == {"/": "guestyard-api"}
+    assert [port["targetPort"] for port in objects["Service", "api"]["spec"]["ports"]] == ["http"]
+
+    api, metrics = objects["NetworkPolicy", "api"]["spec"]["ingress"]
+    [prometheus] = objects["NetworkPolicy", "worker"]["spec"]["ingress"][0]["from"]
+    assert (api["ports"][0]["port"], prometheus in api["from"]) == ("http", False)
+    assert (metrics["ports"][0]["port"], metrics["from"]) == ("metrics", [prometheus])
 
     monitor = objects["ServiceMonitor", RELEASE]["spec"]
     services = {
         name: each["metadata"]["labels"] for (kind, name), each in objects.items() if kind == "Service"
     }
-    assert {name for name in services if selects(monitor["selector"], services[name])} == set(ROLES)
+    scraped = {name for name in services if selects(monitor["selector"], services[name])}
+    assert scraped == {"api-metrics", "worker"}
+    for name in scraped:
+        assert objects["Service", name]["spec"]["ports"][0]["name"] == monitor["endpoints"][0]["port"]
     assert monitor["endpoints"][0]["honorLabels"]
 
     [trigger] = objects["ScaledObject", "worker"]["spec"]["triggers"]
@@ -182,8 +191,12 @@ def test_a_claim_that_the_pods_cannot_share_is_refused(release):
 async def test_the_default_pods_start_answer_their_probes_and_run_a_job(pve, release, containers):
     settings = give_secrets(release, pve, {"redis-password": secrets.token_hex(16)})
     release.deploy("install", MINIMAL, {"settings": settings})
-    url = await Pods(release, containers).start()
+    pods = Pods(release, containers)
+    url = await pods.start()
     assert "42" in (await run_job(url, script="echo $((6 * 7))")).report
+    async with httpx.AsyncClient() as http:
+        assert (await http.get(f"{url}/metrics")).status_code == 404
+        assert (await http.get(f"http://127.0.0.1:{pods.api_metrics_port}/metrics")).status_code == 200
 
     hook = release.helm("get", "hooks", RELEASE)
     pod = json.loads(release.kubectl("create", "--dry-run=server", "--output=json", "-f-", given=hook))

@@ -3,6 +3,7 @@ import pytest
 from guestyard.blobs import Blobs, BlobStoreError
 from guestyard.config import load_settings
 from guestyard.errors import SetupError
+from guestyard.saves.expiry import remove_job, remove_orphans
 from tests.rig.basics import free_port
 
 JOB = "0" * 32
@@ -30,15 +31,15 @@ def test_impossible_settings_are_named_and_no_secret_is_repeated(tmp_path, blobs
 
 
 async def test_only_a_write_makes_the_folder_and_a_sweep_keeps_to_its_namespace(deploy, tmp_path):
-    jobs = (await deploy().serve(worker=False)).store.jobs
+    yard = await deploy().serve(worker=False)
     ours, theirs = Blobs(settings(tmp_path)), Blobs(settings(tmp_path, "two"))
-    await ours.remove_expired(jobs)
+    await remove_orphans(ours, yard.store, yard.settings)
     assert await ours.get(JOB, "a") is None
     assert not (tmp_path / "blobs").exists()
 
     for blobs in (ours, theirs):
         await blobs.put(JOB, "a", b"data")
-    await ours.remove_expired(jobs)
+    await remove_job(ours, JOB)
     assert (await ours.get(JOB, "a"), await theirs.get(JOB, "a")) == (None, b"data")
 
 

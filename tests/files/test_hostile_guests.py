@@ -12,7 +12,7 @@ import pytest
 
 from guestyard_vmpool.runner import scanning
 from guestyard_vmpool.runner.archive import header
-from guestyard_worker.keeping import keeper
+from guestyard_worker.saves import saver
 
 LIMITS = {"job_mb": 1, "job_files": 50}
 
@@ -36,13 +36,15 @@ def hand_back(yard, monkeypatch):
                 yield piece
 
         with monkeypatch.context() as patch:
-            patch.setattr(keeper, "fetch_archive", fetch_archive)
+            patch.setattr(saver, "fetch_archive", fetch_archive)
             return await yard.run(script="true", project="work")
 
     return run
 
 
-async def test_links_pipes_and_git_folders_are_left_out_and_named(yard, unzipped, tmp_path, monkeypatch):
+async def test_no_link_is_followed_no_hook_is_run_and_what_is_left_out_is_named(
+    yard, unzipped, tmp_path, monkeypatch
+):
     secret, trap = tmp_path / "secret", tmp_path / "trap"
     secret.write_text("of the host")
     (tmp_path / ".gitconfig").write_text(f'[core]\nfsmonitor = "touch {trap}"\n[nonsense')
@@ -55,18 +57,18 @@ async def test_links_pipes_and_git_folders_are_left_out_and_named(yard, unzipped
     """
     job = await yard.run(script=script)
 
-    assert (await unzipped(yard, job), trap.exists()) == ({"good": b"ok\n"}, False)
-    assert job.files_note == (
-        "Not saved: .git (git's own folder); link (a link); pipe (a device, pipe or socket); "
-        "root (a link); sub/.GiT (git's own folder)."
-    )
+    links = {"link": str(secret).encode(), "root": b"/"}
+    assert (await unzipped(yard, job), trap.exists()) == ({"good": b"ok\n", **links}, False)
+    assert (await yard.http().get(f"/v1/jobs/{job.id}/files/link")).content == links["link"]
+    assert (await yard.http().get(f"/v1/jobs/{job.id}/files/root{secret}")).status_code == 404
+    assert "pipe (a device, pipe or socket); sub/.GiT (a name that is git's own)" in job.files_note
 
 
 async def test_names_that_could_do_harm_are_left_out_and_shown_as_text(yard, unzipped):
     job = await yard.run(script=r"touch good $'\e[2J' $'a\nb' $'\xff' '..\up' 'git~1' '.git .'")
 
     assert await unzipped(yard, job) == {"good": b""}
-    assert job.files_note.isprintable()
+    assert (job.reason, job.files_note.isprintable()) == ("save_failed", True)
     for part in ("control character", "leads out of its folder", "git's own", "and 1 more"):
         assert part in job.files_note
 
@@ -87,7 +89,8 @@ async def test_what_breaks_a_limit_is_left_out_and_the_work_beside_it_is_kept(ya
     ):
         assert part in job.files_note
     job = await yard.run(script="touch $(seq 60)", project="work")
-    assert "holds more than 50 files (files.job_files). Those of an earlier save are kept." in job.files_note
+    assert (job.reason, "(it would take the job over 50 files)" in job.files_note) == ("save_failed", True)
+    assert {"grows", "src/a.py"} < set(await unzipped(yard, job))
 
 
 @pytest.mark.slow
@@ -135,18 +138,23 @@ async def test_an_archive_that_is_a_bomb_or_no_archive_is_refused_and_the_projec
         ("more than 1 MiB", itertools.repeat(os.urandom(2**16))),
         ("more than 50", [thousand] * 1000),
         ("more than 50", [gzip.compress(file("deep/" * 60 + "f"))]),
-        ("names are too long", [gzip.compress(header("x" * 30_000) * 40)]),
+        ("names are too long", [gzip.compress(header("x" * 30_000) * 80)]),
         ("not an archive", [zeros] * 500),
         ("not an archive", [b"nonsense"]),
         ("not an archive", [gzip.compress(file("cut", b"x" * 100)[:-50])]),
         ("not an archive", [gzip.compress(header("a", size=-1))]),
         ("not an archive", [gzip.compress(header("null", left_out="make it a device"))]),
         ("not an archive", [gzip.compress(b'{"path": 1}\n')]),
+        ("not an archive", [gzip.compress(header("a", link=1))]),
+        ("not an archive", [gzip.compress(header("a", link="x" * 5000))]),
+        ("not an archive", [gzip.compress(header("", repository=True, size=2, adds=True) + b"{}")]),
     ):
         job = await hand_back(pieces)
-        assert (job.state, job.saved.commit, why in job.files_note) == ("done", before.saved.commit, True), (
-            why
-        )
+        assert (job.reason, job.saved.commit, why in job.files_note) == (
+            "save_failed",
+            before.saved.commit,
+            True,
+        ), why
     assert list(yard.settings.data_dir.glob("work/*")) == []
 
 
@@ -154,8 +162,9 @@ async def test_an_archive_that_is_a_bomb_or_no_archive_is_refused_and_the_projec
 async def test_a_guest_that_never_hands_its_files_over_holds_the_job_only_so_long(deploy):
     yard = await deploy(files={"save_seconds": 0.5}).serve()
 
-    job = await yard.run(script="(sleep 0.1; kill -STOP -1) & truncate -s 500M slow")
-    assert (job.state, "longer than files.save_seconds" in job.files_note) == ("done", True)
+    once_read = "until ls -l /proc/*/fd 2>/dev/null | grep -q /project/slow; do :; done"
+    job = await yard.run(script=f"truncate -s 500M slow; ({once_read}; kill -STOP -1) >/dev/null 2>&1 &")
+    assert (job.reason, "longer than files.save_seconds" in job.files_note) == ("save_failed", True)
 
 
 async def test_a_builds_litter_costs_none_of_the_work_in_the_folder_around_it(yard, unzipped):
@@ -170,7 +179,7 @@ async def test_a_builds_litter_costs_none_of_the_work_in_the_folder_around_it(ya
 
 
 async def test_a_device_is_left_out_and_no_archive_can_describe_one(yard, hand_back):
-    assert scanning._look_at(os.devnull, "null").kind == "special"
+    assert scanning._look_at(os.devnull).kind == "special"
 
     device, tar = tarfile.TarInfo("null"), io.BytesIO()
     device.type, device.devmajor, device.devminor = tarfile.CHRTYPE, 1, 3

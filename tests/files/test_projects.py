@@ -6,16 +6,20 @@ import subprocess
 
 import pytest
 
-from guestyard.blobs import Blobs, BlobStoreError, Shelf
+from guestyard.blobs import BlobStoreError, Shelf
 from guestyard.errors import LeaseLostError
 from guestyard.jobs import JobSpec, ProjectRef
-from guestyard.projects import Head, Projects
+from guestyard.saves import git
+from guestyard.saves.projects import Projects
 from guestyard.store.attempt import Attempt
-from guestyard_worker.keeping import git, keeper
-from guestyard_worker.keeping.history import History
+from guestyard_worker.saves import saver
+from guestyard_worker.saves.history import History
 from guestyard_worker.service import WorkerService
+from tests.files.looking import cloned, saves_of
 from tests.rig.basics import until
 from tests.rig.model_server import HANG, Raw, call, repeat_result, say, shell
+
+WORK = ProjectRef(owner="alice", name="work")
 
 
 async def contents(yard, project, key="alice"):
@@ -25,10 +29,7 @@ async def contents(yard, project, key="alice"):
 
 async def subjects(yard, job):
     """The history in a job's bundle, as a plain git reads it."""
-    bundle, clone = yard.folder / f"{job.id}.bundle", yard.folder / job.id
-    await Blobs(yard.settings).of_job(job.id).download(job.saved.bundle_blob, bundle)
-    subprocess.run(["git", "clone", "-qb", "main", bundle, clone], check=True)
-    subprocess.run(["git", "-C", clone, "fsck", "--strict"], check=True)
+    clone = await cloned(yard, f"/v1/jobs/{job.id}/bundle", "admin")
     return subprocess.check_output(["git", "-C", clone, "log", "--format=%s"], text=True).splitlines()
 
 
@@ -41,14 +42,24 @@ async def test_a_project_continues_on_a_fresh_worker_with_an_empty_disk_and_an_e
     old = await deploy(**shared).serve()
     await old.run(script="echo 1 > stays; echo 1 > changes; echo 1 > goes; echo 1 > a", project="work")
     await old.run(script="echo 2 > changes; rm goes a; mkdir a; echo 2 > a/b", project="work")
-    assert await old.redis.exists(old.key("heads")) == 0
-    assert len(list((tmp_path / "blobs").glob("*/projects/*/work/*"))) == 2
+    assert await old.redis.exists(old.key("next-heads")) == 0
+    assert len(list((tmp_path / "blobs").glob("*/projects/*/work/*.json"))) == 1
 
     new = deploy(**shared)
     (tmp_path / "blobs" / old.settings.namespace).rename(tmp_path / "blobs" / new.settings.namespace)
     await new.serve()
     assert await contents(new, "work") == ["a/b:2", "changes:2", "stays:1"]
     assert list(new.settings.data_dir.glob("work/*")) == []
+
+
+async def test_an_empty_folder_can_take_a_files_place_and_give_it_back(yard):
+    for script, kind in (
+        ("touch a", "regular empty file"),
+        ("rm a; mkdir a", "directory"),
+        ("rmdir a; ln -s b a", "symbolic link"),
+    ):
+        await yard.run(script=script, project="work")
+        assert (await yard.run(script="stat -c %F a", project="work")).report.strip() == kind
 
 
 async def test_two_owners_projects_never_meet_and_two_jobs_on_one_take_turns(yard):
@@ -60,7 +71,9 @@ async def test_two_owners_projects_never_meet_and_two_jobs_on_one_take_turns(yar
     assert (await contents(yard, "same"), await contents(yard, "same", "bob")) == (["count:2"], ["count:1"])
 
 
-async def test_a_cancelled_job_keeps_what_it_had_committed(deploy, model, unzipped):
+async def test_a_cancelled_job_keeps_all_its_work_and_its_project_what_it_had_committed(
+    deploy, model, unzipped
+):
     yard = await deploy().serve()
     steps = shell("echo 1 > a"), call("commit", message="Add a"), shell("echo 2 > a; touch b"), HANG
     job = await yard.client().submit(model.script(*steps), project="work")
@@ -68,8 +81,8 @@ async def test_a_cancelled_job_keeps_what_it_had_committed(deploy, model, unzipp
     await yard.client().cancel(job.id)
 
     job = await yard.reaches(job, "cancelled")
-    assert (await unzipped(yard, job), await contents(yard, "work")) == ({"a": b"1\n"}, ["a:1"])
-    assert await subjects(yard, job) == ["Add a"]
+    assert (await unzipped(yard, job), await contents(yard, "work")) == ({"a": b"2\n", "b": b""}, ["a:1"])
+    assert (await subjects(yard, job), job.files_note) == ([job.task, "Add a"], None)
 
 
 async def test_work_is_saved_on_a_timer_during_a_long_command_and_a_long_model_call(deploy, model, unzipped):
@@ -129,9 +142,9 @@ async def test_a_job_that_fails_is_saved_too(deploy, model, unzipped):
 async def test_the_time_limit_waits_for_a_slow_last_save(deploy, monkeypatch, unzipped):
     yard, put = await deploy(worker={"lease_seconds": 2}).serve(), Shelf.put
 
-    async def slowly(*arguments):
-        await asyncio.sleep(1.2)
-        await put(*arguments)
+    async def slowly(*arguments, **options):
+        await asyncio.sleep(1)
+        await put(*arguments, **options)
 
     monkeypatch.setattr(Shelf, "put", slowly)
     job = await yard.run(script="touch a; sleep 999", limits={"seconds": 1})
@@ -139,14 +152,14 @@ async def test_the_time_limit_waits_for_a_slow_last_save(deploy, monkeypatch, un
 
 
 async def test_a_worker_that_has_lost_its_job_cannot_move_the_head(yard, monkeypatch):
-    await yard.run(script="echo first > a", project="work")
+    first = await yard.run(script="echo first > a", project="work")
     frozen, record = [], History.record
 
-    async def freeze(history, draft, message=None):
-        if draft.head and not frozen:
-            frozen.append((history, draft))
+    async def freeze(history, saved, *rest):
+        if saved != first.saved and not frozen:
+            frozen.append((history, saved, *rest))
             await asyncio.Event().wait()
-        await record(history, draft, message)
+        await record(history, saved, *rest)
 
     monkeypatch.setattr(History, "record", freeze)
     stale = await yard.client().submit(script="echo stale > a", project="work")
@@ -156,52 +169,60 @@ async def test_a_worker_that_has_lost_its_job_cannot_move_the_head(yard, monkeyp
 
     with pytest.raises(LeaseLostError):
         await record(*frozen[0])
+    await frozen[0][0].move_head()
     assert await contents(yard, "work") == ["a:first"]
 
 
-@pytest.mark.slow
-async def test_a_save_that_redis_took_counts_though_its_worker_never_marked_it(yard, monkeypatch):
-    projects, project = (
-        Projects(yard.store.backend, Blobs(yard.settings)),
-        ProjectRef(owner="alice", name="work"),
-    )
-
-    async def die(*_):
-        raise BlobStoreError
+async def test_a_save_that_redis_took_counts_though_its_worker_never_moved_the_head(yard, monkeypatch):
+    async def forget(*_):
+        return True
 
     with monkeypatch.context() as patch:
-        patch.setattr(Projects, "mark", die)
+        patch.setattr(History, "move_head", forget)
+        patch.setattr(Projects, "advance_leftovers", forget)
         first = await yard.run(script="echo 1 > a", project="work")
         second = await yard.run(script="echo 2 >> a", project="work")
-    await projects.mark_leftovers()
-    await projects.mark(project, Head(1, first.saved.commit))
+        assert await yard.redis.exists(yard.key("next-heads")) == 1
+    projects = saves_of(yard).projects
+    await projects.advance_leftovers()
 
-    assert await yard.redis.exists(yard.key("heads")) == 0
-    assert await projects.head(project) == Head(2, second.saved.commit)
+    assert await yard.redis.exists(yard.key("next-heads")) == 0
+    assert not await projects.advance(WORK, first.saved.id)
+    assert (await projects.head(WORK)).save == second.saved.id
     assert await contents(yard, "work") == ["a:1", "a:2"]
 
 
-async def test_a_late_mark_leaves_a_new_project_of_a_deleted_ones_name_alone(yard):
-    projects, project = (
-        Projects(yard.store.backend, Blobs(yard.settings)),
-        ProjectRef(owner="alice", name="work"),
-    )
-    job = await yard.run(script="touch a", project="work")
+async def test_a_late_move_leaves_a_new_project_of_a_deleted_ones_name_alone(yard):
+    projects = saves_of(yard).projects
+    old = [await yard.run(script=f"touch {name}", project="work") for name in "ab"]
+    await yard.http().delete("/v1/projects/work")
+    job = await yard.run(script="touch c", project="work")
 
-    await projects.mark(project, Head(7, "0" * 40))
-    assert await projects.head(project) == Head(1, job.saved.commit)
+    assert [await projects.advance(WORK, each.saved.id) for each in old] == [False, False]
+    assert (await projects.head(WORK)).save == job.saved.id
 
 
-async def test_a_projects_bundle_is_on_the_disk_before_it_is_marked(yard, monkeypatch):
+async def test_of_two_saves_with_one_parent_only_one_becomes_the_head(deploy, blob_settings):
+    yard = await deploy(blobs=blob_settings).serve()
+    saves, job = saves_of(yard), await yard.run(script="touch a", project="work")
+    head, manifest = await saves.head(WORK), await saves.stores.manifest(job.saved.id)
+    rivals = [manifest.model_copy(update={"id": f"{manifest.id}{number}"}) for number in range(2)]
+
+    assert [await saves.projects.replace(WORK, head, each) for each in rivals] == [True, False]
+    assert (await saves.head(WORK)).save == rivals[0].id
+
+
+async def test_a_save_is_on_the_disk_before_it_becomes_the_head(yard, monkeypatch):
     blobs, flushed = yard.settings.data_dir / "blobs", {}
 
     def fsync(descriptor):
-        flushed[os.fstat(descriptor).st_ino] = list(blobs.rglob("*.head"))
+        flushed.setdefault(os.fstat(descriptor).st_ino, list(blobs.glob("*/projects/*/work/*.json")))
 
     monkeypatch.setattr(os, "fsync", fsync)
     await yard.run(script="touch a", project="work")
-    (bundle,) = blobs.glob("*/projects/*/work/*.bundle")
-    assert flushed[bundle.stat().st_ino] == flushed[bundle.parent.stat().st_ino] == []
+    (store,) = blobs.glob("*/saves/*")
+    parts = [store, *store.glob("*.pack"), *store.glob("*.json.gz")]
+    assert [flushed[each.stat().st_ino] for each in parts] == [[], [], []]
 
 
 async def test_a_save_that_redis_has_lost_leaves_the_one_before_and_is_told_again(
@@ -212,7 +233,7 @@ async def test_a_save_that_redis_has_lost_leaves_the_one_before_and_is_told_agai
 
     async def lose_the_third(attempt, *arguments):
         if heard := next(calls):
-            if arguments[0].files == 3:
+            if arguments[1].files == 3:
                 meanwhile.extend(await unzipped(yard, attempt.job))
             await heard(attempt, *arguments)
 
@@ -221,35 +242,35 @@ async def test_a_save_that_redis_has_lost_leaves_the_one_before_and_is_told_agai
     job = await yard.run(model.script(*steps, say("Done.")))
 
     assert (meanwhile, list(await unzipped(yard, job))) == (["a", "b"], ["a", "b", "c"])
-    assert len(list(yard.settings.data_dir.glob("blobs/*/jobs/*/saves/**/*.zip"))) == 2
 
 
 async def test_a_save_rides_out_a_short_outage_of_the_blob_store_and_reports_a_long_one(
     deploy, model, monkeypatch
 ):
-    monkeypatch.setattr(keeper, "RETRY_PAUSES", (0.01, 0.01))
-    yard, put, failures = await deploy().serve(), Shelf.put, [2]
+    monkeypatch.setattr(saver, "SHORT_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(saver, "FIRST_PAUSE_SECONDS", 0.001)
+    yard, put, failures = await deploy().serve(), Shelf.put, [8]
 
-    async def flaky(*arguments):
+    async def flaky(*arguments, **options):
         failures[0] -= 1
         if failures[0] >= 0:
             raise BlobStoreError("The blob store is not available.")
-        await put(*arguments)
+        await put(*arguments, **options)
 
     monkeypatch.setattr(Shelf, "put", flaky)
     assert (await yard.run(script="touch a")).saved.files == 1
 
-    failures[0] = 3
+    failures[0] = 1
     job = await yard.run(model.script(shell("touch a"), call("commit"), repeat_result))
     assert "could not be saved. The blob store is not available." in job.report
-    assert (job.saved.files, job.files_note) == (1, None)
+    assert (job.state, job.saved.files, job.files_note) == ("done", 1, None)
 
 
 async def test_a_worker_with_no_git_says_so(yard, monkeypatch, tmp_path):
     monkeypatch.setattr(git, "PROGRAM", str(tmp_path / "git"))
 
-    job = await yard.run(script="touch a")
-    assert (job.state, "Install git" in job.files_note) == ("done", True)
+    job = await yard.run(script="touch a .gitignore")
+    assert (job.reason, "Install git" in job.files_note) == ("save_failed", True)
 
 
 @pytest.mark.slow

@@ -101,7 +101,7 @@ async def test_a_job_with_no_files_costs_one_request_and_touches_no_disk(yard, m
         return run(self, call_id, generation, request, *more)
 
     monkeypatch.setattr(RunnerClient, "run", counted)
-    job = await yard.run(script="mkdir only-a-folder")
+    job = await yard.run(script="touch /tmp/scratch")
 
     assert operations == ["shell", "pack"]
     assert not {"work", "blobs"} & set(os.listdir(yard.settings.data_dir))

@@ -1,13 +1,12 @@
 """The runner's half: archives in and out of a guest."""
 
-import io
 import os
 
 import pytest
 
+from guestyard.saves.workspace import Workspace, remove_abandoned
 from guestyard_vmpool.transfer import fetch_archive, send_archive
-from guestyard_worker.keeping import inputs
-from guestyard_worker.keeping.workspace import Workspace, remove_abandoned
+from guestyard_worker.saves import inputs
 from tests.rig.deployment import sandboxes
 
 
@@ -15,16 +14,19 @@ async def test_a_restore_that_comes_again_or_late_changes_nothing(yard, monkeypa
     await yard.run(script="echo old > a", project="work")
     sent = []
 
-    async def remembering(runner, source, *rest):
-        sent.append((runner, source.read(), rest))
-        return await send_archive(runner, io.BytesIO(sent[0][1]), *rest)
+    async def whole(archive):
+        yield archive
+
+    async def remembering(runner, pieces, *rest):
+        sent.append((runner, b"".join([piece async for piece in pieces]), rest))
+        return await send_archive(runner, whole(sent[0][1]), *rest)
 
     monkeypatch.setattr(inputs, "send_archive", remembering)
     script = "echo new > a; echo ready; until [ -e go ]; do sleep 0.02; done; cat a; ls /tmp"
     job = await yard.client().submit(script=script, project="work")
     await yard.prints(job, "ready")
     ((runner, archive, rest),) = sent
-    await send_archive(runner, io.BytesIO(archive), *rest)
+    await send_archive(runner, whole(archive), *rest)
     await runner.channel.write("/project/go", b"")
 
     assert (await yard.final(job)).report.split() == ["ready", "new"]
@@ -39,7 +41,7 @@ async def test_only_what_changed_leaves_the_guest(yard, monkeypatch):
             moved.append(len(piece))
             yield piece
 
-    monkeypatch.setattr("guestyard_worker.keeping.keeper.fetch_archive", counting)
+    monkeypatch.setattr("guestyard_worker.saves.saver.fetch_archive", counting)
     job = await yard.run(script="touch large small", project="work")
     assert (job.saved.files, sum(moved) < 200) == (2, True)
 
@@ -60,8 +62,10 @@ async def test_a_full_disk_does_not_stop_a_save_and_does_stop_a_start(deploy, tm
     job = await yard.run(script="touch a b; cat /dev/zero > a; cat /dev/zero > b")
     assert (job.saved.size > 2**20, job.files_note) == (True, None)
 
-    (tmp_path / "large").write_bytes(bytes(3 * 2**20))
-    job = await yard.run(script="true", files=[tmp_path / "large"])
+    files = [tmp_path / "first", tmp_path / "large"]
+    for file in files:
+        file.write_bytes(os.urandom(3 * 2**19))
+    job = await yard.run(script="true", files=files)
     assert (job.reason, "large: No space left" in job.report) == ("start_failed", True)
 
 

@@ -272,6 +272,32 @@ async def test_a_cancelled_job_publishes_what_it_had_committed(deploy, gitea, mo
     assert "**cancelled**" in Published(gitea, job).release()["body"]
 
 
+async def test_ignored_files_stay_in_the_project_and_out_of_gitea(deploy, gitea):
+    yard = await deploy(gitea=gitea.settings()).serve()
+    first = await yard.run(
+        script="echo '*.env' > .gitignore; echo secret > .env; mkdir empty", project="site"
+    )
+    repository = Published(gitea, first)
+    repository.commit("example.env", "committed by a person")
+    job = await yard.run(script="cat .env; ls; touch b", project="site")
+
+    assert job.report.split() == ["secret", "empty", "example.env"]
+    assert set(Published(gitea, job).files()) == {".gitignore", "b", "empty/", "example.env"}
+    for commit in repository.call("GET", "/commits").json():
+        assert repository.call("GET", "/contents/.env", params={"ref": commit["sha"]}).status_code == 404
+    assert repository.call("GET", "/contents/example.env").is_success
+
+
+async def test_a_repositorys_own_commits_reach_main(deploy, gitea):
+    yard = await deploy(gitea=gitea.settings(), keys=key("alice", gitea_user="root")).serve()
+    await yard.run(script="touch a", project="site")
+    job = await yard.run(script="git init -q; git add a; git commit -qm Mine; touch b", project="site")
+
+    repository = Published(gitea, job)
+    assert (repository.main(), job.release_note) == (job.saved.commit, None)
+    assert "Mine\n" in [each["commit"]["message"] for each in repository.call("GET", "/commits").json()]
+
+
 async def test_a_job_says_why_it_has_no_release_or_no_zip(deploy, gitea):
     keys = key("alice", gitea_user="nobody")
     yard = await deploy(gitea=gitea.settings(), keys=keys, limits={"follow_up_seconds": 0.001}).serve()

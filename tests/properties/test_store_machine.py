@@ -250,6 +250,9 @@ class StoreMachine(RuleBasedStateMachine):
             assert all(new in MOVES[old] for old, new in itertools.pairwise([None, *states])), states
             assert events[-1].get("state") in ENDS
         await self.sweep_after(*await self.redis.zrange(self.key("timers"), 0, -1))
+        removed = []
+        while removed := await self.bench.store.expired(removed):
+            pass
         assert await self.bench.keys() <= LASTING_KEYS
 
 

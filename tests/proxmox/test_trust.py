@@ -1,10 +1,12 @@
 """TLS and the token, for the API's calls and for the screen's WebSocket."""
 
 import os
+import re
 import socket
 import ssl
 
 import pytest
+from structlog.testing import capture_logs
 
 from guestyard.errors import SetupError
 from guestyard_vmpool.provider import ChannelError, GuestLostError, InstanceDownError
@@ -70,9 +72,10 @@ async def test_the_websocket_checks_the_certificate_for_itself(pve, bench, tmp_p
         seen.append(pve.requests_seen)
 
     pve.plan("POST vncproxy", change_certificate)
-    with pytest.raises(ChannelError, match=r"verify failed|did not match"):
+    with capture_logs() as logs, pytest.raises(ChannelError, match="could not be opened"):
         async with site.provider.screen(guest):
             pass
+    assert re.search("verify failed|did not match", logs[-1]["error"])
     assert seen == [pve.requests_seen]
 
 

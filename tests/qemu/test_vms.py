@@ -12,11 +12,14 @@ import pytest
 
 from guestyard_vmpool.local.sockets import connect
 from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.runner_client import RunnerClient
 from guestyard_vmpool.screen.session import Session
+from guestyard_vmpool.transfer import stop_commands
 from tests.rig.basics import processes_in, until
 from tests.rig.deployment import GUESTYARD, clean_environment
 from tests.rig.model_server import call, repeat_result, shell
 from tests.rig.vm import BUILD_SECONDS, shared_image, vms
+from tests.vmpool.archives import Host
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(BUILD_SECONDS + 400)]
 
@@ -215,3 +218,21 @@ async def test_the_vm_of_a_one_shot_run_dies_with_it(tmp_path):
         run.kill()
         run.wait()
     await until(lambda: not vm_processes())
+
+
+async def test_a_stop_spares_the_guest_agent_so_the_agents_commit_can_be_fetched(deploy_vms):
+    yard = await deploy_vms().serve(worker=False)
+    worker = await yard.start_worker()
+    daemon = "(cd /; env -i setsid sh -c 'echo $$ > /tmp/daemon; exec sleep 999' >/dev/null 2>&1 &)"
+    commit = "git init -q; echo 1 > a; git add a; git commit -qm one"
+    await begin(yard, f"{daemon}; {commit}; until [ -s /tmp/daemon ]; do sleep 0.2; done; {GATED}")
+    provider, guest = await only_guest(yard)
+    runner = RunnerClient(provider.channel(guest))
+    status = f"/proc/{int(await runner.channel.read('/tmp/daemon', 99))}/status"
+    assert await runner.channel.read(status, 99)
+    # Otherwise the job would end, and take its guest along.
+    worker.signal(signal.SIGKILL)
+
+    await stop_commands(runner)
+    assert await runner.channel.read(status, 99) is None
+    assert (await Host(runner).save()).repositories[""].pack.startswith(b"PACK")

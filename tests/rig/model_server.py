@@ -3,6 +3,7 @@
 import json
 import select
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -20,6 +21,13 @@ class Raw:
 
 def sse(*chunks):
     return Raw(b"".join(f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks) + b"data: [DONE]\n\n")
+
+
+class Unfinished(Raw):
+    """These chunks, and then an open connection until the client closes it."""
+
+    def __init__(self, *chunks):
+        super().__init__(sse(*chunks).body.removesuffix(b"data: [DONE]\n\n"))
 
 
 def delta(finish=None, **fields):
@@ -122,10 +130,12 @@ class _Handler(BaseHTTPRequestHandler):
         model.headers.append(self.headers)
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         reply = model.reply_to(request) if self.path == "/v1/chat/completions" else Raw(b"not found", 404, {})
-        if reply is HANG:
+        # A client hangs up on a reply that passes one of its limits.
+        with suppress(ConnectionError):
+            if reply is not HANG:
+                self._send(reply)
+        if reply is HANG or isinstance(reply, Unfinished):
             model.hang(self.connection)
-        else:
-            self._send(reply)
 
     def _send(self, reply):
         self.send_response(reply.status)

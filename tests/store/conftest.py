@@ -29,6 +29,9 @@ class Bench:
         deployment, _ = await self.guests.records()
         await self.guests.surveyed(deployment, instance, **found)
 
+    async def heartbeat(self, worker="w1", max_jobs=100):
+        await self.store.intake(worker).renew([], max_jobs)
+
     async def submit(self, owner="ann", image="ubuntu", once=None, chat=None, seconds=100, **fields):
         spec = JobSpec(
             kind="task", task="Do it.", image=image, limits=Limits(seconds=seconds, steps=9), **fields

@@ -23,6 +23,7 @@ async def test_a_queued_job_names_the_cap_that_it_waits_for(bench):
         limits={"guests": 4, "guests_per_owner": 2},
         instances={"a": sandboxes(2, ubuntu={}, rare={"max_guests": 1}), "b": sandboxes(9, other={})},
     )
+    await bench.heartbeat()
 
     async def waits_for(*arguments, **fields):
         return (await bench.submit(*arguments, **fields)).waiting_for
@@ -142,6 +143,7 @@ async def test_a_lowered_cap_and_a_removed_instance_drain(bench):
 async def test_guests_of_another_deployment_count_against_the_cap(bench):
     await bench.configure(instances={"a": sandboxes(2)})
     await bench.survey("a", strangers=2)
+    await bench.heartbeat()
     job = await bench.submit()
     assert job.waiting_for == "instance_cap"
 

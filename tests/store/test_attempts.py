@@ -252,3 +252,15 @@ async def test_an_outage_costs_a_running_job_no_time(bench):
 
     await attempt.record()
     assert attempt.seconds_left() > before - 0.6
+
+
+async def test_an_instance_that_goes_down_under_a_job_keeps_its_address_out_of_the_job(bench):
+    await bench.configure()
+    job = await bench.submit()
+    for _ in range(5):
+        await (await bench.begin()).instance_down("Proxmox at https://pve.internal:8006 does not answer.")
+    await bench.upkeep()
+
+    job = await bench.jobs.get(job.id)
+    assert job.report == "5 attempts in a row ended without a step. The last: its instance was not available."
+    assert "pve.internal" not in job.model_dump_json() + str(await bench.jobs.events(job.id, 0))

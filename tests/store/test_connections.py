@@ -1,10 +1,11 @@
-"""The pool's own check of an idle connection, which leans on redis-py's internals."""
+"""How the pool opens and checks connections, which leans on redis-py's internals."""
 
 import asyncio
 
 import pytest
 
-from guestyard.store.backend import connect
+from guestyard.store.backend import connect, translated
+from guestyard.tasks import background
 from tests.rig.basics import until
 
 
@@ -33,3 +34,20 @@ async def test_a_sound_connection_is_lent_before_any_other_task_runs(own_redis):
         await redis.connection_pool.get_connection()
 
         assert turns == []
+
+
+async def test_a_connection_that_is_slow_to_open_holds_up_no_other(own_redis):
+    async with connect(own_redis.url) as redis:
+        pool, opening = redis.connection_pool, asyncio.Event()
+
+        async def never_ready(_connection):
+            opening.set()
+            await asyncio.Event().wait()
+
+        sound = await pool.get_connection()
+        pool.connection_kwargs["redis_connect_func"] = never_ready
+        async with background(redis.ping()):
+            await opening.wait()
+            await pool.release(sound)
+            async with translated():
+                assert await redis.ping()

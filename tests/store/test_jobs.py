@@ -58,6 +58,7 @@ async def test_an_unconfirmed_stop_frees_the_owner_and_the_project_but_not_the_s
 
     assert (await bench.sweep_to(stuck, "cancelled")).guest.state == "stop_pending"
     assert await bench.state(following) == "starting"
+    await bench.heartbeat()
     assert (await bench.submit("bob")).waiting_for == "deployment_cap"
     await bench.upkeep()
     assert (await bench.jobs.get(stuck.id)).guest.state == "stopped"
@@ -193,9 +194,11 @@ async def test_finished_jobs_expire_and_leave_no_key(bench):
     assert all([await bench.redis.pttl(f"{bench.namespace}:{key}") != -1 for key in own])
 
     async def is_clean():
-        return await bench.keys() == before | {"metrics"}
+        return await bench.keys() == before | {"metrics", "expired"}
 
     await bench.sweep_until(is_clean)
+    assert await bench.store.expired(await bench.store.expired([])) == []
+    assert await bench.keys() == before | {"metrics"}
     with pytest.raises(JobNotFoundError):
         await bench.jobs.get(job.id)
 
@@ -203,13 +206,13 @@ async def test_finished_jobs_expire_and_leave_no_key(bench):
 async def test_data_of_a_newer_format_is_refused_untouched(bench):
     await bench.configure()
     meta = bench.store.backend.key("meta")
-    assert await bench.redis.hget(meta, "format") == "1"
-    await bench.redis.hset(meta, "format", "2")
+    assert await bench.redis.hget(meta, "format") == "2"
+    await bench.redis.hset(meta, "format", "3")
 
     for action in (bench.submit, bench.store.configure, bench.store.sweep):
-        with pytest.raises(SetupError, match="format 2"):
+        with pytest.raises(SetupError, match="format 3"):
             await action()
-    assert await bench.redis.hget(meta, "format") == "2"
+    assert await bench.redis.hget(meta, "format") == "3"
 
 
 async def test_rules_are_written_at_a_start_or_when_missing_and_never_on_a_timer(bench):

@@ -1,6 +1,9 @@
 """Redis over TLS and through Sentinel, on real servers."""
 
+import asyncio
 import signal
+import ssl
+import threading
 
 import pytest
 
@@ -8,7 +11,7 @@ from guestyard.config import load_settings
 from guestyard.errors import SetupError
 from guestyard.settings.redis_url import parse_sentinel_url
 from guestyard.store import sentinel
-from guestyard.store.backend import translated
+from guestyard.store.backend import connect, translated
 from guestyard.tasks import background, repeat
 from guestyard_cli.doctor import examine
 from guestyard_cli.stores import open_store
@@ -86,6 +89,30 @@ def test_a_ca_file_without_tls_is_refused():
 async def test_a_job_runs_on_redis_over_tls(deploy, tls_redis, pem):
     yard = await deploy(tls_redis.url, redis_ca_file=str(pem)).serve()
     assert (await yard.run(script="echo sealed")).report == "sealed"
+
+
+@pytest.mark.parametrize("servers", ["one", "sentinel and primary"])
+async def test_certificates_are_loaded_once_for_each_server_and_off_the_event_loop(
+    tls_redis, sentinels, pem, monkeypatch, servers
+):
+    url = tls_redis.url if servers == "one" else (await sentinels(sentinels=1, pem=pem)).url()
+    threads, create = [], ssl.create_default_context
+
+    def noting_thread():
+        threads.append(threading.current_thread())
+        return create()
+
+    monkeypatch.setattr(ssl, "create_default_context", noting_thread)
+    async with connect(url, pem) as redis:
+        assert len(set(await asyncio.gather(*(redis.client_id() for _ in range(8))))) > 1
+
+    assert len(threads) == (1 if servers == "one" else 2)
+    assert threading.current_thread() not in threads
+
+
+async def test_a_client_certificate_that_cannot_be_read_is_refused(tls_redis, pem, tmp_path):
+    url = f"{tls_redis.url}?ssl_certfile={tmp_path}/none&ssl_keyfile={tmp_path}/none"
+    assert "Cannot set TLS up" in await refusal(url, redis_ca_file=pem)
 
 
 async def test_a_certificate_that_cannot_be_verified_is_refused_with_the_fix(tls_redis, pem, tmp_path):

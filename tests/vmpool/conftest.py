@@ -7,6 +7,7 @@ from guestyard_vmpool.provider import ProviderContext
 from guestyard_vmpool.runner_client import RunnerClient
 from guestyard_vmpool.sandbox.provider import SandboxProvider
 from tests.rig.basics import need
+from tests.vmpool.archives import Host
 
 
 class Box:
@@ -46,6 +47,12 @@ class Box:
     async def text(self, command):
         return (await self.shell(command)).text()
 
+    async def do(self, command):
+        """The output of commands that must all succeed."""
+        result = await self.shell(f"set -e\n{command}")
+        assert result.exit_code == 0, result.text()
+        return result.text()
+
 
 @pytest.fixture
 async def make_box(tmp_path):
@@ -65,3 +72,8 @@ async def make_box(tmp_path):
 @pytest.fixture
 async def box(make_box):
     return await make_box()
+
+
+@pytest.fixture
+def host(box):
+    return Host(box.runner)

@@ -74,8 +74,8 @@ def test_commands_for_the_guest_agent_are_short_and_need_no_quoting():
         assert len(line) < 8191
 
 
-def test_the_runner_fits_in_one_write_with_room_to_spare():
-    assert len(_program()) < 30_000
+def test_each_file_of_the_runner_fits_in_one_write_with_room_to_spare():
+    assert max(map(len, _program().values())) < 30_000
 
 
 def test_batch_files_are_utf8_with_windows_line_ends_and_no_mark():

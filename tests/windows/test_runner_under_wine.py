@@ -1,20 +1,19 @@
 """The zipped runner on Python 3.8 for Windows, with Wine's job objects, file sharing, registry and cmd."""
 
 import asyncio
-import gzip
 import io
 import os
 import shutil
 
 import pytest
 
-from guestyard.settings.files import FileSettings
 from guestyard.transcript import new_call_id
 from guestyard_vmpool.runner.archive import header
 from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.transfer import Packing, download, fetch_archive, send_archive, upload
-from guestyard_worker.keeping.changes import Changes
+from guestyard_vmpool.transfer import download, stop_commands, upload
 from tests.rig.basics import processes_with, unique_sleep, until
+from tests.vmpool.archives import Host, file, repository
+from tests.vmpool.released_runner import start_released_runner
 from tests.windows.rig import Wine
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(240)]
@@ -168,6 +167,8 @@ async def test_the_guest_agent_is_restarted_if_it_never_lets_go_of_a_result(wine
     script = f"""
 import pathlib, subprocess, sys
 sys.path.insert(0, "{wine.paths.runner}/runner.pyz")
+import runner
+runner.__path__ += [sys.path[0] + part + "/runner" for part in (".1", ".2")]
 from runner import windows
 old, new, calls = pathlib.Path("C:/old"), pathlib.Path("C:/new"), []
 old.touch(); new.touch(); leaked = old.open()
@@ -204,20 +205,67 @@ async def test_a_large_file_goes_in_and_out_intact(runner):
     assert back.getvalue() == data
 
 
-async def test_a_project_from_linux_keeps_the_names_that_windows_cannot_hold(runner, wine, tmp_path):
-    async def ignore(*_):
-        pass
+@pytest.fixture
+def fresh(wine):
+    """A client for a machine that has no project and no runner, and is left that way."""
 
-    for old in wine.local("C:/project").glob("*"):
-        shutil.rmtree(old) if old.is_dir() else old.unlink()
-    fine, odd = ["sub/é 1.sh", "Case", "gone"], ["a:b", "aux.c", "case", "dot.", "back\\slash"]
-    sent = gzip.compress(b"".join(header(name, size=2, executable=True) + b"1\n" for name in fine + odd))
-    assert await send_archive(runner, io.BytesIO(sent), len(sent), "first", ignore) == "first"
-    await batch(runner, "del gone & echo new > sub\\new.txt")
+    def reset():
+        wine.power_off()
+        for path in (wine.paths.project, wine.paths.runner):
+            shutil.rmtree(wine.local(path), ignore_errors=True)
 
-    packing = Packing("second", "first", True, False, most_files=99, most_bytes=99)
-    (tmp_path / "back").write_bytes(b"".join([piece async for piece in fetch_archive(runner, packing)]))
-    changes = Changes(tmp_path / "back", FileSettings())
-    assert [(entry.path, entry.executable) for entry, _ in changes.files()] == [("sub/new.txt", None)]
-    assert [name for name in fine + odd if changes.is_gone(name)] == ["gone"]
-    assert changes.note().count("cannot hold a file of this name") == len(odd)
+    reset()
+    yield RunnerClient(wine)
+    reset()
+
+
+async def test_a_project_from_linux_keeps_what_windows_cannot_hold(fresh, wine):
+    fine = ["sub/é 1.sh", "Case", "gone"]
+    odd = ["a:b", "aux.c", "case", "SUB/other", "dot.", "back\\slash"]
+    host, sparse = Host(fresh), bytes(10_000) + b"1" + bytes(10_000)
+    await host.restore(
+        *(file(name, executable=True) for name in fine + odd),
+        file("sparse", sparse),
+        header("link", link="Case"),
+        header("empty", folder=True),
+        # This machine has no git.
+        repository("", {"head": "refs/heads/main"}),
+    )
+    assert wine.local("C:/project/sparse").read_bytes() == sparse
+    await batch(fresh, "del gone & echo new > sub\\new.txt")
+
+    saved = await host.save()
+    assert saved.executable == {"sub/new.txt": None}
+    assert saved.unchanged == {"sub/é 1.sh", "Case", "sparse", "empty"}
+    assert saved.left_out == dict.fromkeys([*odd, "link"], "unplaced")
+    assert saved.repositories[""].left_out == "unplaced"
+
+
+async def test_a_cancel_ends_one_command_and_a_stop_ends_all_that_is_left(fresh, wine):
+    ended, left = await start_orphan(wine, fresh, "")
+    await ended
+    running, marker = await start_orphan(wine, fresh, FOR_EVER)
+    call_id = new_call_id()
+    cancelled = asyncio.create_task(batch(fresh, f"echo > began\n{FOR_EVER}", call_id=call_id))
+    await until(wine.local("C:/project/began").exists, 100)
+    await ask(fresh, call_id, operation="cancel")
+    assert (await cancelled).state == "cancelled"
+    assert all(map(processes_with, (left, marker)))
+
+    await stop_commands(fresh)
+    assert (await running).state == "cancelled"
+    await until(lambda: not (processes_with(left) or processes_with(marker)))
+    assert (await batch(fresh, "echo late")).state == "not_started"
+    assert "orphan.py" in (await Host(fresh).save()).files
+
+
+async def test_a_stop_ends_the_command_of_the_first_releases_runner(fresh, wine):
+    await start_released_runner(wine)
+    running, marker = await start_orphan(wine, fresh, FOR_EVER)
+    assert "orphan.py" in (await Host(fresh).save()).files
+    assert processes_with(marker)
+
+    await stop_commands(fresh)
+    await until(lambda: not processes_with(marker))
+    assert (await running).state == "interrupted"
+    assert (await batch(fresh, "echo late")).state == "not_started"

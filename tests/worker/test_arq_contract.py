@@ -9,7 +9,9 @@ import pytest
 from arq.worker import Worker
 
 from guestyard.jobs import JobSpec, Limits
+from guestyard.store.intake import Intake
 from guestyard.tasks import background
+from guestyard_worker import arq_worker
 from guestyard_worker.arq_worker import FollowUpWorker, StreamWorker
 from tests.rig.basics import until
 from tests.rig.receiver import WEBHOOK_SECRET
@@ -86,6 +88,53 @@ async def test_arq_never_ends_a_job_behind_the_store(yard, ending):
     assert runs[:2] == [job.id] * 2
     assert (await yard.store.jobs.get(job.id)).state == "starting"
     assert await yard.redis.xlen(yard.key("ready")) == 1
+
+
+@pytest.mark.parametrize("wait", ["to begin", "for a turn", "for room in Redis"])
+async def test_the_backstop_does_not_count_a_wait(yard, own_redis, monkeypatch, wait):
+    backstop, begin, reached = 0.05, Intake.begin, []
+
+    async def begin_late(*arguments):
+        await asyncio.sleep(3 * backstop)
+        return await begin(*arguments)
+
+    async def run(attempt):
+        if wait == "for a turn":
+            await attempt.record(clock="stop")
+            await asyncio.sleep(3 * backstop)
+            await attempt.record(clock="run")
+        elif wait == "for room in Redis":
+            own_redis.client.config_set("maxmemory", 1)
+            asyncio.get_running_loop().call_later(3 * backstop, own_redis.client.config_set, "maxmemory", 0)
+            await attempt.record()
+        reached.append(attempt.job.attempts)
+        await asyncio.Event().wait()
+
+    if wait == "to begin":
+        monkeypatch.setattr(Intake, "begin", begin_late)
+    await submit(yard)
+    worker = worker_for(yard, run, max_jobs=1, backstop_seconds=backstop)
+    async with background(worker.main()):
+        await until(lambda: worker.jobs_failed)
+
+    assert reached[:1] == [1]
+
+
+async def test_a_worker_takes_new_jobs_when_every_claim_outlasts_the_pause_between_claims(yard, monkeypatch):
+    claim, started = Intake.claim, []
+
+    async def claim_slowly(*arguments):
+        await asyncio.sleep(2 * arq_worker.BLOCK_SECONDS)
+        return await claim(*arguments)
+
+    async def run(attempt):
+        started.append(attempt.job.id)
+
+    monkeypatch.setattr(arq_worker, "BLOCK_SECONDS", 0.05)
+    monkeypatch.setattr(Intake, "claim", claim_slowly)
+    job = await submit(yard)
+    async with background(worker_for(yard, run).main()):
+        assert (await until(lambda: started))[0] == job.id
 
 
 @pytest.mark.parametrize("ending", ["error", "backstop"])

@@ -2,54 +2,25 @@ import asyncio
 import json
 import time
 from email.utils import formatdate
-from pathlib import Path
 
-import httpx
 import pytest
 from structlog.testing import CapturingLogger
 
 from guestyard.settings import ModelSettings
 from guestyard.sse import read_sse
 from guestyard_worker.model import progress
-from guestyard_worker.model.client import ContextOverflowError, ModelClient, ModelError
+from guestyard_worker.model.chunks import Chunk
+from guestyard_worker.model.client import ContextOverflowError, ModelError
 from guestyard_worker.model.diagnosis import diagnose_model
-from guestyard_worker.model.stream import Chunk, ReplyBuilder, estimate_tokens
+from guestyard_worker.model.stream import ReplyBuilder
+from guestyard_worker.model.tokens import estimate_tokens
 from guestyard_worker.model.wire import assistant_message
 from tests.rig.basics import free_port
 from tests.rig.model_server import HANG, Raw, delta, say, shell, sse
+from tests.worker.rig import JSON, LS, TOOLS, error, having_read, part, recorded
 
-JSON = {"Content-Type": "application/json"}
-REPLIES = Path(__file__).with_name("model_replies")
-PROPERTIES = {"command": {"type": "string"}, "timeout_seconds": {"type": "number"}}
-TOOLS = [{"type": "function", "function": {"name": "shell", "parameters": {"properties": PROPERTIES}}}]
-LS = '{"name": "shell", "arguments": {"command": "ls"}}'
 # About 3,000 tokens.
 LONG = "Some words here. " * 750
-
-
-@pytest.fixture
-async def ask(model, monkeypatch):
-    """Sends one request, which gets these replies in turn."""
-    monkeypatch.setattr("guestyard_worker.model.client.FIRST_PAUSE_SECONDS", 0.01)
-    async with httpx.AsyncClient(verify=False) as http:
-
-        async def ask(*replies, tools=(), said="", **settings):
-            remaining = iter(replies)
-            task = model.script(lambda _: next(remaining))
-            client = ModelClient(ModelSettings(**{"base_url": model.url, "name": "m", **settings}), http)
-
-            async def on_status(text):
-                ask.statuses.append(text)
-
-            messages = [{"role": "system", "content": said}, {"role": "user", "content": task}]
-            return await client.complete(messages, tools, on_status)
-
-        ask.statuses = []
-        yield ask
-
-
-def part(command, **fields):
-    return {"function": {"name": "shell", "arguments": json.dumps({"command": command})}, **fields}
 
 
 @pytest.mark.parametrize(
@@ -198,19 +169,6 @@ async def test_a_diagnosis_notices_a_server_that_drops_tools(model):
     model.script(recorded("llamacpp_stock_tools_dropped.json"), task="Run the shell command: uname -a")
     called, context = await diagnose_model(ModelSettings(base_url=model.url, name="m"))
     assert ("chat template" in called.fix, "unverified" in context.detail) == (True, True)
-
-
-def recorded(name, status=200):
-    body = (REPLIES / name).read_bytes()
-    return Raw(body, status) if name.endswith(".sse") else Raw(body, status, JSON)
-
-
-def error(status, message, **fields):
-    return Raw(json.dumps({"error": {"message": message, **fields}}).encode(), status, JSON)
-
-
-def having_read(tokens):
-    return sse(delta("stop", content="Fine."), {"usage": {"prompt_tokens": tokens, "completion_tokens": 2}})
 
 
 @pytest.mark.parametrize(

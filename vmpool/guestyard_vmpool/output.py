@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, model_validator
 
-from guestyard.text import storable
+from guestyard.text import gap, storable
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class RunResult(BaseModel):
             return _decode(self.head + self.tail, cut_start=False, cut_end=False)[0]
         head, _, before = _decode(self.head, cut_start=False, cut_end=True)
         tail, behind, _ = _decode(self.tail, cut_start=True, cut_end=False)
-        return f"{head}\n[... {before + self._gap + behind} bytes left out ...]\n{tail}"
+        return head + gap(before + self._gap + behind, "bytes") + tail
 
     def since(self, offset: int) -> Chunk | None:
         """What is new for a reader who has had `offset` bytes."""

@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from guestyard_vmpool.output import RunResult
 from guestyard_vmpool.provider import Channel, ChannelError, GuestLostError
-from guestyard_vmpool.runner.wire import BEAT_SECONDS, HEAD_BYTES, TAIL_BYTES, seal, unseal
+from guestyard_vmpool.runner.wire import BEAT_SECONDS, HEAD_BYTES, TAIL_BYTES, VERSION, seal, unseal
 
 log = structlog.get_logger()
 
@@ -24,6 +24,12 @@ MAX_FILE_BYTES = 2 * (HEAD_BYTES + TAIL_BYTES)
 SILENCE_SECONDS = 2 * BEAT_SECONDS
 MAX_START_SECONDS = 20
 RETRY_PAUSES = (0.1, 0.2, 0.5, 1, 2, 4, 8)
+_MAIN = b"""
+import os, sys, runner
+runner.__path__ += [os.path.join(sys.path[0] + part, "runner") for part in (".1", ".2")]
+from runner.serve import main
+main()
+"""
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -31,17 +37,28 @@ M = TypeVar("M", bound=BaseModel)
 
 class _Hello(BaseModel):
     generation: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+    version: int | None = None
+
+
+def _zipped(sources: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, source in sources.items():
+            archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
 
 
 @cache
-def _program() -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("__main__.py", "from runner.serve import main\nmain()\n")
-        for source in files("guestyard_vmpool.runner").iterdir():
-            if source.name.endswith(".py"):
-                archive.writestr(f"runner/{source.name}", source.read_bytes())
-    return buffer.getvalue()
+def _program() -> dict[str, bytes]:
+    """The runner's files by name. It is split in three, so that each fits in one write to any guest."""
+    found = (each for each in files("guestyard_vmpool.runner").iterdir() if each.name.endswith(".py"))
+    modules = sorted((f"runner/{each.name}", each.read_bytes()) for each in found)
+    # The package's __init__.py sorts first, so it is in the file that Python is started with.
+    return {
+        "runner.pyz.1": _zipped(dict(modules[1::3])),
+        "runner.pyz.2": _zipped(dict(modules[2::3])),
+        "runner.pyz": _zipped({"__main__.py": _MAIN, **dict(modules[::3])}),
+    }
 
 
 async def insist(call: Callable[[], Awaitable[T]], pauses: Sequence[float] = RETRY_PAUSES) -> T:
@@ -56,10 +73,14 @@ async def insist(call: Callable[[], Awaitable[T]], pauses: Sequence[float] = RET
 class RunnerClient:
     """`wake` is called when the guest falls silent, in case a late pause has landed on it."""
 
-    def __init__(self, channel: Channel, wake: Callable[[], Awaitable[None]] | None = None) -> None:
+    def __init__(
+        self, channel: Channel, wake: Callable[[], Awaitable[None]] | None = None, folder: str | None = None
+    ) -> None:
         self.channel = channel
         self._wake = wake
-        self._folder = channel.paths.runner
+        self.folder = folder or channel.paths.runner
+        self._version: int | None = None
+        self._beside: RunnerClient | None = None
         self._generation: str | None = None
         self._start_error = ""
 
@@ -69,8 +90,18 @@ class RunnerClient:
             hello = await self._read("hello", _Hello)
             if hello is None:
                 hello = await self._follow("hello", _Hello, self._start, _anything, await self._start())
-            self._generation = hello.generation
+            self._generation, self._version = hello.generation, hello.version
         return self._generation
+
+    async def current(self) -> "RunnerClient":
+        """This runner, or a second one beside it if another release started this one.
+
+        That one cannot be replaced, because it may be in the middle of a command.
+        """
+        await self.generation()
+        if self._beside is None and self._version != VERSION:
+            self._beside = RunnerClient(self.channel, self._wake, f"{self.folder}/v{VERSION}")
+        return self._beside or self
 
     async def run(
         self,
@@ -86,7 +117,7 @@ class RunnerClient:
             name, body = f"{call_id}-{secrets.token_hex(4)}", sealed
             if len(sealed) > self.channel.limits.write_bytes:
                 body = seal({"in_parts": await self.write_parts(name, sealed)})
-            await self.channel.write(f"{self._folder}/inbox/{name}", body)
+            await self.channel.write(f"{self.folder}/inbox/{name}", body)
 
         async def revive() -> float:
             log.warning("runner_silent", call=call_id)
@@ -113,17 +144,18 @@ class RunnerClient:
         starts = range(0, len(data), size)
         for number, start in enumerate(starts):
             write = partial(
-                self.channel.write, f"{self._folder}/parts/{name}.{number}", data[start : start + size]
+                self.channel.write, f"{self.folder}/parts/{name}.{number}", data[start : start + size]
             )
             await insist(write)
         return len(starts)
 
     async def _start(self) -> float:
         """Start a runner, which is harmless beside a live one. Returns how long to wait before another."""
-        program = f"{self._folder}/runner.pyz"
+        program = f"{self.folder}/runner.pyz"
         try:
-            await self.channel.write(program, _program())
-            await self.channel.start_python([program, self._folder, self.channel.paths.project])
+            for name, content in _program().items():
+                await self.channel.write(f"{self.folder}/{name}", content)
+            await self.channel.start_python([program, self.folder, self.channel.paths.project])
         except ChannelError as error:
             if str(error) != self._start_error:
                 log.warning("runner_not_started", error=str(error))
@@ -135,7 +167,7 @@ class RunnerClient:
 
     async def _read(self, name: str, shape: type[M]) -> M | None:
         with suppress(ChannelError, ValidationError):
-            data = await self.channel.read(f"{self._folder}/{name}", MAX_FILE_BYTES)
+            data = await self.channel.read(f"{self.folder}/{name}", MAX_FILE_BYTES)
             return shape.model_validate(unseal(data or b""))
         return None
 

@@ -1,8 +1,12 @@
-"""Moves files and archives of any size into or out of a guest, a batch at a time, and checks each."""
+"""Moves files and archives of any size into or out of a guest, a batch at a time, and checks each.
+
+It also stops a guest's commands, so that the last save of a cancelled job finds its files at rest.
+"""
 
 import hashlib
 import secrets
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import BinaryIO
@@ -12,7 +16,6 @@ from pydantic import Base64Bytes, BaseModel, NonNegativeInt, ValidationError
 from guestyard.errors import GuestyardError
 from guestyard.text import one_line
 from guestyard.transcript import new_call_id
-from guestyard_vmpool.runner.wire import SCRATCH
 from guestyard_vmpool.runner_client import RunnerClient, insist
 
 BATCH_BYTES = 2**20
@@ -48,6 +51,13 @@ class _Packed(BaseModel):
     last: bool = False
     data: Base64Bytes = b""
     sha256: str | None = None
+
+
+class _Unpacked(BaseModel):
+    # The guest cannot go on with this archive, which must be sent again from its start.
+    cut: bool = False
+    # Set once the guest needs no more.
+    baseline: str | None = None
 
 
 class _Piece(BaseModel):
@@ -98,7 +108,7 @@ async def download(
             raise TransferError(f"{path} has {piece.size} bytes, and the limit is {limit}.")
         if received >= piece.size:
             return received
-        read = partial(runner.channel.read, f"{runner.channel.paths.runner}/parts/{name}", length)
+        read = partial(runner.channel.read, f"{runner.folder}/parts/{name}", length)
         data = await insist(read) or b""
         if not data or received + len(data) > limit or hashlib.sha256(data).hexdigest() != piece.sha256:
             raise TransferError(f"{path} arrived damaged.")
@@ -107,20 +117,55 @@ async def download(
         await on_progress(received, piece.size)
 
 
+async def _batches(pieces: AsyncIterable[bytes]) -> AsyncGenerator[tuple[bytes, bool], None]:
+    """Each with whether it is the last."""
+    waiting = bytearray()
+    async for piece in pieces:
+        waiting += piece
+        while len(waiting) > BATCH_BYTES:
+            yield bytes(waiting[:BATCH_BYTES]), False
+            del waiting[:BATCH_BYTES]
+    yield bytes(waiting), True
+
+
 async def send_archive(
-    runner: RunnerClient, source: BinaryIO, size: int, baseline: str | None, on_progress: OnProgress
+    runner: RunnerClient,
+    pieces: AsyncIterable[bytes],
+    baseline: str | None,
+    on_piece: Callable[[], Awaitable[None]],
 ) -> str:
-    """Unpack it in the project folder. A guest takes one with a `baseline` once, and returns that one's."""
-    path = f"{SCRATCH}guestyard-{secrets.token_hex(6)}"
-    await upload(runner, source, size, path, on_progress)
-    return await _request(runner, {"operation": "unpack", "path": path, "baseline": baseline})
+    """Unpack an archive in the project folder as it arrives. `on_piece` is called after each batch.
+
+    A guest takes an archive with a `baseline` once. This returns the baseline that it took, and may then
+    leave `pieces` unread. After a TransferCutError, send the archive again from its start.
+    """
+    runner = await runner.current()
+    request = {"operation": "unpack", "archive": secrets.token_hex(6), "baseline": baseline}
+    offset = 0
+    async with aclosing(_batches(pieces)) as batches:
+        async for batch, is_last in batches:
+            name, digest = secrets.token_hex(6), hashlib.sha256(batch).hexdigest()
+            count = await runner.write_parts(name, batch)
+            fields = {"name": name, "count": count, "sha256": digest, "offset": offset, "last": is_last}
+            try:
+                unpacked = _Unpacked.model_validate_json(await _request(runner, {**request, **fields}))
+            except ValidationError:
+                break
+            if unpacked.cut:
+                raise TransferCutError("The copying of files into the guest was cut off.")
+            await on_piece()
+            if unpacked.baseline is not None:
+                return unpacked.baseline
+            offset += len(batch)
+    raise TransferError("The guest's answer about the files that it was sent makes no sense.")
 
 
 async def fetch_archive(runner: RunnerClient, packing: Packing) -> AsyncGenerator[bytes, None]:
     """The pieces of an archive of what has changed, or none. They may be anything, and may never end."""
+    runner = await runner.current()
     length = min(runner.channel.limits.read_bytes, 4 * BATCH_BYTES)
     request = asdict(packing) | {"operation": "pack", "length": length}
-    read = partial(runner.channel.read, f"{runner.channel.paths.runner}/parts/packed", length)
+    read = partial(runner.channel.read, f"{runner.folder}/parts/packed", length)
     while True:
         try:
             packed = _Packed.model_validate_json(await _request(runner, request))
@@ -135,3 +180,12 @@ async def fetch_archive(runner: RunnerClient, packing: Packing) -> AsyncGenerato
         if packed.last:
             return
         request = {"operation": "pack", "name": packing.name}
+
+
+async def stop_commands(runner: RunnerClient) -> None:
+    """Kill every command, and all that commands left in the background. No later command or write is run.
+
+    The guest's files can still be fetched.
+    """
+    current = await runner.current()
+    await _request(current, {"operation": "stop", "other": None if current is runner else runner.folder})

@@ -2,6 +2,8 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import NoReturn
 
 import structlog
@@ -18,9 +20,15 @@ log = structlog.get_logger()
 BATCH = 16
 POLL_SECONDS = 0.25
 
+# Gets a guest and the chore's token. The guest is destroyed inside the block.
+BeforeDestroying = Callable[[GuestRecord, str], AbstractAsyncContextManager[None]]
+
 
 class Upkeep:
-    def __init__(self, pool: Pool, store: GuestStore, start_seconds: float) -> None:
+    def __init__(
+        self, pool: Pool, store: GuestStore, start_seconds: float, before_destroying: BeforeDestroying
+    ) -> None:
+        self._before_destroying = before_destroying
         self._start_seconds = start_seconds
         self.wake = asyncio.Event()
         self._pool = pool
@@ -63,8 +71,9 @@ class Upkeep:
                 await self._pool.pause(guest, token)
                 log.info("guest_paused")
             else:
-                await self._pool.provider(guest).destroy(guest.name, guest)
-                await self._store.report(guest.id, token, "gone")
+                async with self._before_destroying(guest, token):
+                    await self._pool.provider(guest).destroy(guest.name, guest)
+                    await self._store.report(guest.id, token, "gone")
                 log.info("guest_destroyed")
         except LeaseLostError:
             raise

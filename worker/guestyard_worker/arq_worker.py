@@ -1,12 +1,13 @@
 """arq's Worker, with the store as its intake. All use of arq's internals is in this file.
 
 Stock arq polls a sorted set and locks a job for its whole time-out. Here the store delivers, and its lease is
-the lock. arq still runs each attempt and each follow-up, with its hooks and a backstop time-out.
+the lock. arq still runs each attempt and each follow-up, with its hooks. A backstop ends one that hangs.
 """
 
 import asyncio
 import dataclasses
 import json
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -23,7 +24,7 @@ from guestyard.store.attempt import Attempt
 from guestyard.store.backend import Backend
 from guestyard.store.follow_ups import FollowUp, FollowUpStore
 from guestyard.store.intake import Delivery, Intake
-from guestyard.tasks import cancel_all, repeat, wait_for
+from guestyard.tasks import background, cancel_all, repeat, wait_for
 
 BLOCK_SECONDS = 0.5
 DRAIN_SECONDS = 0.5
@@ -128,7 +129,9 @@ class StreamWorker(_LeasedWorker):
         max_jobs: int,
         backstop_seconds: float,
     ) -> None:
-        super().__init__(backend, "attempt", self._run_once_begun, max_jobs, backstop_seconds)
+        # arq's own time-out would also count the time that a job waits for its turn, or for Redis.
+        super().__init__(backend, "attempt", self._run_once_begun, max_jobs, math.inf)
+        self._backstop_seconds = backstop_seconds
         self._intake = intake
         self._run_attempt = run_attempt
         self._beginning: dict[str, asyncio.Task[Attempt | None]] = {}
@@ -148,8 +151,11 @@ class StreamWorker(_LeasedWorker):
             await wait_for(self.wake, BLOCK_SECONDS)
             return
         if time.monotonic() >= self._next_claim:
-            self._next_claim = time.monotonic() + BLOCK_SECONDS
-            deliveries = await self._intake.claim(free)
+            try:
+                deliveries = await self._intake.claim(free)
+            finally:
+                # Counted from the claim's end, so that a read follows it however slow Redis is.
+                self._next_claim = time.monotonic() + BLOCK_SECONDS
         else:
             deliveries = await self._intake.read(free, BLOCK_SECONDS)
         for delivery in deliveries:
@@ -164,7 +170,13 @@ class StreamWorker(_LeasedWorker):
 
     async def _run_once_begun(self, fields: dict[str, Any]) -> None:
         if attempt := await self._beginning.pop(fields["token"]):
-            await self._run_attempt(attempt)
+            async with asyncio.timeout(None) as backstop, background(self._end_if_stuck(attempt, backstop)):
+                await self._run_attempt(attempt)
+
+    async def _end_if_stuck(self, attempt: Attempt, backstop: asyncio.Timeout) -> None:
+        while (left := self._backstop_seconds - attempt.silent_seconds()) > 0:
+            await asyncio.sleep(left)
+        backstop.reschedule(0)
 
 
 class FollowUpWorker(_LeasedWorker):

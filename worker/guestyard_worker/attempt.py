@@ -4,10 +4,10 @@ import asyncio
 
 import structlog
 
-from guestyard.blobs import Blobs
 from guestyard.errors import GuestyardError, LeaseLostError, StoreUnavailableError
 from guestyard.jobs import Outcome, Question, Reason, State
 from guestyard.requests import RecordedCall
+from guestyard.saves.service import Saves
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
@@ -16,21 +16,21 @@ from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.provider import GuestLostError, InstanceDownError, ProviderError
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.setting_up import Agent
-from guestyard_worker.keeping.keeper import Keeper, RestoreError
 from guestyard_worker.model.client import ModelClients, ModelError
+from guestyard_worker.saves.keeper import Keeper, RestoreError
 
 log = structlog.get_logger()
 
 
 class AttemptRunner:
     def __init__(
-        self, settings: Settings, store: Store, pool: Pool, models: ModelClients, blobs: Blobs
+        self, settings: Settings, store: Store, pool: Pool, models: ModelClients, saves: Saves
     ) -> None:
         self._settings = settings
         self._store = store
         self._pool = pool
-        self._agent = Agent(settings.agent, models, store.coordination, blobs)
-        self._blobs = blobs
+        self._agent = Agent(settings.agent, models, store.coordination, saves.stores.blobs)
+        self._saves = saves
 
     async def run(self, attempt: Attempt) -> None:
         job = attempt.job
@@ -57,8 +57,8 @@ class AttemptRunner:
             await attempt.guest_lost(str(error))
         except Exception as error:
             log.exception("attempt_crashed")
-            # A foreign error's text may hold anything, so only the log gets it.
-            known = isinstance(error, GuestyardError)
+            # A foreign error's text may hold anything, and Redis's its address, so only the log gets them.
+            known = isinstance(error, GuestyardError) and not isinstance(error, StoreUnavailableError)
             await attempt.crashed(str(error) if known else f"{type(error).__name__}. See the worker's log.")
         else:
             if isinstance(ending, Question):
@@ -83,10 +83,8 @@ class AttemptRunner:
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
         try:
-            async with Keeper(
-                attempt, lease.runner, self._settings, self._store, self._blobs
-            ).keeping() as keeper:
-                return await self._agent.work(journal, recorded, lease, keeper)
+            keeper = Keeper(attempt, lease.runner, self._settings, self._saves)
+            return await keeper.around(lambda: self._agent.work(journal, recorded, lease, keeper))
         except RestoreError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
 

@@ -12,7 +12,9 @@ import structlog
 
 from guestyard.blobs import Blobs, BlobStoreError
 from guestyard.errors import StoreUnavailableError
-from guestyard.projects import Projects
+from guestyard.saves.expiry import remove_expired, remove_orphans
+from guestyard.saves.service import Saves
+from guestyard.saves.workspace import in_thread, remove_abandoned
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
@@ -26,14 +28,14 @@ from guestyard_worker.follow_ups.tries import TRY_SECONDS, Tries
 from guestyard_worker.follow_ups.webhooks import Webhooks
 from guestyard_worker.gitea.publisher import Publisher
 from guestyard_worker.health import serve_health
-from guestyard_worker.keeping.workspace import in_thread, remove_abandoned
 from guestyard_worker.model.client import ModelClients
+from guestyard_worker.saves.last_save import LastSaves
 
 log = structlog.get_logger()
 
 RENEWALS_PER_LEASE = 4
 BACKSTOP_MARGIN_SECONDS = 600
-BLOB_SWEEP_SECONDS = 3600
+ORPHAN_SWEEP_SECONDS = 3600
 FOLLOW_UPS_PER_LANE = 8
 
 
@@ -44,10 +46,14 @@ class WorkerService:
         self._store = store
         self._intake = store.intake(self.name)
         self._pool = Pool(settings, store, tethered=tethered)
-        self._upkeep = Upkeep(self._pool, store.guests, settings.limits.start_seconds)
         self._models = ModelClients(settings.models, settings.worker.max_jobs)
         self._blobs = Blobs(settings)
-        self._runner = AttemptRunner(settings, store, self._pool, self._models, self._blobs)
+        self._saves = Saves(settings, store.backend, self._blobs)
+        last_saves = LastSaves(settings, store.guests, self._pool, self._saves)
+        self._upkeep = Upkeep(
+            self._pool, store.guests, settings.limits.start_seconds, last_saves.before_destroying
+        )
+        self._runner = AttemptRunner(settings, store, self._pool, self._models, self._saves)
         self._attempts: dict[str, Attempt] = {}
         limits = settings.limits
         self._arq = StreamWorker(
@@ -55,10 +61,13 @@ class WorkerService:
             self._intake,
             self._run_attempt,
             max_jobs=settings.worker.max_jobs,
-            backstop_seconds=limits.start_seconds + limits.job_seconds + BACKSTOP_MARGIN_SECONDS,
+            backstop_seconds=limits.start_seconds
+            + limits.job_seconds
+            + 2 * settings.files.save_seconds
+            + BACKSTOP_MARGIN_SECONDS,
         )
         self._webhooks = Webhooks(settings, store)
-        publisher = Publisher(settings, store.follow_ups, self._blobs)
+        publisher = Publisher(settings, store.follow_ups, self._saves)
         self._follow_ups = FollowUpWorker(
             store.backend,
             Tries(store.follow_ups, {"webhook": self._webhooks.send, "release": publisher.publish}).run,
@@ -98,7 +107,8 @@ class WorkerService:
                     self._store.keep_sweeping(),
                     self._upkeep.run(),
                     self._follow_ups.main(),
-                    repeat("blobs", self._sweep_blobs, self._blob_sweep_seconds()),
+                    repeat("blobs", self._tend_blobs, beat),
+                    repeat("orphans", self._remove_orphans, ORPHAN_SWEEP_SECONDS),
                     repeat("nudges", lambda: self._intake.listen(self._arq.abort, self._wake), 0),
                     *(survey.run(beat) for survey in surveys),
                 )
@@ -130,17 +140,16 @@ class WorkerService:
         for token in await self._intake.renew(self._attempts.values(), self._settings.worker.max_jobs):
             self._arq.abort(token)
 
-    def _blob_sweep_seconds(self) -> float:
-        shortest = min(self._settings.retention.job_seconds, self._settings.files.upload_seconds)
-        return min(max(shortest, 1), BLOB_SWEEP_SECONDS)
-
-    async def _sweep_blobs(self) -> None:
-        await in_thread(remove_abandoned, self._settings)
+    async def _tend_blobs(self) -> None:
         # It has been logged, and the next round is soon enough.
         with suppress(BlobStoreError):
-            await Projects(self._store.backend, self._blobs).mark_leftovers()
-            await self._blobs.remove_expired(self._store.jobs)
-            await self._blobs.remove_expired_uploads(self._store.uploads)
+            await self._saves.projects.advance_leftovers()
+            await remove_expired(self._blobs, self._store)
+
+    async def _remove_orphans(self) -> None:
+        await in_thread(remove_abandoned, self._settings)
+        with suppress(BlobStoreError):
+            await remove_orphans(self._blobs, self._store, self._settings)
 
     async def _leave(self) -> None:
         try:

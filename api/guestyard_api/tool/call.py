@@ -230,9 +230,10 @@ class ToolCall:
             return seen.state.is_final or seen.state is State.WAITING
 
         job = await self._attached(job, needs_reply)
+        if self.origin.shows_dialogs and job.state is State.CONFIRMING:
+            # First, because it moves the deadline that the dialog shows.
+            job = await self.services.store.jobs.pick_up(job.id)
         dialog = Dialog.of(job) if self.origin.shows_dialogs else None
-        if dialog and job.state is State.CONFIRMING:
-            await self.services.store.jobs.pick_up(job.id)
         return Reply(await self._standing(job), dialog, None if needs_reply(job) else job.id)
 
     async def _standing(self, job: Job) -> str:

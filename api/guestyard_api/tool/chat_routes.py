@@ -45,7 +45,7 @@ async def open_confirmation(chat_id: str, services: Provided, caller: Identified
     for found in reversed(await _jobs(services, caller, chat_id, State.CONFIRMING, PAGE)):
         # Those behind the first must not run unasked while the person is busy with it.
         job = await services.store.jobs.pick_up(found.id, shown=not shown)
-        if job.state is State.CONFIRMING and found.question and not shown:
+        if job.state is State.CONFIRMING and found.question and job.question and not shown:
             shown = {
                 "id": found.question.id,
                 "task": job.task,
@@ -55,6 +55,8 @@ async def open_confirmation(chat_id: str, services: Provided, caller: Identified
                 "project": job.project,
                 "asked_at": found.question.asked_at,
                 "seen": found.question.seen,
+                "deadline": job.question.deadline,
+                "on_silence": job.question.on_silence,
             }
     return shown
 

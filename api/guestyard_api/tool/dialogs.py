@@ -3,6 +3,7 @@
 import re
 import textwrap
 from dataclasses import dataclass
+from datetime import UTC
 from typing import Literal, Self
 
 from guestyard.jobs import Job
@@ -39,16 +40,17 @@ class Dialog:
         if job is None or job.question is None or job.question.kind == "operator":
             return None
         question, text = job.question, _shown(job.question.text)
+        silence = question.silence_warning(UTC)
         if question.plan:
-            advice = "Type approve to let it work, or say what should change."
+            advice = f"Type approve to let it work, or say what should change. {silence}"
             return cls(job.id, question.id, "Approve this plan?", advice, text, "Your answer")
         if question.kind == "ask":
             options = "".join(f"\n- {_shown(option)}" for option in question.options)
-            advice = "Answer here, or cancel to answer in the chat."
+            advice = f"Answer here, or cancel to answer in the chat. {silence}"
             return cls(job.id, question.id, "The agent has a question", advice, text + options, "Your answer")
         project = f", in the project {job.project}" if job.project else ""
         attached = "".join(f"\nAttached: {_shown(file.name)}" for file in job.files)
-        advice = "Run it as it is, edit it first, or cancel."
+        advice = f"Run it as it is, edit it first, or cancel. {silence}"
         title = f"Run this on {job.image}{project}?"
         return cls(job.id, question.id, title, advice, text + attached, "Task", text)
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any, Literal
 
+import httpx
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
 from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
@@ -14,6 +16,7 @@ from guestyard.errors import StoreUnavailableError
 from guestyard.jobs import Job
 from guestyard.requests import ConfirmMode, explain
 from guestyard.rules import Rules
+from guestyard.settings import Settings
 from guestyard_api.auth import Caller
 from guestyard_api.bodies import MAX_BODY_BYTES
 from guestyard_api.services import Services
@@ -26,6 +29,9 @@ MAX_FORMS = 9
 
 _VERSION = version("guestyard")
 _FORM = "question"
+_LOOPBACK_ORIGINS = [
+    f"http://{host}{port}" for host in ("localhost", "127.0.0.1", "[::1]") for port in ("", ":*")
+]
 _ACTIONS: dict[str, Literal["accept", "decline", "dismiss"]] = {
     "accept": "accept",
     "decline": "decline",
@@ -54,8 +60,13 @@ class Exchange:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         server = Server("Guestyard", version=_VERSION, on_list_tools=self._list, on_call_tool=self._call)
-        # No check of Host or Origin, which guards servers that take no key.
-        manager = StreamableHTTPSessionManager(server, stateless=True, max_request_body_size=MAX_BODY_BYTES)
+        # Host is not checked, because proxies and other containers reach the API under any name.
+        security = TransportSecuritySettings(
+            validate_host=False, allowed_origins=_allowed_origins(self.services.settings)
+        )
+        manager = StreamableHTTPSessionManager(
+            server, stateless=True, security_settings=security, max_request_body_size=MAX_BODY_BYTES
+        )
         async with manager.run():
             await manager.handle_request(scope, receive, send)
 
@@ -99,6 +110,15 @@ class Exchange:
         forms = _shows_forms(context.session.client_capabilities)
         confirm = self.confirm or ("required" if forms else self.origin.confirm)
         return replace(self.origin, confirm=confirm, shows_dialogs=forms, on_change=send_progress)
+
+
+def _allowed_origins(settings: Settings) -> list[str]:
+    """The request's Host is not among them, because after DNS rebinding it is the foreign page's own."""
+    allowed = [*_LOOPBACK_ORIGINS, *settings.api.mcp_origins]
+    if settings.public_url:
+        url = httpx.URL(settings.public_url)
+        allowed.append(f"{url.scheme}://{url.netloc.decode()}")
+    return allowed
 
 
 def _shows_forms(capabilities: types.ClientCapabilities | None) -> bool:

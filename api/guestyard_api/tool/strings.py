@@ -4,6 +4,7 @@ Chat prompts and filters match on the opening markers, so those do not change.
 """
 
 import re
+from datetime import UTC
 
 from guestyard.jobs import Job, Reason, State
 from guestyard.text import clip, one_line, printable
@@ -121,7 +122,8 @@ def _plan_waits(job: Job, base_url: str) -> str:
 def standing(job: Job, base_url: str, watch_url: str) -> str:
     """Where a job stands: its end, its question, or that it goes on."""
     edit = f"\n\nThe user changed the task, before it ran, to:\n\n{_quote(job.task)}"
-    return _standing(job, base_url, watch_url) + (edit if EDIT_LABEL in job.labels else "")
+    silence = f"\n{job.question.silence_warning(UTC)}" if job.question else ""
+    return _standing(job, base_url, watch_url) + silence + (edit if EDIT_LABEL in job.labels else "")
 
 
 def _standing(job: Job, base_url: str, watch_url: str) -> str:
@@ -150,6 +152,8 @@ def _standing(job: Job, base_url: str, watch_url: str) -> str:
             f"When they ask you to check, call this tool again with only {_session(job)}."
         )
     doing = f"The job is not finished. The user can watch it at {watch_url} meanwhile."
+    if job.obstacle:
+        doing += f' Tell them its status: "{status(job)}".'
     if job.state is State.CONFIRMING:
         doing = f"The job has not started. Tell the user now that {_in_the_console(job, base_url)}."
     return (

@@ -55,7 +55,7 @@ groups:
         expr: |
           (
             sum by (namespace) (increase(max by (namespace, reason) (
-              guestyard_jobs_finished_total{reason=~"start_failed|guest_lost|crashed|model_error"}
+              guestyard_jobs_finished_total{reason=~"start_failed|save_failed|guest_lost|crashed|model_error"}
             )[30m:1m])) > 2.5
           )
           / sum by (namespace) (increase(max by (namespace, state, reason) (guestyard_jobs_finished_total)[30m:1m]))

@@ -27,6 +27,11 @@
 {{- div (mul (include "guestyard.maxJobs" .) 4) 5 | max 1 -}}
 {{- end -}}
 
+{{/* The API serves /metrics here, and so not on the port that the Ingress publishes. */}}
+{{- define "guestyard.apiMetricsPort" -}}
+{{- dig "api" "metrics_port" 9400 .Values.settings | int -}}
+{{- end -}}
+
 {{/* Turns each reference in a table into NAME_file = PATH, and notes where PATH comes from. Takes the table and the notes. */}}
 {{- define "guestyard.toFiles" -}}
 {{- $table := first . -}}

@@ -24,20 +24,8 @@ spec:
     - host: {{ quote .Values.ingress.host }}
       http:
         paths:
-          {{- range $path, $service := dict "/" "api" "/metrics" "closed" }}
-          - path: {{ $path }}
+          - path: /
             pathType: Prefix
             backend:
-              service: {name: {{ $name }}-{{ $service }}, port: {name: http}}
-          {{- end }}
----
-# Has no pods. An Ingress cannot deny a path, and /metrics needs no key.
-apiVersion: v1
-kind: Service
-metadata:
-  name: {{ $name }}-closed
-  labels: {{- include "guestyard.labels" . | nindent 4 }}
-spec:
-  ports:
-    - {name: http, port: 80}
+              service: {name: {{ $name }}-api, port: {name: http}}
 {{- end }}

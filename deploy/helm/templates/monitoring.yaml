@@ -6,7 +6,10 @@ metadata:
   name: {{ include "guestyard.name" . }}
   labels: {{ mergeOverwrite (include "guestyard.labels" . | fromYaml) .Values.serviceMonitor.labels | toJson }}
 spec:
-  selector: {{- include "guestyard.roles" . | nindent 4 }}
+  selector:
+    matchLabels: {{- include "guestyard.selector" . | nindent 6 }}
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [api-metrics, worker]}
   endpoints:
     - port: http
       path: /metrics

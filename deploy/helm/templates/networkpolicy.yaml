@@ -4,7 +4,7 @@
 {{- $from := dict "api" list "worker" $policy.metricsFrom }}
 {{- if $policy.apiFrom }}
 {{- $test := dict "podSelector" (dict "matchLabels" (merge (dict "app.kubernetes.io/component" "test") $selector)) }}
-{{- $_ := set $from "api" (concat $policy.apiFrom $policy.metricsFrom (list $test)) }}
+{{- $_ := set $from "api" (append $policy.apiFrom $test) }}
 {{- end }}
 {{- if .Values.redis.enabled }}
 {{- $roles := dict "podSelector" (include "guestyard.roles" . | fromYaml) }}
@@ -25,6 +25,12 @@ spec:
       {{- with $peers }}
       from: {{ toJson . }}
       {{- end }}
+    {{- if eq $role "api" }}
+    - ports: [{port: metrics}]
+      {{- with $policy.metricsFrom | default $policy.apiFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- end }}
   {{- if eq $role "redis" }}
   policyTypes: [Ingress, Egress]
   {{- else if $policy.egress }}

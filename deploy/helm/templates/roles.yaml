@@ -44,6 +44,10 @@ spec:
           resources: {{ toJson $values.resources }}
           env:
             - {name: GUESTYARD_CONFIG, value: /etc/guestyard/guestyard.toml}
+            {{- if eq $role "api" }}
+            {{- /* Not in the ConfigMap, which an older pod also reads if it restarts during an upgrade. */}}
+            - {name: GUESTYARD_API__METRICS_PORT, value: {{ include "guestyard.apiMetricsPort" $ | quote }}}
+            {{- end }}
             {{- if $.Values.redis.enabled }}
             {{- include "guestyard.redisPassword" $ | nindent 12 }}
             - name: GUESTYARD_REDIS_URL
@@ -54,6 +58,9 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: {{ $port }}}
+            {{- if eq $role "api" }}
+            - {name: metrics, containerPort: {{ include "guestyard.apiMetricsPort" $ }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

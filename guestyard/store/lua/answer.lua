@@ -7,7 +7,7 @@ if job.question_id ~= args.question_id then return refuse('stale_question') end
 local event = {question_id = args.question_id, decision = args.decision, text = args.text}
 emit(job, 'answer', cjson.encode(event))
 if job.state == 'waiting' and args.decision == 'cancel' then
-  stop(job, 'cancelled', 'user', 'The job was cancelled.')
+  stop(job, 'cancelled', 'user', CANCELLED)
 elseif job.state == 'waiting' then
   write_job(job, {answered_id = args.question_id, answer = args.text, answer_key = args.once_key or false})
   go_on(job)

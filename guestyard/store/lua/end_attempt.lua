@@ -9,7 +9,7 @@ write_guest(read_guest(job.guest), {keeper = false})
 
 if args.outcome then
   local outcome = args.outcome
-  write_job(job, {judgement = args.judgement})
+  write_job(job, {judgement = args.judgement, is_saved = args.is_saved and 1})
   stop(job, outcome.state, outcome.reason, outcome.report, outcome.exit_code)
 elseif args.question then
   wait_for_person(job, args.question, rules.limits.question_seconds)
@@ -23,6 +23,7 @@ elseif args.instance_down and job.state == 'starting' then
   end
   requeue(job)
 else
-  count_crash(job, 'crashed', args.crash or args.instance_down)
+  -- The text of `instance_down` is for operators. It can hold the instance's address.
+  count_crash(job, 'crashed', args.crash or 'its instance was not available.')
   hand_over(job)
 end

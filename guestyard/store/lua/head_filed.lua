@@ -1,3 +1,3 @@
 -- The blob store has been told of a head, so Redis need not keep it. A newer one stays.
 
-if call('HGET', key('heads'), args.project) == args.head then call('HDEL', key('heads'), args.project) end
+if call('HGET', key('next-heads'), args.project) == args.head then call('HDEL', key('next-heads'), args.project) end

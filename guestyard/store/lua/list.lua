@@ -1,12 +1,24 @@
--- A page of one index, newest first, below the job number `before`.
+-- A batch of one index, newest first, below the job number `before`. `next` is the `before` of what follows.
 
 local index = key('index', args.state, args.scope)
 local top = args.before and '(' .. whole(args.before) or '+inf'
 local rows = call('ZREVRANGEBYSCORE', index, top, '-inf', 'WITHSCORES', 'LIMIT', 0, args.limit + 1)
-local page = {jobs = {}}
-for i = 1, math.min(#rows, args.limit * 2), 2 do
-  local job = read_job(rows[i])
-  if job then page.jobs[#page.jobs + 1] = job_view(job) end
+
+local function size_of(view)
+  local bytes = #view.spec
+  for field, value in pairs(view.record) do bytes = bytes + #field + #value end
+  return bytes
 end
-if #rows > args.limit * 2 then page.next = whole(tonumber(rows[args.limit * 2])) end
+
+local page = {jobs = {}}
+local ids = read_batch(math.min(args.limit, #rows / 2), function(n)
+  local id = rows[2 * n - 1]
+  -- The index names an expired job until the next sweep.
+  local job = read_job(id)
+  if not job then return id end
+  local view = job_view(job)
+  page.jobs[#page.jobs + 1] = view
+  return id, size_of(view)
+end)
+if #rows > 2 * #ids then page.next = whole(tonumber(rows[2 * #ids])) end
 return page

@@ -5,9 +5,10 @@
 
 local reporter = key('reporter')
 if (call('GET', reporter) or args.process) ~= args.process then return end
--- Also before a SET: a full Redis lets a script write only if its first write frees memory.
-call('DEL', reporter)
-if args.leave then return end
+if args.leave then
+  call('DEL', reporter)
+  return
+end
 call('SET', reporter, args.process, 'PXAT', after(rules.lease_seconds))
 if not args.read then return end
 

@@ -10,10 +10,10 @@ if args.once_key then
   end
 end
 
-if args.follows then
+if args.newest_in_chat then
   local newest = call('ZRANGE', key('index', 'any', 'chat:' .. args.chat), -1, -1)[1]
   local last = newest and read_job(newest)
-  if last and (last.id ~= args.follows or not FINAL[last.state]) then return refuse('conversation_busy') end
+  if last and (last.id ~= args.newest_in_chat or not FINAL[last.state]) then return refuse('conversation_busy') end
 end
 
 local function unstarted(scope)

@@ -6,19 +6,28 @@ local function is_moving_files(job)
   return service_time() < tonumber(job.moving_files_until or 0)
 end
 
+-- A job whose worker has died runs into its deadline through no fault of its own, or of its guest.
+local function fail_as_late(job, reason, report)
+  local note = obstacle(job) and ' It had lost its worker, and no other had taken it over.' or ''
+  stop(job, 'failed', reason, report .. note)
+end
+
 local ON_DEADLINE = {
   confirming = function(job)
-    if job.confirm == 'if_watched' then return enqueue(job) end
+    if question_terms(job).on_silence == 'run' then
+      write_job(job, {ran_unconfirmed = 1})
+      return enqueue(job)
+    end
     stop(job, 'cancelled', 'unconfirmed', 'Nobody confirmed the job in time. Nothing ran.')
   end,
   starting = function(job)
     if is_moving_files(job) then return set_deadline(job, rules.lease_seconds) end
-    stop(job, 'failed', 'start_failed', 'The guest was not ready within limits.start_seconds.')
+    fail_as_late(job, 'start_failed', 'The guest was not ready within limits.start_seconds.')
   end,
   running = function(job)
     if seconds_left(job) > 0 then return run_clock(job) end
     if is_moving_files(job) then return set_deadline(job, rules.lease_seconds) end
-    stop(job, 'failed', 'time_limit', 'The job reached its time limit.')
+    fail_as_late(job, 'time_limit', 'The job reached its time limit.')
   end,
   waiting = function(job)
     local why = job.hold and 'No admin released the job in time.' or "Nobody answered the agent's question in time."
@@ -38,6 +47,7 @@ local function expire(id, rest)
     call('ZREM', key('index', state, scope), id)
   end
   call('DEL', unpack(job_keys(id)))
+  call('ZADD', key('expired'), 0, 'job:' .. id)
 end
 
 local function fire(timer)
@@ -85,7 +95,10 @@ local function forget_dead_workers()
 end
 
 if math.abs(now - tonumber(meta.swept_at or 0)) < MIN_GAP_MS then return end
-if not recovering() then
+local is_recovering = recovering()
+-- The first write, so that a full Redis refuses it and the sweep is told so.
+write_meta({swept_at = now})
+if not is_recovering then
   local due = call('ZRANGEBYSCORE', key('timers'), '-inf', whole(now), 'LIMIT', 0, TIMERS)
   for _, timer in ipairs(due) do fire(timer) end
   forget_dead_workers()
@@ -94,5 +107,4 @@ end
 for _, state in ipairs(LIVE) do
   if state ~= 'stopping' then notice_cancel_keys(state) end
 end
-write_meta({swept_at = now})
 admission_due = true

@@ -21,9 +21,18 @@ local function take(follow_up)
   taken[#taken + 1] = follow_up
 end
 
+local due = {}
 for _, lane in ipairs(call('SMEMBERS', key('follow-ups'))) do
   local free = args.per_lane - (busy[lane] or 0)
-  local due = free > 0 and call('ZRANGEBYSCORE', key('follow-ups', lane), '-inf', whole(now), 'LIMIT', 0, free)
-  for _, id in ipairs(due or {}) do take(read_hash(key('follow-up', id))) end
+  local ids = free > 0 and call('ZRANGEBYSCORE', key('follow-ups', lane), '-inf', whole(now), 'LIMIT', 0, free)
+  for _, id in ipairs(ids or {}) do due[#due + 1] = id end
 end
+
+-- Each carries its whole job.
+local batch = read_batch(#due, function(n)
+  local follow_up = read_hash(key('follow-up', due[n]))
+  return follow_up, #follow_up.data
+end)
+for _, follow_up in ipairs(batch) do take(follow_up) end
+if #taken > 0 and #batch < #due then nudge('follow-ups') end
 return {taken = taken, lost = lost}

@@ -8,6 +8,7 @@ local owned = key('uploads', args.owner)
 local function keep(id)
   local expiry = after(args.seconds)
   call('PEXPIREAT', key('upload', id), expiry)
+  call('ZADD', key('expired'), expiry, 'upload:' .. id)
   if call('PTTL', owned) < args.seconds * 1000 then call('PEXPIREAT', owned, expiry) end
 end
 
@@ -40,5 +41,6 @@ elseif args.action == 'use' then
   end
   return found
 elseif args.action == 'forget' and call('SREM', owned, args.id) == 1 then
+  call('ZADD', key('expired'), 0, 'upload:' .. args.id)
   return {forgotten = call('DEL', key('upload', args.id)) == 1}
 end

@@ -9,28 +9,17 @@ import filecmp
 import os
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from guestyard.tasks import background
-from ops.bench.meters import forget_peak, megabytes, peak_megabytes
+from ops.bench.meters import forget_peak, git_megabytes, megabytes, peak_megabytes
 from ops.bench.site import Site
 from ops.bench.table import Table, duration
 from tests.rig.deployment import Deployment
 
 TARGET_MB = 50
 CONTENTS: dict[str, Callable[[int], bytes]] = {"random": os.urandom, "zeros": bytes}
-
-
-def gits_of(pid: int | str) -> float:
-    total = 0.0
-    with suppress(OSError):
-        for child in " ".join(
-            each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children")
-        ).split():
-            if Path(f"/proc/{child}/comm").read_text().startswith("git"):
-                total += megabytes(child) + gits_of(child)
-    return total
 
 
 class Meter:
@@ -54,7 +43,7 @@ class Meter:
 
     async def _sample(self) -> None:
         while True:
-            self._git = max(self._git, gits_of(self._worker))
+            self._git = max(self._git, git_megabytes(self._worker))
             await asyncio.sleep(0.02)
 
 

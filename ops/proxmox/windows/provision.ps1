@@ -58,6 +58,9 @@ try {
     Install-Virtio
     Invoke-Installer "$PSScriptRoot\python-setup.exe" `
         '/quiet InstallAllUsers=1 PrependPath=1 Include_tcltk=1 Include_test=0'
+    if (Test-Path "$PSScriptRoot\git-setup.exe") {
+        Invoke-Installer "$PSScriptRoot\git-setup.exe" '/VERYSILENT /NORESTART /SUPPRESSMSGBOXES'
+    }
     Set-Registry 'HKLM:\SYSTEM\CurrentControlSet\Control\FileSystem' @{ LongPathsEnabled = 1 }
     Enable-AutoLogon
     Disable-Interruptions

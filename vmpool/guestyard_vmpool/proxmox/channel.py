@@ -12,7 +12,7 @@ from guestyard.settings.proxmox import ProxmoxImage, ProxmoxSettings
 from guestyard.store.coordination import Coordination
 from guestyard_vmpool.provider import ChannelError, ChannelLimits, GuestLostError, ProviderError
 from guestyard_vmpool.proxmox.api import Method
-from guestyard_vmpool.proxmox.faults import CallError, plain
+from guestyard_vmpool.proxmox.faults import CallError, for_the_job, plain
 from guestyard_vmpool.proxmox.firewall import need_firewall
 from guestyard_vmpool.proxmox.vm import Vm
 from guestyard_vmpool.systems import SYSTEMS
@@ -150,7 +150,7 @@ class ProxmoxChannel:
                 raise GuestLostError(f"VM {vm.vmid} has been powered off.") from None
             if error.is_missing:
                 await self._see_that_it_exists()
-            raise _RefusedError(str(error), error.status) from None
+            raise _RefusedError(for_the_job(error), error.status) from error
 
     async def _vet_and(self, ask: Callable[[], Awaitable[Any]], *, is_read: bool) -> Any:
         """A read changes nothing, so it runs beside the check, which then adds no time to a lease."""
@@ -175,7 +175,7 @@ class ProxmoxChannel:
         try:
             await self._vm.status()
         except ProviderError as error:
-            raise ChannelError(str(error)) from None
+            raise ChannelError(for_the_job(error)) from error
 
 
 class _RefusedError(ChannelError):

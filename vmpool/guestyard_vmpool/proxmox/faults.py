@@ -46,6 +46,11 @@ def plain(text: object) -> str:
     return "".join(filter(str.isprintable, line)).rstrip(".")
 
 
+def for_the_job(error: ProviderError) -> str:
+    """The text of an InstanceDownError can hold addresses, so it is only for operators."""
+    return "Proxmox is not available." if isinstance(error, InstanceDownError) else str(error)
+
+
 def from_reply(call: str, error: ResourceException) -> CallError:
     status, reason = error.status_code, plain(error.content)
     if status == 400 and error.errors:

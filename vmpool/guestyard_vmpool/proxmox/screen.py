@@ -4,13 +4,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import quote
 
+import structlog
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 from websockets.typing import Subprotocol
 
 from guestyard_vmpool.provider import ChannelError, GuestLostError, ProviderError, ScreenWire
-from guestyard_vmpool.proxmox.faults import CallError, plain
+from guestyard_vmpool.proxmox.faults import CallError, for_the_job, plain
 from guestyard_vmpool.proxmox.vm import Vm
+
+log = structlog.get_logger()
 
 # Proxmox drops a client whose frame passes 128 KiB.
 SEND_BYTES = 2**16
@@ -52,7 +55,7 @@ async def open_screen(vm: Vm) -> AsyncIterator[ScreenWire]:
             raise GuestLostError(f"VM {vm.vmid} has been powered off.")
         proxy = await vm.call("post", "/vncproxy", once=False, **{"websocket": 1, "generate-password": 1})
     except CallError as error:
-        raise (ChannelError if error.passing else ProviderError)(str(error)) from None
+        raise (ChannelError if error.passing else ProviderError)(for_the_job(error)) from error
     socket = await _connect(vm, int(proxy["port"]), proxy["ticket"])
     try:
         yield _Wire(socket, proxy.get("password") or proxy["ticket"][:8])
@@ -79,4 +82,6 @@ async def _connect(vm: Vm, port: int, ticket: str) -> ClientConnection:
             close_timeout=1,
         )
     except (OSError, WebSocketException) as error:
-        raise ChannelError(f"The screen of VM {vm.vmid} could not be opened: {plain(error)}.") from None
+        # The cause can name Proxmox's address, so only the log gets it.
+        log.warning("screen_not_opened", url=settings.url, vmid=vm.vmid, error=plain(error))
+        raise ChannelError(f"The screen of VM {vm.vmid} could not be opened. See the worker's log.") from None

@@ -10,6 +10,8 @@ from contextlib import suppress
 from typing import Any, Callable
 
 from .capture import Capture
+from .git import command_defaults
+from .read_only_git import NO_TRANSPORTS, without_filters
 from .shells import Script
 from .state import State
 from .system import system
@@ -21,6 +23,11 @@ DRAIN_SECONDS = 0.2
 # A longer gap between two looks at a command means that the guest was paused, which costs it no time.
 MAX_GAP_SECONDS = 2
 
+# Every command has this variable, set to the runner's generation, and hands it down to what it starts.
+MARKER = "GUESTYARD_RUNNER"
+
+# Held while a command starts, so that `cancel_all` misses none.
+_starting = threading.Lock()
 _cancelled: set[str] = set()
 _kills: dict[str, Callable[[], None]] = {}
 
@@ -30,6 +37,13 @@ def cancel(call_id: str) -> None:
     # Here too, because the command's own thread looks only now and then.
     with suppress(KeyError, OSError):
         _kills[call_id]()
+
+
+def cancel_all() -> None:
+    with _starting:
+        running = list(_kills)
+    for call_id in running:
+        cancel(call_id)
 
 
 def _drain(pipe: int, capture: Capture) -> None:
@@ -50,21 +64,27 @@ def run_command(request: dict[str, Any], state: State, capture: Capture) -> dict
     script = _script(request, state)
     for path, content in script.files.items():
         path.write_bytes(content)
+    environment = {MARKER: state.generation, **command_defaults(state.folder)}
+    if request.get("program", [""])[0] == "git":
+        environment.update(NO_TRANSPORTS)
+        script = Script({}, without_filters(script.command, environment))
     reading, writing = os.pipe()
     try:
         reader = threading.Thread(target=_drain, args=(reading, capture), daemon=True)
         reader.start()
-        tree = system.Tree(script.command, writing)
+        with _starting:
+            state.check_not_stopped()
+            tree = system.Tree(script.command, writing, environment)
+            _kills[request["id"]] = tree.kill
     finally:
         os.close(writing)
     state.note_process(request["id"], tree.identity)
-    _kills[request["id"]] = tree.kill
     ended = _watch(tree.process, reader, request, state, capture)
-    del _kills[request["id"]]
     if ended:
         tree.release()
     else:
         tree.kill()
+    del _kills[request["id"]]
     code = tree.process.wait()
     reader.join(DRAIN_SECONDS)
     for path in script.files:

@@ -58,10 +58,32 @@ def read_file(request: dict[str, Any]) -> str:
 def write_file(request: dict[str, Any]) -> str:
     data, path = request["content"].encode(), _target(request)
     _save(path, data)
+    return f"Wrote {len(data)} bytes to {request['path']}.{_warning_if_not_kept(path)}"
+
+
+def append_file(request: dict[str, Any]) -> str:
+    path = _target(request)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b", buffering=0) as file:
+        file.seek(0)
+        start = file.read(3)
+        mark = next((mark for mark in _MARKS if start.startswith(mark)), b"")
+        data, size = request["content"].encode(_MARKS.get(mark, "utf-8")), file.seek(0, os.SEEK_END)
+        try:
+            written = 0
+            while written < len(data):
+                written += file.write(data[written:])
+        except OSError:
+            # A full disk leaves the old file as it was.
+            file.truncate(size)
+            raise
+    return f"Appended {len(data)} bytes to {request['path']}.{_warning_if_not_kept(path)}"
+
+
+def _warning_if_not_kept(path: Path) -> str:
     # Small models invent a home folder, and their work would be lost without a word.
     is_kept = Path(os.path.realpath(os.getcwd())) in path.parents
-    note = "" if is_kept else " It is outside the project folder, so it will not be kept."
-    return f"Wrote {len(data)} bytes to {request['path']}.{note}"
+    return "" if is_kept else " It is outside the project folder, so it will not be kept."
 
 
 def edit_file(request: dict[str, Any]) -> str:
@@ -79,4 +101,9 @@ def edit_file(request: dict[str, Any]) -> str:
     return f"Edited {request['path']}."
 
 
-OPERATIONS = {"read_file": read_file, "write_file": write_file, "edit_file": edit_file}
+OPERATIONS = {
+    "read_file": read_file,
+    "write_file": write_file,
+    "append_file": append_file,
+    "edit_file": edit_file,
+}

@@ -8,91 +8,106 @@ import json
 import os
 import zlib
 from pathlib import Path
-from typing import Any, BinaryIO, Generator, Iterator
+from typing import Any, Generator, Iterator
 
-from .archive import BLOCK_BYTES, UNPLACED, Fingerprint, header, read_baseline, write_baseline
-from .scanning import scan
+from .archive import GZIP, header
+from .baselines import (
+    FOLDER,
+    Baseline,
+    Known,
+    known_link,
+    read_baseline,
+    unplaced_by_first_version,
+    write_baseline,
+)
+from .contents import Fingerprint, blocks, fingerprint_of, is_executable, open_file
+from .ignoring import tracked_although_ignored
+from .planning import plan
+from .repository_packing import RepositoryPacker
+from .scanning import FILE, SYMLINK, Found
+from .selection import kept_versions
 
 # A piece this small travels in the reply, which saves the host a call.
 INLINE_BYTES = 32 * 1024
-_GZIP = 31
-# The file may have become a link or a pipe since it was found.
-_CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 # The archives under way. One that its worker has left is pushed out by later ones.
 _started: dict[str, Iterator[tuple[bytes, bool]]] = {}
 
 
-def _open(path: str) -> BinaryIO:
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | _CAREFULLY))
-
-
-def _is_executable(file: BinaryIO) -> bool | None:
-    return None if os.name == "nt" else bool(os.fstat(file.fileno()).st_mode & 0o100)
-
-
-def _blocks(file: BinaryIO, size: int, fingerprint: Fingerprint) -> Iterator[bytes]:
-    """Exactly `size` bytes. A file that shrinks meanwhile is padded, and the next save puts it right."""
-    for start in range(0, size, BLOCK_BYTES):
-        wanted = min(BLOCK_BYTES, size - start)
-        block = (file.read(wanted) or b"").ljust(wanted, b"\0")
-        fingerprint.add(block)
-        yield block
-
-
-def _is_unchanged(path: str, size: int, known: str | None) -> bool:
-    if not known:
+def _is_unchanged(found: Found, known: Known | None) -> bool:
+    if known is None or known.size != found.size:
         return False
-    try:
-        with _open(path) as file:
-            fingerprint = Fingerprint(_is_executable(file))
-            for _ in _blocks(file, size, fingerprint):
-                pass
-    except OSError:
-        return False
-    return str(fingerprint) == known
+    if found.kind == FILE:
+        return fingerprint_of(found.path, found.size) == known.fingerprint
+    return known == (known_link(found.target) if found.kind == SYMLINK else Known(FOLDER))
 
 
-def _file_entry(path: str, size: int) -> Generator[bytes, None, str | None]:
+def _entry(found: Found, left_out: list[Found]) -> Generator[bytes, None, Known | None]:
+    """Returns what the host then has at this path, unless it is gone or must be left out after all."""
+    if found.kind == SYMLINK:
+        yield header(found.path, link=found.target)
+        return known_link(found.target)
+    if found.kind == FOLDER:
+        yield header(found.path, folder=True)
+        return Known(FOLDER)
     try:
-        file = _open(path)
+        file = open_file(found.path)
     except OSError as error:
-        yield b"" if isinstance(error, FileNotFoundError) else header(path, left_out="unreadable")
+        if not isinstance(error, FileNotFoundError):
+            left_out.append(found._replace(kind="unreadable"))
         return None
     with file:
-        executable = _is_executable(file)
-        size, fingerprint = min(size, os.fstat(file.fileno()).st_size), Fingerprint(executable)
-        yield header(path, size=size, executable=executable)
-        yield from _blocks(file, size, fingerprint)
-    return str(fingerprint)
+        executable = is_executable(file)
+        size, fingerprint = min(found.size, os.fstat(file.fileno()).st_size), Fingerprint(executable)
+        yield header(found.path, size=size, executable=executable)
+        yield from blocks(file, size, fingerprint)
+    return Known(str(fingerprint), size)
+
+
+def _left_out_entry(found: Found) -> bytes:
+    fields: dict[str, object] = {"folder": True} if found.is_folder else {}
+    if found.kind == "too_large":
+        fields["bytes"] = found.size
+    if found.is_ignored:
+        fields["ignored"] = True
+    return header(found.path, left_out=found.kind, **fields)
 
 
 def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
     """None at all if nothing has changed."""
-    before = read_baseline(runner, request["since"])
-    known = before or {}
-    sizes, left_out = scan(request["most_files"], request["most_bytes"], known)
-    after = {path: known[path] for path in sizes if _is_unchanged(path, sizes[path], known.get(path))}
-    is_same = after == known and len(after) == len(sizes) and not left_out
-    if is_same and not (request["in_any_case"] or (before is None and request["has_files"])):
+    stored = read_baseline(runner, request["since"])
+    before = stored or Baseline(unplaced_by_first_version(runner), {})
+    selection = plan(before, request["most_files"], request["most_bytes"], runner)
+    repositories = RepositoryPacker(selection, before.repositories, runner)
+    saved, left_out, known = selection.saved, selection.left_out, before.files
+    after = {each.path: known[each.path] for each in saved if _is_unchanged(each, known.get(each.path))}
+    left_out += selection.incomplete
+    tracked = tracked_although_ignored(runner, with_head=False)
+    is_same = len(after) == len(known) == len(saved) and not left_out and repositories.is_unchanged
+    is_same = is_same and set(tracked).issubset(before.tracked)
+    if is_same and not (request["in_any_case"] or (stored is None and request["has_files"])):
         return
     yield b""
-    for path in sorted(sizes):
-        if path in after:
-            yield header(path)
-        elif fingerprint := (yield from _file_entry(path, sizes[path])):
-            after[path] = fingerprint
-    for path in known:
-        if known[path] == UNPLACED and path not in sizes:
-            after[path], left_out[path] = UNPLACED, "unplaced"
-    for path in sorted(left_out):
-        yield header(path, left_out=left_out[path])
-    write_baseline(runner, request["name"], after, keep=request["since"])
+    for found in saved:
+        if found.path in after:
+            yield header(found.path)
+        elif sent := (yield from _entry(found, left_out)):
+            after[found.path] = sent
+    yield from map(_left_out_entry, left_out)
+    yield from repositories.entries()
+    if not repositories.has_top:
+        tracked = tracked_although_ignored(runner, with_head=True)
+    # The host takes a limited number of entries. Those that it has had before come last.
+    told, most = set(before.tracked), max(2 * request["most_files"] - len(saved) - len(left_out), 0)
+    tracked = sorted(tracked, key=lambda path: (path in told, path not in after))[:most]
+    yield from (header(path, tracked=True) for path in tracked)
+    baseline = Baseline({**kept_versions(known, left_out), **after}, repositories.after, tracked)
+    write_baseline(runner, request["name"], baseline, keep=request["since"])
 
 
 def _pieces(entries: Iterator[bytes], length: int) -> Iterator[tuple[bytes, bool]]:
     """Each with whether it is the last."""
-    compressor, waiting, is_empty = zlib.compressobj(1, wbits=_GZIP), b"", True
+    compressor, waiting, is_empty = zlib.compressobj(1, wbits=GZIP), b"", True
     for data in entries:
         waiting, is_empty = waiting + compressor.compress(data), False
         while len(waiting) > length:

@@ -6,22 +6,16 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Iterator
 
 from .system import system
-from .wire import SCRATCH
 
 
 def _folder(runner: Path) -> Path:
     (runner / "parts").mkdir(exist_ok=True)
     return runner / "parts"
-
-
-def local_path(path: str) -> Path:
-    return Path(tempfile.gettempdir(), path[len(SCRATCH) :]) if path.startswith(SCRATCH) else Path(path)
 
 
 def take_parts(runner: Path, name: str, count: int) -> Iterator[bytes]:
@@ -35,7 +29,7 @@ def take_parts(runner: Path, name: str, count: int) -> Iterator[bytes]:
 
 def append_parts(request: dict[str, Any], runner: Path) -> str:
     """Add parts to a draft beside `path`. With a checksum this is the end, and the draft takes its place."""
-    target = local_path(request["path"])
+    target = Path(request["path"])
     draft = target.with_name(f".guestyard-{request['draft']}")
     target.parent.mkdir(parents=True, exist_ok=True)
     with draft.open("ab") as file:

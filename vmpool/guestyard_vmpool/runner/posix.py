@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import Callable
 
+from . import background
 from .processes import adopt_orphans, identity, kill_tree
 from .shells import Script, bash
 
@@ -18,7 +19,16 @@ _IN_CLOSE_WRITE, _IN_DELETE_SELF = 0x8, 0x400
 # The outer shell only waits and adopts orphans, which the command's own programs would not expect.
 _KEEPER = ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
 
+NO_WINDOW = 0
+
 replace = replace_polled = os.replace
+track_background = background.track
+kill_background = background.kill
+kill_unmarked = background.kill_unmarked
+
+
+def search_path() -> str:
+    return os.environ.get("PATH", os.defpath)
 
 
 def take_lock(file: int) -> bool:
@@ -63,19 +73,22 @@ def exit_code(status: int) -> int:
 class Tree:
     """A process and all that it starts. `identity` lets a later runner kill it."""
 
-    def __init__(self, command: list[str], output: int) -> None:
+    def __init__(self, command: list[str], output: int, environment: dict[str, str]) -> None:
         self.process = subprocess.Popen(
             _KEEPER + command,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
+            env={**os.environ, **environment},
             start_new_session=True,
             preexec_fn=adopt_orphans,
         )
         self.identity = identity(self.process.pid)
 
     def kill(self) -> None:
-        kill_tree(self.process.pid)
+        # Once it has been waited for, its id may belong to another process.
+        if self.process.returncode is None:
+            kill_tree(self.process.pid)
 
     def release(self) -> None:
         """What it left in the background lives on."""

@@ -29,6 +29,10 @@ def _stat(pid: int) -> list[bytes]:
         return []
 
 
+def is_alive(pid: int) -> bool:
+    return _stat(pid)[:1] not in ([], [b"Z"])
+
+
 def identity(pid: int) -> str:
     """The id with the start time, which together are never reused."""
     return f"{pid} {b''.join(_stat(pid)[19:20]).decode()}"
@@ -69,7 +73,7 @@ def kill_descendants(root: int, seconds: float) -> None:
         for pid in tree:
             send(pid, signal.SIGKILL)
         # A child born since the listing shows up in the next one.
-        if all(_stat(pid)[:1] in ([], [b"Z"]) for pid in tree) and set(descendants(root)) <= set(tree):
+        if not any(map(is_alive, tree)) and set(descendants(root)) <= set(tree):
             return
         time.sleep(0.001)
 

@@ -1,4 +1,4 @@
-"""Finds the files of the project folder that can be kept, within the host's limits. Follows no link."""
+"""Finds what is in the project folder, and looks at no more than the host's limit makes useful."""
 
 from __future__ import annotations
 
@@ -7,104 +7,199 @@ import re
 import stat
 from contextlib import suppress
 from itertools import islice
-from typing import Container, Iterator, NamedTuple
+from pathlib import Path
+from typing import Iterator, NamedTuple
 
-_FILE, _FOLDER = "file", "folder"
+from .archive import child, folders_of
+from .baselines import FOLDER, Baseline, known_link
+from .contents import is_folder, is_link
+from .environments import environment_parts
+from .git_folders import find_git_folders
+from .ignoring import Ignored, find_ignored
+
+FILE, SYMLINK, REPOSITORY = "file", "symlink", "repository"
 # How many times the limit may be looked at, to find the part that fits.
 _PATIENCE = 10
+# The search for what is ignored may look at this many paths, however low the limit is.
+_LEAST_SEARCH = 250_000
+# A folder this small is looked at even when that patience has run out.
+_SMALL_TREE = 100
 # The second is a file that the runner has not finished writing.
 _LITTER = re.compile(r"__pycache__|\.guestyard-[0-9a-f]{12}")
 
 
 class Found(NamedTuple):
     path: str
-    # A file, a folder, or the reason for leaving it out.
+    # FILE, SYMLINK, FOLDER, REPOSITORY (the `.git` itself), or the reason for leaving it out.
     kind: str
     size: int = 0
+    is_folder: bool = False
+    target: str = ""
+    # All at and beneath it is ignored and untracked. Git is asked only when a limit is near.
+    is_ignored: bool = False
 
 
-def _look_at(path: str, name: str) -> Found:
+class Scan(NamedTuple):
+    # What is at the paths that the baseline has, and at their folders.
+    known: list[Found]
+    # Each is a new path, followed by all that is beneath it.
+    trees: list[list[Found]]
+    # The baseline's folders that are too full to list, and are not known to be ignored.
+    cut_short: list[str]
+    # Whether all that is not marked as ignored is known to be work.
+    knows_work: bool
+
+
+def _may_be_repository(status: os.stat_result) -> bool:
+    """A submodule's `.git` is a file that says where its folder is."""
+    return is_folder(status) or stat.S_ISREG(status.st_mode)
+
+
+def _look_at(path: str) -> Found | None:
+    folder, _, name = path.rpartition("/")
     try:
         status = os.lstat(path)
+        if name.lower() == ".git":
+            is_repository = name == ".git" and _may_be_repository(status) and find_git_folders(folder)
+            return Found(path, REPOSITORY if is_repository else "git", is_folder=is_folder(status))
+        if is_link(status):
+            if os.name == "nt":
+                return Found(path, "unplaced")
+            target = os.readlink(path)
+            return Found(path, SYMLINK, known_link(target).size, target=target)
+    except FileNotFoundError:
+        return None
     except OSError:
         return Found(path, "unreadable")
-    # A junction on Windows passes for a folder.
-    if stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == 0xA0000003:
-        return Found(path, "link")
-    if name.lower() == ".git":
-        return Found(path, "git")
-    if not stat.S_ISDIR(status.st_mode):
-        return Found(path, _FILE if stat.S_ISREG(status.st_mode) else "special", status.st_size)
-    is_installed = name == "node_modules" or os.path.isfile(f"{path}/pyvenv.cfg")
-    return Found(path, "installed" if is_installed else _FOLDER)
+    if is_folder(status):
+        return Found(path, FOLDER, is_folder=True)
+    if not stat.S_ISREG(status.st_mode):
+        return Found(path, "special")
+    return Found(path, FILE if os.access(path, os.R_OK) else "unreadable", status.st_size)
 
 
-def _children(folder: str) -> Iterator[Found]:
-    with os.scandir(folder or ".") as entries:
-        for entry in entries:
-            if not _LITTER.fullmatch(entry.name):
-                yield _look_at(f"{folder}/{entry.name}" if folder else entry.name, entry.name)
+class _Scanner:
+    def __init__(self, baseline: Baseline, most: int) -> None:
+        self._most = most
+        self._ignored = Ignored()
+        # New and ignored, in a folder that is not. They are looked at after the work, and apart from it.
+        self._set_aside: set[str] = set()
+        self._cut_short: list[str] = []
+        self._patience = _PATIENCE * most
+        self._installed = environment_parts("")
+        paths = [*baseline.files, *(child(path, ".git") for path in baseline.repositories)]
+        self._known = {each for path in paths for each in (*folders_of(path), path)}
+        # An empty folder does not count: a save may have caught node_modules just after it was made.
+        filled = (path for path, known in baseline.files.items() if known.fingerprint != FOLDER)
+        self._never_hidden = {each for path in filled for each in (*folders_of(path), path)}
+        self._known_children: dict[str, list[str]] = {}
+        for path in self._known:
+            self._known_children.setdefault(path.rpartition("/")[0], []).append(path)
+
+    def ask_git(self, runner: Path) -> None:
+        def can_enter(path: str) -> bool:
+            return any(found.kind == FOLDER for found in self._found([path]))
+
+        most = max(_PATIENCE * self._most, _LEAST_SEARCH)
+        self._ignored = find_ignored(runner, self._listing, can_enter, most)
+
+    def scan(self) -> Scan:
+        known, tops = [], []
+        waiting = self._all_children("")
+        while waiting:
+            found = waiting.pop()
+            if found.path not in self._known:
+                tops.append(found)
+                continue
+            try:
+                waiting += self._all_children(found.path) if found.kind == FOLDER else []
+                known.append(found)
+            except OSError:
+                known.append(found._replace(kind="unreadable"))
+        trees = self._trees([top for top in tops if not top.is_ignored])
+        trees += self._trees([*(top for top in tops if top.is_ignored), *self._found(list(self._set_aside))])
+        return Scan(known, trees, self._cut_short, self._ignored.is_complete)
+
+    def _trees(self, tops: list[Found]) -> list[list[Found]]:
+        self._patience = _PATIENCE * self._most
+        trees = [self._tree(top) for top in sorted(tops)]
+        self._take_apart(trees)
+        return trees
+
+    def _listing(self, folder: str) -> Iterator[str]:
+        with os.scandir(folder or ".") as entries:
+            paths = (child(folder, entry.name) for entry in entries)
+            yield from (path for path in paths if not self._is_litter(path))
+
+    def _paths_in(self, folder: str, most: int) -> list[str]:
+        paths: list[str] = []
+        holds_work = not self._ignored.covers(folder)
+        for path in self._listing(folder):
+            if holds_work and path in self._ignored.tops and path not in self._known:
+                self._set_aside.add(path)
+            elif len(paths) < most:
+                paths.append(path)
+            else:
+                break
+        return paths
+
+    def _is_litter(self, path: str) -> bool:
+        return bool(_LITTER.fullmatch(path.rpartition("/")[2])) and path not in self._known
+
+    def _found(self, paths: list[str]) -> Iterator[Found]:
+        for found in filter(None, map(_look_at, paths)):
+            is_hidden = found.path in self._installed
+            if found.kind == FOLDER and not is_hidden:
+                self._installed |= environment_parts(found.path)
+                is_hidden = found.path in self._installed or found.path.rpartition("/")[2] == "node_modules"
+            is_hidden = is_hidden and found.path not in self._never_hidden
+            kind = "installed" if is_hidden else found.kind
+            yield found._replace(kind=kind, is_ignored=self._ignored.covers(found.path))
+
+    def _all_children(self, folder: str) -> list[Found]:
+        """In a folder too full to list, what the baseline has is still found."""
+        most = _PATIENCE * self._most
+        paths = self._paths_in(folder, most)
+        if len(paths) == most:
+            paths = list({*paths, *self._known_children.get(folder, ())})
+            self._cut_short += [] if self._ignored.covers(folder) else [folder]
+        return list(self._found(paths))
+
+    def _tree(self, top: Found) -> list[Found]:
+        """If there is too much beneath `top`, it comes back alone, as too_many."""
+        most = min(self._most, max(self._patience, _SMALL_TREE))
+        tree = [top]
+        for number, each in enumerate(tree):
+            try:
+                if each.kind == FOLDER and len(tree) <= most:
+                    tree += self._found(self._paths_in(each.path, most + 1))
+            except OSError:
+                tree[number] = each._replace(kind="unreadable")
+        self._patience -= len(tree)
+        return tree if len(tree) <= most else [top._replace(kind="too_many")]
+
+    def _take_apart(self, trees: list[list[Found]]) -> None:
+        """Splits each tree in which a subfolder is over the limit by itself, to keep what lies beside it."""
+        too_full = (tree for tree in trees if tree[0].kind == "too_many")
+        for tree in islice(too_full, _PATIENCE):
+            self._patience = _PATIENCE * self._most
+            with suppress(OSError):
+                paths = self._paths_in(tree[0].path, self._most // 2 + 1)
+                if len(paths) > self._most // 2:
+                    continue
+                parts = [self._tree(top) for top in sorted(self._found(paths))]
+                if any(part[0].kind == "too_many" for part in parts):
+                    tree[0] = tree[0]._replace(kind=FOLDER)
+                    trees += parts
 
 
-def _tree(top: Found, most: int) -> list[Found]:
-    """All that is under `top`, or else one more than `most`."""
-    found = [top]
-    for number, each in enumerate(found):
-        try:
-            if each.kind == _FOLDER and len(found) <= most:
-                found += islice(_children(each.path), most + 1 - len(found))
-        except OSError:
-            found[number] = Found(each.path, "unreadable")
-    return found
+def scan(baseline: Baseline, most: int) -> Scan:
+    """Follows no symlink. What the baseline has is always found, even among installed packages."""
+    return _Scanner(baseline, most).scan()
 
 
-def _trees_in(folder: str, most: int) -> list[list[Found]]:
-    tops, trees, seen = list(islice(_children(folder), most + 1)), [], 0
-    for top in tops:
-        trees.append(_tree(top, most))
-        seen += len(trees[-1])
-        if len(tops) > most or seen > _PATIENCE * most:
-            raise ValueError(f"The project folder holds more than {most} files (files.job_files).")
-    return trees
-
-
-def _take_apart(trees: list[list[Found]], most: int) -> None:
-    """Splits each tree in which one subfolder is over the limit by itself, to keep what lies beside that."""
-    too_full = (tree for tree in trees if len(tree) > most)
-    for tree in islice(too_full, _PATIENCE):
-        with suppress(OSError, ValueError):
-            parts = _trees_in(tree[0].path, most)
-            # Each part takes a place, even if it is left out.
-            if any(len(part) > most for part in parts) and len(trees) + len(parts) <= most // 2:
-                del tree[1:]
-                trees += parts
-
-
-def _within_count(most: int, known: Container[str]) -> list[Found]:
-    """Leaves out the fullest folders, so that a build's litter costs no other work."""
-    trees = _trees_in("", most)
-    _take_apart(trees, most)
-    kept: list[Found] = []
-    room = most - len(trees)
-    for tree in sorted(trees, key=lambda tree: (not any(each.path in known for each in tree), len(tree))):
-        taken = tree if len(tree) - 1 <= room else [Found(tree[0].path, "too_many")]
-        kept += taken
-        room -= len(taken) - 1
-    return kept
-
-
-def scan(most_files: int, most_bytes: int, known: Container[str]) -> tuple[dict[str, int], dict[str, str]]:
-    """The files with their sizes, and what is left out with the reason.
-
-    Room goes first to what is `known` from the last save, which would stay in the project anyway.
-    """
-    sizes, left_out = {}, {}
-    for found in sorted(
-        _within_count(most_files, known), key=lambda each: (each.path not in known, each.size)
-    ):
-        if found.kind == _FILE and found.size <= most_bytes:
-            sizes[found.path] = found.size
-            most_bytes -= found.size
-        elif found.kind != _FOLDER:
-            left_out[found.path] = "too_large" if found.kind == _FILE else found.kind
-    return sizes, left_out
+def scan_with_git(baseline: Baseline, most: int, runner: Path) -> Scan:
+    """Also marks what is ignored, and puts none of that in a tree with work."""
+    scanner = _Scanner(baseline, most)
+    scanner.ask_git(runner)
+    return scanner.scan()

@@ -17,12 +17,15 @@ from .files import OPERATIONS
 from .packing import pack
 from .parts import append_parts, cut_part, take_parts
 from .state import State, read_sealed
+from .stopping import stop
 from .system import system
 from .unpacking import unpack
 from .wire import BEAT_SECONDS, unseal
 
 FRAGMENT_SECONDS = 30
 TRANSFERS = {"append_parts": append_parts, "cut_part": cut_part, "pack": pack, "unpack": unpack}
+# All that a runner still does once it has been stopped.
+AFTER_A_STOP = ("pack", "cut_part", "read_file")
 
 
 def _not_started(error: Exception, capture: Capture) -> dict[str, Any]:
@@ -50,6 +53,8 @@ def _transfer(request: dict[str, Any], state: State) -> str:
 def _perform(request: dict[str, Any], state: State, project: str) -> None:
     started, capture = time.monotonic(), Capture()
     try:
+        if request["operation"] not in AFTER_A_STOP:
+            state.check_not_stopped()
         # The agent may have deleted the folder, or made a new one in its place.
         os.makedirs(project, exist_ok=True)
         os.chdir(project)
@@ -76,6 +81,10 @@ def _accept(request: dict[str, Any], state: State, project: str) -> None:
     if first and request["operation"] == "cancel":
         # It came before the request itself, which now never runs.
         state.finish(call_id, {"state": "cancelled"})
+    elif first and request["operation"] == "stop":
+        # Whatever its generation, and with no thread, which a full process table would refuse.
+        stop(state, project, request["other"])
+        state.finish(call_id, {"state": "exited"})
     elif first and request["generation"] == state.generation:
         state.publish(call_id, {"state": "running"})
         try:
@@ -107,6 +116,7 @@ def main() -> None:
     with open(folder / "lock", "a") as lock:
         if not system.take_lock(lock.fileno()):
             return
+        system.track_background()
         state = State(folder)
         wait = system.waiter(state.inbox)
         # With its claims wiped, this runner could no longer tell a repeat from a new request.

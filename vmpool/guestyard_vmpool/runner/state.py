@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .system import system
-from .wire import seal, unseal
+from .wire import VERSION, seal, unseal
 
 MAX_RESULTS = 64
 
@@ -40,12 +40,23 @@ class State:
         for name in ("inbox", "claims", "results", "scripts"):
             (folder / name).mkdir(exist_ok=True)
         self._interrupt_leftovers(kill=same)
-        self._hello = {"generation": self.generation, "boot": boot}
+        self._hello = {"generation": self.generation, "boot": boot, "version": VERSION}
+        self.is_stopped = (folder / "stopped").exists()
         _replace(folder / "hello", self._hello)
 
     def is_intact(self) -> bool:
         folders = all((self.folder / name).is_dir() for name in ("inbox", "claims", "results", "scripts"))
         return folders and read_sealed(self.folder / "hello") == self._hello
+
+    def stop(self) -> None:
+        """Also on disk, so that a runner which takes this one's place refuses commands too."""
+        self.is_stopped = True
+        with suppress(OSError):
+            (self.folder / "stopped").touch()
+
+    def check_not_stopped(self) -> None:
+        if self.is_stopped:
+            raise ValueError("The job has been stopped, so its guest runs and writes nothing more.")
 
     def claim(self, call_id: str) -> bool:
         try:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import threading
 from ctypes import wintypes
 from typing import Any
 
 assert sys.platform == "win32"
 
 CREATE_SUSPENDED = 0x4
-_EXTENDED_LIMIT_INFORMATION = 9
+_ACCOUNTING_INFORMATION, _EXTENDED_LIMIT_INFORMATION = 1, 9
 _KILL_ON_JOB_CLOSE = 0x2000
 _PROCESS_TERMINATE, _PROCESS_SET_QUOTA, _PROCESS_SUSPEND_RESUME = 0x1, 0x100, 0x800
 _REG_OPTION_VOLATILE, _KEY_READ = 0x1, 0x20019
@@ -29,6 +30,16 @@ class _Limits(ctypes.Structure):
     )
 
 
+class _Accounting(ctypes.Structure):
+    _fields_ = (
+        ("times", ctypes.c_int64 * 4),
+        ("page_faults", wintypes.DWORD),
+        ("total_processes", wintypes.DWORD),
+        ("active_processes", wintypes.DWORD),
+        ("terminated_processes", wintypes.DWORD),
+    )
+
+
 def _function(library: str, name: str, result: Any, *arguments: Any) -> Any:
     # Undeclared, a handle would be cut to 32 bits.
     function = getattr(ctypes.WinDLL(library, use_last_error=True), name)
@@ -40,6 +51,9 @@ _BOOL, _DWORD, _HANDLE = wintypes.BOOL, wintypes.DWORD, wintypes.HANDLE
 _LONG, _POINTER, _TEXT = wintypes.LONG, wintypes.LPVOID, wintypes.LPCWSTR
 _create_job = _function("kernel32", "CreateJobObjectW", _HANDLE, _POINTER, _TEXT)
 _set_job = _function("kernel32", "SetInformationJobObject", _BOOL, _HANDLE, ctypes.c_int, _POINTER, _DWORD)
+_query_job = _function(
+    "kernel32", "QueryInformationJobObject", _BOOL, _HANDLE, ctypes.c_int, _POINTER, _DWORD, _POINTER
+)
 _assign = _function("kernel32", "AssignProcessToJobObject", _BOOL, _HANDLE, _HANDLE)
 _terminate_job = _function("kernel32", "TerminateJobObject", _BOOL, _HANDLE, wintypes.UINT)
 _open_process = _function("kernel32", "OpenProcess", _HANDLE, _DWORD, _BOOL, _DWORD)
@@ -62,7 +76,9 @@ class Job:
     """A Job Object. Until it is released, its processes die with this one."""
 
     def __init__(self) -> None:
-        self._handle = _checked(_create_job(None, None))
+        self._handle: int | None = _checked(_create_job(None, None))
+        # A cancel and the command's own thread may both end the job, and Windows reuses a closed handle.
+        self._lock = threading.Lock()
         self._set_flags(_KILL_ON_JOB_CLOSE)
 
     def _set_flags(self, flags: int) -> None:
@@ -83,12 +99,29 @@ class Job:
             _close(process)
 
     def kill(self) -> None:
-        _terminate_job(self._handle, 1)
-        _close(self._handle)
+        with self._lock:
+            if self._handle:
+                _terminate_job(self._handle, 1)
+                self._close()
 
-    def release(self) -> None:
-        self._set_flags(0)
+    def release(self) -> bool:
+        """Returns whether any of its processes still runs. If so, `kill` can end them later."""
+        with self._lock:
+            if self._handle:
+                self._set_flags(0)
+                if self._is_empty():
+                    self._close()
+            return self._handle is not None
+
+    def _is_empty(self) -> bool:
+        counts = _Accounting()
+        size = ctypes.sizeof(counts)
+        is_known = _query_job(self._handle, _ACCOUNTING_INFORMATION, ctypes.byref(counts), size, None)
+        return bool(is_known) and not counts.active_processes
+
+    def _close(self) -> None:
         _close(self._handle)
+        self._handle = None
 
 
 def make_volatile_key(root: int, name: str) -> None:

@@ -21,6 +21,7 @@ POLL_SECONDS = 0.02
 HELD_SECONDS = 2
 # The guest agent needs well under a second to read a file.
 LEAKED_SECONDS = 10
+NO_WINDOW = subprocess.CREATE_NO_WINDOW
 
 _SYSTEM = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")
 _SHELLS = {
@@ -33,6 +34,9 @@ _PATH_KEYS = (
     (winreg.HKEY_CURRENT_USER, "Environment"),
 )
 _BOOT_KEY = r"Software\GuestyardBoot"
+
+# The jobs of commands that have ended and left something running.
+_background: list[win32.Job] = []
 
 
 def replace(draft: Path, path: Path, seconds: float = HELD_SECONDS) -> None:
@@ -106,7 +110,7 @@ def exit_code(status: int) -> int:
     return status - 2**32 if status >= 2**31 else status
 
 
-def _path() -> str:
+def search_path() -> str:
     """As a new terminal would have it, so that a program can be used as soon as it is installed."""
     folders: list[str] = []
     for root, name in _PATH_KEYS:
@@ -121,7 +125,7 @@ class Tree:
 
     identity = ""
 
-    def __init__(self, command: list[str], output: int) -> None:
+    def __init__(self, command: list[str], output: int, environment: dict[str, str]) -> None:
         self._job = win32.Job()
         # Suspended, so that it starts nothing before it is in the job. Its console has no window, and
         # its children share that console, while their own windows show as usual.
@@ -130,7 +134,7 @@ class Tree:
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env={**os.environ, **_ENVIRONMENT, "PATH": _path()},
+            env={**os.environ, **_ENVIRONMENT, **environment, "PATH": search_path()},
             creationflags=win32.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
         )
         try:
@@ -145,8 +149,23 @@ class Tree:
 
     def release(self) -> None:
         """What it left in the background lives on."""
-        self._job.release()
+        if self._job.release():
+            _background.append(self._job)
 
 
 def kill_leftover(tree: str) -> None:
     """Nothing is left: see `Tree`."""
+
+
+def track_background() -> None:
+    """Job objects do that already."""
+
+
+def kill_background(marker: str) -> None:
+    """What the commands of an earlier runner left is in jobs that can no longer be opened."""
+    while _background:
+        _background.pop().kill()
+
+
+def kill_unmarked(project: str) -> None:
+    """What another runner's commands left is in jobs that cannot be opened."""

@@ -6,12 +6,12 @@ import hashlib
 import json
 from typing import Any
 
+# Raise this when a request or the archive changes. A guest can outlive the release that started its runner.
+VERSION = 2
 HEAD_BYTES = 16 * 1024
 TAIL_BYTES = 48 * 1024
 LIVE_BYTES = 8 * 1024
 BEAT_SECONDS = 1.0
-# A path that starts with this is in the guest's folder for temporary files.
-SCRATCH = "scratch:"
 
 
 def seal(message: dict[str, Any]) -> bytes:

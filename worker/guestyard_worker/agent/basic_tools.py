@@ -36,7 +36,7 @@ def result_of(call_id: str, run: RunResult) -> Result:
 
 class _RunnerTool(Tool):
     async def perform(self, bench: Bench, call: Call) -> Ending:
-        request = self._request(bench) | {"operation": self.name}
+        request = {"operation": self.name} | self._request(bench)
         run = await bench.runner.run(call.call_id, call.generation, request, self._relay(bench, call))
         return [result_of(call.call_id, run)]
 
@@ -125,11 +125,16 @@ class ReadFile(_RunnerTool):
 
 class WriteFile(_RunnerTool):
     name = "write_file"
-    description = "Create or replace a text file."
+    description = "Create or replace a text file, or append to it."
     risk = "write"
 
     path: Filled
     content: str
+    append: bool = False
+
+    def _request(self, bench: Bench) -> dict[str, object]:
+        # An operation of its own, because an older runner would ignore a flag and replace the file.
+        return super()._request(bench) | ({"operation": "append_file"} if self.append else {})
 
 
 class EditFile(_RunnerTool):

@@ -13,7 +13,7 @@ from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.screen_tools import SCREEN_TOOLS
 from guestyard_worker.agent.tokens import count_tokens
 from guestyard_worker.agent.tool import Tool
-from guestyard_worker.keeping.commit_tool import Commit, about_files
+from guestyard_worker.saves.commit_tool import Commit, about_files
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,14 @@ from guestyard.settings import ModelSettings
 from guestyard.transcript import Compaction, Reply
 from guestyard_worker.agent.compaction import compact, size
 from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.messages import Message, Messages, Part, with_images, without_images
+from guestyard_worker.agent.messages import (
+    Message,
+    Messages,
+    Part,
+    RenderedReplies,
+    with_images,
+    without_images,
+)
 from guestyard_worker.agent.pictures import Pictures
 from guestyard_worker.agent.tokens import count_tokens
 from guestyard_worker.model.client import ContextOverflowError, ModelError
@@ -29,6 +36,7 @@ class Context:
         self._pictures = pictures
         self._tool_tokens = count_tokens(json.dumps(tools))
         self._messages: Messages | None = None
+        self._replies: RenderedReplies = {}
 
     async def request(self, name: str, model: ModelSettings) -> tuple[list[Message], int]:
         """The messages, and our estimate of the request's tokens."""
@@ -56,7 +64,7 @@ class Context:
         context_tokens = view.context_tokens or model.context_tokens
 
         def render(tried: Compaction) -> list[Part]:
-            return Messages(tried, model.vision).parts(transcript.entries)
+            return Messages(tried, model.vision, self._replies).parts(transcript.entries)
 
         view = compact(transcript, view, render, room, _result_tokens(context_tokens))
         if (needed := size(render(view))) > room:
@@ -67,6 +75,20 @@ class Context:
         await self.journal.add(view, status="Shortening the conversation")
 
     def _view(self, name: str, model: ModelSettings) -> Compaction:
+        """The last compaction, within the size that the server told with its last reply."""
+        view, last = self._recorded_view(name, model), self._last_reply(name)
+        told = last.context_tokens if last else None
+        if told and told < (view.context_tokens or model.context_tokens):
+            result_tokens = min(view.result_tokens, _result_tokens(told))
+            return view.model_copy(update={"context_tokens": told, "result_tokens": result_tokens})
+        return view
+
+    def _last_reply(self, name: str) -> Reply | None:
+        return next(
+            (each for each in reversed(self.journal.transcript.replies()) if each.model == name), None
+        )
+
+    def _recorded_view(self, name: str, model: ModelSettings) -> Compaction:
         last = self.journal.transcript.last(Compaction)
         if last and last.model == name:
             return last
@@ -76,15 +98,16 @@ class Context:
     def _parts(self, name: str, model: ModelSettings) -> list[Part]:
         view = self._view(name, model)
         if self._messages is None or self._messages.view != view:
-            self._messages = Messages(view, model.vision)
+            self._messages = Messages(view, model.vision, self._replies)
         return self._messages.parts(self.journal.transcript.entries)
 
     def _room(self, view: Compaction, model: ModelSettings) -> int:
         """The tokens, as we count them, that the messages may take."""
         context_tokens = view.context_tokens or model.context_tokens
-        last, scale = self.journal.transcript.last(Reply), 1.0
-        if last and last.model == view.model and last.estimated_tokens:
-            scale = min(max(last.usage.prompt_tokens / last.estimated_tokens, 1), 2)
+        last, scale = self._last_reply(view.model), 1.0
+        if last and last.estimated_tokens:
+            read = last.usage.prompt_tokens - last.discarded.prompt_tokens
+            scale = min(max(read / last.estimated_tokens, 1), 2)
         # Some servers refuse a request unless `max_tokens` fits beside it.
         reply_tokens = max(
             min(context_tokens // 4, MAX_REPLY_TOKENS), min(context_tokens // 2, model.max_tokens or 0)

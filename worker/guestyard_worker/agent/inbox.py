@@ -14,7 +14,7 @@ from guestyard.transcript import Prompt
 from guestyard_vmpool.transfer import TransferError
 from guestyard_worker.agent.pictures import MODEL_BOX, Scaled
 from guestyard_worker.agent.tool import Bench
-from guestyard_worker.keeping.inputs import place_inputs, read_input
+from guestyard_worker.saves.inputs import place_inputs, read_input
 
 MAX_IMAGES = 4
 MAX_IMAGE_BYTES = 20 * 2**20

@@ -7,7 +7,7 @@ from typing import Any
 from guestyard.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
 from guestyard_worker.agent.reports import result_text
 from guestyard_worker.agent.tokens import clip_tokens, count_tokens
-from guestyard_worker.model.stream import TOKENS_PER_IMAGE
+from guestyard_worker.model.tokens import TOKENS_PER_IMAGE
 from guestyard_worker.model.wire import assistant_message
 
 Message = dict[str, Any]
@@ -25,10 +25,18 @@ class Part:
     tokens: int
 
 
-class Messages:
-    """Fed the entries in order, it renders each only once."""
+# By position, and by whether the reply's reasoning and signatures go with it.
+RenderedReplies = dict[tuple[int, bool], Part]
 
-    def __init__(self, view: Compaction, vision: bool) -> None:
+
+class Messages:
+    """Fed the entries in order, it renders each only once.
+
+    A reply can be very long, and a compaction tries many views, so all views share the replies they render.
+    """
+
+    def __init__(self, view: Compaction, vision: bool, replies: RenderedReplies) -> None:
+        self._replies = replies
         self.view = view
         self._vision = vision
         self._parts: list[Part] = []
@@ -56,14 +64,18 @@ class Messages:
         elif isinstance(entry, Reply):
             self._calls = {call.id: call for call in entry.calls}
             if is_kept:
-                self._parts.append(
-                    self._part(assistant_message(entry, extras=entry.model == self.view.model))
-                )
+                self._parts.append(self._reply(entry))
         elif isinstance(entry, Result):
             self._add_result(entry, self._calls[entry.call_id], is_kept)
         elif isinstance(entry, Screenshot) and entry.call_id and is_kept:
             caption = {"role": "user", "content": f"The screen, {entry.width}x{entry.height}:"}
             self._held = [self._part(caption, entry.screenshot_id)]
+
+    def _reply(self, reply: Reply) -> Part:
+        key = self._seen, reply.model == self.view.model
+        if key not in self._replies:
+            self._replies[key] = self._part(assistant_message(reply, extras=key[1]))
+        return self._replies[key]
 
     def _keeps(self, prompt: Prompt) -> bool:
         first = self.view.history_from if prompt.topic == "history" else self.view.steps_from

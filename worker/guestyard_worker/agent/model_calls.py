@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any
 
+from guestyard.jobs import Usage
 from guestyard.settings import ModelSettings
 from guestyard.store.coordination import Coordination
 from guestyard.text import one_line
@@ -13,6 +14,7 @@ from guestyard.transcript import Fallback, Reply
 from guestyard_worker.agent.context import Context
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.model.client import ContextOverflowError, ModelClients, ModelError
+from guestyard_worker.model.meter import Meter
 
 Parts = Sequence[Mapping[str, Any]]
 
@@ -48,16 +50,24 @@ class ModelCalls:
     def settings(self, name: str) -> ModelSettings:
         return self._clients.get(name).settings
 
-    async def converse(self, context: Context, tools: Parts, seconds: Callable[[], float]) -> Reply:
+    def meter(self) -> Meter:
+        """For one step or review. The caller records its usage, also when no reply comes."""
+        attempt = self._journal.attempt
+        return Meter(attempt.job.limits, attempt.usage)
+
+    async def converse(
+        self, context: Context, tools: Parts, seconds: Callable[[], float], meter: Meter
+    ) -> Reply:
         """The next reply in a conversation. Raises TimeoutError once `seconds` have passed."""
         while True:
             name = self.current()
             try:
-                return await self._converse_with(name, context, tools, seconds)
+                return await self._converse_with(name, context, tools, seconds, meter)
             except ModelError as error:
                 fallback = self.settings(name).fallback
                 if fallback is None or fallback in self._tried():
                     raise
+                meter.check()
                 status = one_line(f"Changing to the model {fallback}. {error}", 200)
                 await self._journal.add(Fallback(model=fallback, why=str(error)), status=status)
 
@@ -69,29 +79,29 @@ class ModelCalls:
         tools: Parts,
         seconds: Callable[[], float],
         status: str,
+        meter: Meter,
     ) -> Reply:
         client = self._clients.get(name)
         async with self._slot(name, journal):
             await journal.set_status(status)
             started = time.monotonic()
             async with asyncio.timeout(seconds()):
-                reply = await client.complete(messages, tools, journal.set_status)
-        usage, prices = reply.usage, client.settings
-        cost = usage.prompt_tokens * prices.prompt_price + usage.completion_tokens * prices.completion_price
-        priced = usage.model_copy(update={"cost": cost / 10**6})
+                reply = await client.complete(messages, tools, journal.set_status, meter)
+        discarded = Usage(**{kind: amount - getattr(reply.usage, kind) for kind, amount in meter.usage})
+        took = round(time.monotonic() - started, 3)
         return reply.model_copy(
-            update={"model": name, "usage": priced, "seconds": round(time.monotonic() - started, 3)}
+            update={"model": name, "usage": meter.usage, "discarded": discarded, "seconds": took}
         )
 
     async def _converse_with(
-        self, name: str, context: Context, tools: Parts, seconds: Callable[[], float]
+        self, name: str, context: Context, tools: Parts, seconds: Callable[[], float], meter: Meter
     ) -> Reply:
         _refuse_if_mute(name, context.journal)
         while True:
             messages, estimate = await context.request(name, self.settings(name))
             try:
                 reply = await self.call(
-                    name, context.journal, messages, tools, seconds, "Waiting for the model"
+                    name, context.journal, messages, tools, seconds, "Waiting for the model", meter
                 )
             except ContextOverflowError as error:
                 await context.shrink(name, self.settings(name), error)

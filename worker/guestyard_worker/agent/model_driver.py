@@ -9,7 +9,8 @@ from guestyard_worker.agent.reminders import reminders, took_stock
 from guestyard_worker.agent.reports import REPORT_CHARACTERS, stopped_early
 from guestyard_worker.agent.tool import Bench
 from guestyard_worker.model.client import ModelError
-from guestyard_worker.model.text_calls import recover_calls
+from guestyard_worker.model.meter import BudgetSpentError, Meter
+from guestyard_worker.model.text_calls.finding import recover_calls
 
 
 class ModelDriver:
@@ -25,21 +26,24 @@ class ModelDriver:
         budget = self._bench.budget
         if outcome := self._outcome():
             return outcome
-        wrap_up = budget.running_out()
+        wrap_up, meter = budget.running_out(), self._bench.models.meter()
         try:
-            await self._step(wrap_up)
-        except TimeoutError:
+            await self._step(wrap_up, meter)
+        except (TimeoutError, BudgetSpentError, ModelError) as error:
+            if meter.usage.total_tokens:
+                unfinished = Reply(cut=True, usage=meter.usage, discarded=meter.usage, wraps_up=wrap_up)
+                await self._bench.journal.add(unfinished)
+            if isinstance(error, ModelError):
+                why = f"{budget.describe(wrap_up)} {error}" if wrap_up else str(error)
+                return stopped_early(wrap_up or Reason.MODEL_ERROR, budget, why)
             return stopped_early(wrap_up, budget) if wrap_up else None
-        except ModelError as error:
-            why = f"{budget.describe(wrap_up)} {error}" if wrap_up else str(error)
-            return stopped_early(wrap_up or Reason.MODEL_ERROR, budget, why)
         return None
 
     def _outcome(self) -> Outcome | None:
         budget, transcript = self._bench.budget, self._bench.journal.transcript
         last = transcript.last(Reply)
         if last and last.wraps_up:
-            if not last.text:
+            if not last.is_answer:
                 return stopped_early(last.wraps_up, budget)
             return _reported(last, last.wraps_up).noting(budget.describe(last.wraps_up))
         if last and last.is_answer and not (transcript.since_reply(Prompt) or took_stock(budget.journal)):
@@ -47,20 +51,22 @@ class ModelDriver:
         reason = budget.spent()
         return stopped_early(reason, budget) if reason else None
 
-    async def _step(self, wrap_up: Reason | None) -> None:
+    async def _step(self, wrap_up: Reason | None, meter: Meter) -> None:
         bench = self._bench
         if self._inbox and (wrap_up or self._inbox.has_news()):
             await self._inbox.read(close="now" if wrap_up else None)
         if due := reminders(bench, wrap_up):
             await bench.journal.add(*due)
         if wrap_up:
-            reply = await bench.models.converse(self._context, [], bench.budget.seconds_left)
+            reply = await bench.models.converse(self._context, [], bench.budget.seconds_left, meter)
             # Offered no tools, a small model writes its next call as text.
-            text, _ = recover_calls(reply.text, self._definitions)
-            reply = reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": []})
+            text, written = recover_calls(reply.text, self._definitions)
+            # What leads up to a call is no report.
+            cut = reply.cut or bool(reply.calls or written)
+            reply = reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": [], "cut": cut})
         else:
             reply = await bench.models.converse(
-                self._context, self._definitions, bench.budget.working_seconds
+                self._context, self._definitions, bench.budget.working_seconds, meter
             )
         await bench.journal.add(reply)
 

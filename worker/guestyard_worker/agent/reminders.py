@@ -61,7 +61,7 @@ def _no_answer(bench: Bench, steps: int) -> Iterator[Prompt]:
     last = bench.journal.transcript.last(Reply)
     if last and not (last.calls or last.is_answer):
         # Some servers drop a call to an unknown tool, and send nothing in its place.
-        what = "cut off by the token limit" if last.cut else "empty"
+        what = "cut off by the token limit" if last.cut else "empty, or its call could not be read"
         text = f"Your reply was {what}. Call a tool ({', '.join(bench.tools)}), or write a short report."
         yield _say("no_answer", steps, text)
     elif last and last.is_answer and took_stock(bench.journal):

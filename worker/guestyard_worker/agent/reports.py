@@ -45,8 +45,9 @@ def stopped_early(reason: Reason, budget: Budget, why: str = "") -> Outcome:
     """The ending of a loop that has no report of its own: its last answer, or else what it last did."""
     transcript = budget.journal.transcript
     outcome = Outcome.failed(reason, why or budget.describe(reason))
-    if answers := [reply.text for reply in transcript.replies() if reply.text and not reply.calls]:
-        return outcome.noting(f"Its last answer:\n\n{clip(answers[-1], REPORT_CHARACTERS)}")
+    if answers := [reply for reply in transcript.replies() if reply.text and not reply.calls]:
+        what = "Its last words, which it did not finish" if answers[-1].cut else "Its last answer"
+        return outcome.noting(f"{what}:\n\n{clip(answers[-1].text, REPORT_CHARACTERS)}")
     if calls := transcript.finished_calls()[-_LAST_CALLS:]:
         return outcome.noting(f"The last that it did:\n\n{list_calls(calls, 3000)}")
     return outcome

@@ -2,15 +2,18 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 
 from guestyard.store.jobs import digest
 from guestyard.text import one_line
-from guestyard.transcript import Call, Prompt, Result, Verdict
+from guestyard.transcript import Call, Prompt, Reply, Result, Verdict
 from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.reports import result_text
 from guestyard_worker.agent.tokens import clip_tokens, count_tokens
 from guestyard_worker.agent.tool import Bench
-from guestyard_worker.model.client import ModelError
+from guestyard_worker.model.client import ContextOverflowError, ModelError
+from guestyard_worker.model.meter import BudgetSpentError, Meter
 
 # A verdict is the first word, in capitals or by itself, or the last sentence. "Passed tests ..." is none.
 _WORD = r"(?i:verdict\W*)?(?P<word>(?:PASS|FAIL)(?:ED)?\b|(?i:pass|fail)(?i:ed)?(?= *(?:[^\w ]|$)))"
@@ -40,14 +43,14 @@ async def review(bench: Bench, report: str) -> Verdict:
         if earlier.reviewed == shown:
             return Verdict(**earlier.model_dump(exclude={"usage"}))
     name = bench.settings.review_model or bench.models.current()
+    meter = bench.models.meter()
     try:
-        case = _case(asked, steps, report, bench.models.settings(name).context_tokens)
-        messages = [{"role": "system", "content": prompt_text("review")}, {"role": "user", "content": case}]
-        reply = await bench.models.call(
-            name, bench.journal, messages, [], bench.budget.seconds_left, "Reviewing the report"
-        )
+        reply = await _ask(bench, name, partial(_case, asked, steps, report), meter)
+    except BudgetSpentError:
+        return Verdict(acceptance_reason="cut_short", usage=meter.usage)
     except (ModelError, TimeoutError) as error:
-        return Verdict(acceptance_reason="review_unavailable", review=str(error) or "The time ran out.")
+        why = str(error) or "The time ran out."
+        return Verdict(acceptance_reason="review_unavailable", review=why, usage=meter.usage)
     text = reply.text.replace(_QUESTION, "")
     if not (found := _FIRST.fullmatch(text) or _LAST.fullmatch(text)):
         why = "The reviewer said neither PASS nor FAIL."
@@ -61,6 +64,24 @@ async def review(bench: Bench, report: str) -> Verdict:
         reviewed=shown,
         usage=reply.usage,
     )
+
+
+async def _ask(bench: Bench, name: str, case: Callable[[int], str], meter: Meter) -> Reply:
+    """`case` writes the question to fit a context of so many tokens, which the server may say is less."""
+    size = bench.models.settings(name).context_tokens
+    while True:
+        messages = [
+            {"role": "system", "content": prompt_text("review")},
+            {"role": "user", "content": case(size)},
+        ]
+        try:
+            return await bench.models.call(
+                name, bench.journal, messages, [], bench.budget.seconds_left, "Reviewing the report", meter
+            )
+        except ContextOverflowError as error:
+            if not error.context_tokens or error.context_tokens >= size:
+                raise
+            size = error.context_tokens
 
 
 def _step(call: Call, result: Result) -> str:

@@ -22,8 +22,8 @@ from guestyard_worker.agent.model_driver import ModelDriver
 from guestyard_worker.agent.plan import risks_allowed
 from guestyard_worker.agent.recorded_drivers import ReplayDriver, ScriptDriver
 from guestyard_worker.agent.tool import Bench
-from guestyard_worker.keeping.keeper import Keeper
 from guestyard_worker.model.client import ModelClients
+from guestyard_worker.saves.keeper import Keeper
 
 _BLIND = "Note: the agent could not see the screen, because its model is text-only."
 

@@ -1,16 +1,9 @@
-"""Counts tokens without the model's tokenizer, erring on the high side."""
-
-import re
+"""Cuts a text to a number of tokens."""
 
 from guestyard.text import clip
+from guestyard_worker.model.tokens import count_tokens
 
-# Digits and the characters of other scripts are often a token each, so a count of bytes would be far too low.
-# A capital starts a new word, which keeps base64 from passing for prose.
-_PIECE = re.compile(r"[A-Za-z][a-z]{1,5}|[A-Z]{2}|[!-/:-@\[-`{-~]{1,3}| {2,4}|[^ ]")
-
-
-def count_tokens(text: str) -> int:
-    return max(len(_PIECE.findall(text)), len(text) // 4)
+__all__ = ["clip_tokens", "count_tokens"]
 
 
 def clip_tokens(text: str, limit: int) -> str:

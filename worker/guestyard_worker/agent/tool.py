@@ -1,12 +1,12 @@
 """What a tool is: a model of its arguments that can perform itself."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from guestyard.errors import GuestyardError
 from guestyard.jobs import Question
@@ -18,7 +18,7 @@ from guestyard_worker.agent.budget import Budget
 from guestyard_worker.agent.desktop import Desktop
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.model_calls import ModelCalls
-from guestyard_worker.keeping.keeper import Keeper
+from guestyard_worker.saves.keeper import Keeper
 
 Filled = Annotated[str, Field(min_length=1)]
 # A call's result with whatever is recorded beside it, or a question that the job must wait on.
@@ -88,6 +88,16 @@ class Tool(BaseModel):
     @classmethod
     def may_change(cls, arguments: Mapping[str, Any]) -> bool:
         return cls.risk in ("write", "run")
+
+    @classmethod
+    def unknown_among(cls, given: Collection[str]) -> list[str]:
+        """The arguments that this tool would not read. It reads only one spelling of each."""
+        read = set()
+        for name, field in cls.model_fields.items():
+            alias = field.validation_alias
+            spellings = alias.choices if isinstance(alias, AliasChoices) else [name]
+            read.add(next((str(each) for each in spellings if each in given), name))
+        return [name for name in given if name not in read]
 
     @classmethod
     @cache

@@ -5,8 +5,13 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from guestyard.blobs import BlobMissingError, Blobs
-from guestyard.jobs import Job, Save, State
+from guestyard.blobs import BlobMissingError
+from guestyard.jobs import Job, ProjectRef, State
+from guestyard.saves.exports import BRANCH, load_history, zip_chunks
+from guestyard.saves.git import Git
+from guestyard.saves.records import Manifest
+from guestyard.saves.service import Saves
+from guestyard.saves.workspace import Workspace, in_thread
 from guestyard.settings import Settings
 from guestyard.store.follow_ups import FollowUp, FollowUpStore
 from guestyard.store.views import job_from_view
@@ -18,8 +23,6 @@ from guestyard_worker.gitea.readers import admit_owner
 from guestyard_worker.gitea.releases import Release, make_release
 from guestyard_worker.gitea.remote import Remote
 from guestyard_worker.gitea.transport import Transport
-from guestyard_worker.keeping.repository import BRANCH, Repository
-from guestyard_worker.keeping.workspace import Workspace, in_thread
 
 
 def _as_it_will_end(follow_up: FollowUp) -> Job:
@@ -29,14 +32,19 @@ def _as_it_will_end(follow_up: FollowUp) -> Job:
 
 
 class Publisher:
-    def __init__(self, settings: Settings, store: FollowUpStore, blobs: Blobs) -> None:
+    def __init__(self, settings: Settings, store: FollowUpStore, saves: Saves) -> None:
         self._settings = settings
         self._store = store
-        self._blobs = blobs
+        self._saves = saves
 
     async def publish(self, follow_up: FollowUp) -> Done:
-        job = _as_it_will_end(follow_up)
-        if job.saved is None:
+        try:
+            return await self._publish(follow_up, _as_it_will_end(follow_up))
+        except BlobMissingError:
+            raise HopelessError("The job's files are no longer in the blob store.") from None
+
+    async def _publish(self, follow_up: FollowUp, job: Job) -> Done:
+        if not (save := await self._last_save(job)):
             raise HopelessError("The job saved no files.")
         if self._settings.gitea is None:
             # In a rolling upgrade, the next try may reach a worker that has it.
@@ -47,27 +55,35 @@ class Publisher:
             key = self._settings.keys.get(job.owner.partition("/")[0])
             remarks = [await admit_owner(remote, key, job.owner_email)]
             with closing(Workspace(self._settings)) as workspace:
-                repository, asset = await self._unpack(job, job.saved, workspace.folder)
-                remarks.append(await _push(Transport(repository.git, remote), job.saved.commit, job.id))
+                git, asset = (
+                    Git(workspace.folder / "git"),
+                    workspace.folder / f"{job.project}-{job.id[:8]}.zip",
+                )
+                await in_thread(self._unpack, save, git, asset)
+                project = ProjectRef(owner=job.owner, name=job.project or "")
+                is_in_project = await self._saves.projects.has_in_its_store(project, save.id)
+                remarks.append(await _push(Transport(git, remote), save, job.id, is_in_project))
                 await remote.wait_for_content()
                 is_partial = job.state is not State.DONE or job.acceptance == "unaccepted"
-                release = Release(
-                    f"job-{job.id}", job.saved.commit, title(job), notes(job), is_partial, asset
-                )
+                release = Release(f"job-{job.id}", save.commit, title(job), notes(job), is_partial, asset)
                 made = await make_release(remote, release, partial(self._store.confirm, follow_up))
         return Done(made.url, " ".join(filter(None, [*remarks, made.note])) or None)
 
-    async def _unpack(self, job: Job, saved: Save, folder: Path) -> tuple[Repository, Path]:
-        repository, shelf = Repository(folder / "git"), self._blobs.of_job(job.id)
-        bundle, asset = folder / "bundle", folder / f"{job.project}-{job.id[:8]}.zip"
-        try:
-            await shelf.download(saved.bundle_blob, bundle)
-            await shelf.download(saved.zip_blob, asset)
-        except BlobMissingError:
-            raise HopelessError("The job's files are no longer in the blob store.") from None
-        await in_thread(repository.git.create)
-        await in_thread(repository.load, bundle, saved.commit)
-        return repository, asset
+    async def _last_save(self, job: Job) -> Manifest | None:
+        stores, saved = self._saves.stores, (await self._saves.opened(job)).saved
+        save = await stores.manifest(saved.id) if saved else None
+        # Uploads are not published before the job has had its say.
+        if save and save.is_uploads:
+            return await stores.manifest(save.parent) if save.parent else None
+        return save
+
+    def _unpack(self, save: Manifest, git: Git, asset: Path) -> None:
+        reader = self._saves.reader
+        git.create()
+        load_history(reader, save.id, git)
+        shared = [entry for entry in reader.snapshot(save.id).entries.values() if not entry.ignored]
+        with asset.open("wb") as file:
+            file.writelines(zip_chunks(reader, save, shared))
 
 
 async def _reach_main(transport: Transport, commit: str) -> bool:
@@ -85,10 +101,11 @@ async def _reach_main(transport: Transport, commit: str) -> bool:
     return True
 
 
-async def _push(transport: Transport, commit: str, job_id: str) -> str | None:
-    if await _reach_main(transport, commit):
+async def _push(transport: Transport, save: Manifest, job_id: str, is_in_project: bool) -> str | None:
+    if is_in_project and await _reach_main(transport, save.commit):
         return None
     branch = f"guestyard/{job_id}"
-    if not await transport.push(commit, f"refs/heads/{branch}"):
+    if not await transport.push(save.commit, f"refs/heads/{branch}"):
         raise GiteaError("Gitea refused the push, to main and to a new branch.")
-    return f"The job's commits are on the branch {branch}, because main has others or is protected."
+    why = "main has others or is protected" if is_in_project else "they are not in the project"
+    return f"The job's commits are on the branch {branch}, because {why}."

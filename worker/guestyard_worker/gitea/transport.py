@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from guestyard.http import LOOPBACK_HOSTS
+from guestyard.saves.exports import BRANCH
+from guestyard.saves.git import Git
 from guestyard.settings.gitea import GiteaSettings
 from guestyard_worker.gitea.api import GiteaError
 from guestyard_worker.gitea.remote import Remote
-from guestyard_worker.keeping.git import Git
-from guestyard_worker.keeping.repository import BRANCH
 
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
@@ -51,9 +51,13 @@ class Transport:
         )
         return "\n!\t" not in output
 
-    async def fetch_main(self) -> str | None:
+    async def main(self) -> str | None:
         """The commit at the tip of Gitea's main branch, if it has one."""
-        if not await self.run("ls-remote", self._remote.git_url, BRANCH):
+        return (await self.run("ls-remote", self._remote.git_url, BRANCH))[:40] or None
+
+    async def fetch_main(self) -> str | None:
+        """Like `main`, and brings that commit here."""
+        if not await self.main():
             return None
         await self.run("fetch", "--quiet", "--no-tags", self._remote.git_url, BRANCH)
         return await self.run("rev-parse", "FETCH_HEAD")

@@ -4,20 +4,22 @@ import asyncio
 import json
 import random
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass, replace
-from typing import Any
 
 import httpx
 import structlog
 from prometheus_client import Counter, Histogram
 
 from guestyard.http import open_http
+from guestyard.jobs import Usage
 from guestyard.settings import ModelSettings
 from guestyard.sse import read_sse
-from guestyard.text import one_line, storable, without_login
+from guestyard.text import one_line
 from guestyard.transcript import Reply
-from guestyard_worker.model.context import OLLAMA_PAGE, key_headers, served_context
+from guestyard_worker.model.chunks import Chunk
+from guestyard_worker.model.endpoint import Endpoint
 from guestyard_worker.model.errors import (
     ContextOverflowError,
     FaultError,
@@ -27,21 +29,22 @@ from guestyard_worker.model.errors import (
     error_in_reply,
     refusal,
 )
+from guestyard_worker.model.meter import BudgetSpentError, Meter, priced
 from guestyard_worker.model.progress import OnStatus, watch
-from guestyard_worker.model.stream import Chunk, ReplyBuilder, estimate_tokens, fewest_tokens, surely_exceeds
-from guestyard_worker.model.text_calls import Tools
+from guestyard_worker.model.stream import MAX_REPLY_CHARACTERS, ReplyBuilder
+from guestyard_worker.model.text_calls.finding import Tools
+from guestyard_worker.model.tokens import estimate_tokens
+from guestyard_worker.model.truncation import Messages, TruncationCheck
 
 __all__ = ["ContextOverflowError", "ModelClient", "ModelClients", "ModelError"]
 
 log = structlog.get_logger()
 
-MAX_REPLY_BYTES = 64 * 2**20
+# One event may hold a whole reply, and JSON may spend six bytes on a character.
+MAX_EVENT_BYTES = 8 * MAX_REPLY_CHARACTERS
 MAX_FAULTS = 3
 FIRST_PAUSE_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 30
-SMALLEST_CONTEXT = 512
-# How long to leave a server alone that does not tell the size of its context.
-UNTOLD_SECONDS = 300
 # httpcore goes through all of a pool's connections several times for each request.
 JOBS_PER_POOL = 50
 
@@ -62,22 +65,25 @@ _SECONDS = Histogram(
 
 @dataclass(frozen=True)
 class _Request:
-    messages: Sequence[Mapping[str, Any]]
+    messages: Messages
     tools: Tools
     on_status: OnStatus
+    meter: Meter
+    max_tokens: int | None
 
 
 class ModelClient:
     def __init__(self, settings: ModelSettings, http: httpx.AsyncClient) -> None:
         self.settings = settings
         self._http = http
-        self._key = settings.api_key.get_secret_value() if settings.api_key else ""
-        self._ask_size_at = 0.0
+        self._endpoint = Endpoint(settings)
+        self._truncation = TruncationCheck(settings, http)
 
     async def complete(
-        self, messages: Sequence[Mapping[str, Any]], tools: Tools, on_status: OnStatus
+        self, messages: Messages, tools: Tools, on_status: OnStatus, meter: Meter | None = None
     ) -> Reply:
-        request = _Request(messages, tools, on_status)
+        """The reply's `usage` is that of its own request. The meter also gets that of those which failed."""
+        request = _Request(messages, tools, on_status, meter or Meter(), self.settings.max_tokens)
         faults, pause, give_up_at = 0, FIRST_PAUSE_SECONDS, None
         while True:
             try:
@@ -99,18 +105,22 @@ class ModelClient:
 
     async def _counted(self, request: _Request) -> Reply:
         name, started, body = self.settings.name, time.monotonic(), self._body(request)
+
+        async def count(messages: Messages) -> int | None:
+            probe = replace(request, messages=messages, max_tokens=1)
+            return (await self._send(probe, self._body(probe)))[0].prompt_tokens
+
+        request.meter.check()
         try:
-            builder = await self._send(body, request.on_status)
-            await self._refuse_truncated(builder.prompt_tokens, body, request.on_status)
-        except ModelError:
+            builder, usage = await self._send(request, body)
+            await self._truncation.refuse_if_cut(request.messages, body, builder.prompt_tokens, count)
+        except (ModelError, BudgetSpentError):
             _CALLS.labels(name, "error").inc()
             raise
-        reply = builder.build(estimate_tokens(body), request.tools)
         _CALLS.labels(name, "ok").inc()
         _SECONDS.labels(name).observe(time.monotonic() - started)
-        _TOKENS.labels(name, "prompt").inc(reply.usage.prompt_tokens)
-        _TOKENS.labels(name, "completion").inc(reply.usage.completion_tokens)
-        return reply
+        facts = {"usage": usage, "context_tokens": self._truncation.size}
+        return builder.build(request.tools).model_copy(update=facts)
 
     def _body(self, request: _Request) -> bytes:
         fields = {
@@ -120,48 +130,29 @@ class ModelClient:
             "stream": True,
             "stream_options": {"include_usage": True},
             "temperature": self.settings.temperature,
-            "max_tokens": self.settings.max_tokens,
+            "max_tokens": request.max_tokens,
         }
         given = {name: value for name, value in fields.items() if value is not None}
         return json.dumps(given, ensure_ascii=False).encode()
 
-    async def _refuse_truncated(self, read: int | None, body: bytes, on_status: OnStatus) -> None:
-        """A low count alone proves nothing: some servers count only the tokens that were not cached."""
-        if not read:
-            return
-        is_round = read >= SMALLEST_CONTEXT and read.bit_count() == 1
-        if not (is_round or surely_exceeds(body, max(read, SMALLEST_CONTEXT))):
-            return
-        sent = fewest_tokens(body)
-        if size := await self._told_size():
-            truncated = read == size or sent > size
-        else:
-            # A cache would hold more the second time. A full context gives the same count again.
-            size = read
-            truncated = is_round and sent > read and (await self._send(body, on_status)).prompt_tokens == read
-        if truncated:
-            raise ContextOverflowError(
-                f"The model server silently cut the request to fit its context of {size} tokens. "
-                f"Raise that (OLLAMA_CONTEXT_LENGTH), or set context_tokens = {size}.",
-                size,
-            )
+    async def _send(self, request: _Request, body: bytes) -> tuple[ReplyBuilder, Usage]:
+        builder, usage = ReplyBuilder(), Usage()
+        try:
+            reading = self._post(body, builder, request.meter)
+            await watch(reading, builder, self.settings.silence_seconds, request.on_status)
+        finally:
+            # Once a model has begun to reply its tokens are spent, however the reply ends.
+            if builder.written or builder.prompt_tokens or builder.finish_reason:
+                prompt_tokens = builder.prompt_tokens or estimate_tokens(body)
+                usage = priced(self.settings, prompt_tokens, builder.completion_tokens)
+                request.meter.usage += usage
+                _TOKENS.labels(self.settings.name, "prompt").inc(usage.prompt_tokens)
+                _TOKENS.labels(self.settings.name, "completion").inc(usage.completion_tokens)
+        return builder, usage
 
-    async def _told_size(self) -> int | None:
-        if time.monotonic() < self._ask_size_at:
-            return None
-        # Only Ollama's: the other servers that tell their size refuse a request that exceeds it.
-        size = await served_context(self.settings, self._http, [OLLAMA_PAGE])
-        self._ask_size_at = 0 if size else time.monotonic() + UNTOLD_SECONDS
-        return size
-
-    async def _send(self, body: bytes, on_status: OnStatus) -> ReplyBuilder:
-        builder = ReplyBuilder()
-        await watch(self._post(body, builder), builder, self.settings.silence_seconds, on_status)
-        return builder
-
-    async def _post(self, body: bytes, builder: ReplyBuilder) -> None:
-        url = f"{self.settings.base_url}/chat/completions"
-        headers = {"Content-Type": "application/json"} | key_headers(self.settings)
+    async def _post(self, body: bytes, builder: ReplyBuilder, meter: Meter) -> None:
+        url = f"{self._endpoint.url}/chat/completions"
+        headers = {"Content-Type": "application/json"} | self._endpoint.headers
         timeout = httpx.Timeout(None, connect=10)
         try:
             async with self._http.stream(
@@ -170,52 +161,68 @@ class ModelClient:
                 if not response.is_success:
                     start = (await anext(response.aiter_bytes(8192), b"")).decode(errors="replace")
                     wait = response.headers.get("Retry-After", "")
-                    raise refusal(response.status_code, start, wait, self._quote)
-                await self._read(response, builder)
+                    raise refusal(response.status_code, start, wait, self._endpoint.quote)
+                await self._read(response, builder, meter)
         except httpx.RequestError as error:
-            why = self._quote(str(error) or type(error).__name__)
+            why = self._endpoint.quote(str(error) or type(error).__name__)
             # Owners and holders of a link read the error, so only the log has the address.
-            log.warning("model_unreachable", model=self.settings.name, url=without_login(url), error=why)
-            why = why.replace(httpx.URL(url).host, "[host]")
+            log.warning("model_unreachable", model=self.settings.name, url=self._endpoint.address, error=why)
+            why = why.replace(self._endpoint.host, "[host]")
             raise OutageError(f"Cannot reach the model {self.settings.name}: {why}") from None
 
-    async def _read(self, response: httpx.Response, builder: ReplyBuilder) -> None:
+    async def _read(self, response: httpx.Response, builder: ReplyBuilder, meter: Meter) -> None:
         # Some servers ignore `stream`.
-        if "json" in response.headers.get("Content-Type", ""):
-            builder.add(self._parse(b"".join([part async for part in _bounded(response)])))
-            return
-        async for data in read_sse(_bounded(response)):
-            if data not in (b"[DONE]", b""):
-                builder.add(self._parse(data))
-        if builder.finish_reason in (None, "error"):
+        is_streamed = "json" not in response.headers.get("Content-Type", "")
+        async with aclosing(_events(response, is_streamed)) as events:
+            async for data in events:
+                written, before = builder.written, builder.completion_tokens
+                self._add(data, builder)
+                if builder.is_too_large:
+                    log.warning("model_reply_too_large", model=self.settings.name)
+                    return
+                # A reply that ends as it reaches a limit still counts. One that writes on does not.
+                if is_streamed and not builder.finish_reason and builder.written > written:
+                    meter.check(priced(self.settings, 0, before))
+        if builder.was_interrupted:
+            reason = self._endpoint.quote(builder.finish_reason or "")
+            raise FaultError(f"The model's reply broke off before its end. The server's reason: {reason}.")
+        if is_streamed and builder.finish_reason is None:
             raise FaultError("The model's reply broke off before its end.")
 
-    def _parse(self, data: bytes) -> Chunk:
+    def _add(self, data: bytes, builder: ReplyBuilder) -> None:
         text = data.decode(errors="replace")
         try:
             chunk = Chunk.model_validate(json.loads(text))
+            builder.add(chunk)
         except (ValueError, RecursionError):
             raise FaultError(
-                f"The model server sent something that is no reply: {self._quote(text)}"
+                f"The model server sent something that is no reply: {self._endpoint.quote(text)}"
             ) from None
         if chunk.error:
-            raise error_in_reply(chunk.error, self._quote)
-        return chunk
-
-    def _quote(self, text: str) -> str:
-        # Servers repeat a wrong key in their error.
-        return one_line(storable(text.replace(self._key, "[key]") if self._key else text), 500)
+            raise error_in_reply(chunk.error, self._endpoint.quote)
 
 
-async def _bounded(response: httpx.Response) -> AsyncIterator[bytes]:
-    total = 0
-    async for part in response.aiter_bytes():
-        total += len(part)
-        if total > MAX_REPLY_BYTES:
-            raise ModelError(f"The model's reply passed {MAX_REPLY_BYTES >> 20} MiB.")
-        yield part
-    # Ends a last event that the server left open.
-    yield b"\n\n"
+async def _events(response: httpx.Response, is_streamed: bool) -> AsyncGenerator[bytes, None]:
+    """A reply that is not streamed is one event."""
+    pending = 0
+
+    async def parts() -> AsyncIterator[bytes]:
+        nonlocal pending
+        async for part in response.aiter_bytes():
+            if pending > MAX_EVENT_BYTES:
+                raise ModelError(f"The model server sent over {MAX_EVENT_BYTES >> 20} MiB in one piece.")
+            pending += len(part)
+            yield part
+        # Ends a last event that the server left open.
+        yield b"\n\n"
+
+    if not is_streamed:
+        yield b"".join([part async for part in parts()])
+        return
+    async for data in read_sse(parts()):
+        pending = 0
+        if data not in (b"[DONE]", b""):
+            yield data
 
 
 class ModelClients:

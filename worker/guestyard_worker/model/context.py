@@ -8,10 +8,13 @@ from typing import Any
 import httpx
 
 from guestyard.settings import ModelSettings
+from guestyard_worker.model.endpoint import Endpoint
 
 _OVERFLOW = re.compile(
     r"exceed_context_size|context_length_exceeded|maximum context length|prompt is too long"
-    r"|exceeds? the (available |model's )?(context|maximum number of tokens)|maximum model length",
+    r"|exceeds? the (available |model's )?(context|maximum number of tokens)|maximum model length"
+    # What Ollama answers for some models once it has dropped the task.
+    r"|no user query found",
     re.IGNORECASE,
 )
 _SIZE = re.compile(
@@ -28,7 +31,8 @@ def size_named_in(error: str) -> int | None:
 
 
 def _ollama(body: Any, name: str) -> Iterator[int]:
-    return (each["context_length"] for each in body["models"] if each["name"] in (name, f"{name}:latest"))
+    names = (name.lower(), f"{name.lower()}:latest")
+    return (each["context_length"] for each in body["models"] if str(each["name"]).lower() in names)
 
 
 def _llama_cpp(body: Any, _name: str) -> Iterator[int]:
@@ -47,18 +51,15 @@ _PAGES: dict[str, Callable[[Any, str], Iterator[int]]] = {
 }
 
 
-def key_headers(settings: ModelSettings) -> dict[str, str]:
-    return {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"} if settings.api_key else {}
-
-
 async def served_context(
     settings: ModelSettings, http: httpx.AsyncClient, pages: Sequence[str] = tuple(_PAGES)
 ) -> int | None:
     """Ollama tells the size only of a model that is loaded, so ask after a reply."""
+    endpoint = Endpoint(settings)
     for page in pages:
         with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
-            url = settings.base_url.removesuffix("/v1") + page
-            response = await http.get(url, headers=key_headers(settings), timeout=10)
+            url = endpoint.url.removesuffix("/v1") + page
+            response = await http.get(url, headers=endpoint.headers, timeout=10)
             for tokens in _PAGES[page](response.raise_for_status().json(), settings.name):
                 return int(tokens)
     return None

@@ -3,10 +3,11 @@
 from guestyard.findings import Finding
 from guestyard.http import open_http
 from guestyard.settings import ModelSettings
-from guestyard.text import one_line, without_login
+from guestyard.text import one_line
 from guestyard_worker.agent.basic_tools import Shell
 from guestyard_worker.model.client import ModelClient, ModelError
 from guestyard_worker.model.context import served_context
+from guestyard_worker.model.endpoint import Endpoint
 
 _PROBE = [
     {"role": "system", "content": "Do the user's task by calling a tool."},
@@ -20,7 +21,7 @@ async def diagnose_model(settings: ModelSettings) -> list[Finding]:
         try:
             reply = await client.complete(_PROBE, [Shell.definition()], _ignore)
         except ModelError as error:
-            fix = f"Check the server at {without_login(settings.base_url)}, and base_url, name and api_key."
+            fix = f"Check the server at {Endpoint(settings).address}, and base_url, name and api_key."
             return [Finding("tool call", str(error), fix=fix)]
         if any(call.name == Shell.name and call.arguments.get("command") for call in reply.calls):
             called = Finding("tool call", "The model called the tool that it was asked to.")

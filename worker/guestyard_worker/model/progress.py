@@ -7,7 +7,8 @@ from typing import Any
 
 from guestyard.tasks import background
 from guestyard_worker.model.errors import FaultError
-from guestyard_worker.model.stream import CHARACTERS_PER_TOKEN, ReplyBuilder
+from guestyard_worker.model.stream import ReplyBuilder
+from guestyard_worker.model.tokens import CHARACTERS_PER_TOKEN
 
 # Every status is a stored event, and a line in a chat's history.
 STATUS_SECONDS = 10.0

@@ -3,7 +3,7 @@
 --
 -- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, paused, host, scan:STATE
 
-local FORMAT = '1'
+local FORMAT = '2'
 local ns, args = ARGV[1], cjson.decode(ARGV[2])
 local call = redis.call
 
@@ -63,10 +63,11 @@ local function next_number()
 end
 
 -- Every process sweeps several times a second, so a long gap means that Redis was away. Nobody could
--- renew or answer meanwhile, so take-overs and deadlines then wait one lease.
+-- renew or answer meanwhile, so take-overs and deadlines then wait one lease. A full Redis counts as away,
+-- because no job can record a step in it.
 local function recovering()
   local gap = now - tonumber(meta.swept_at or now)
-  if gap > rules.lease_seconds * 500 then
+  if gap > (args.redis_is_full and 0 or rules.lease_seconds * 500) then
     write_meta({calm_until = after(rules.lease_seconds), swept_at = now, away_ms = tonumber(meta.away_ms or 0) + gap})
   end
   return now < tonumber(meta.calm_until or 0)

@@ -4,12 +4,29 @@
 -- callers:ID   sorted set of the tool calls that wait on the job, by the time when each is presumed dead
 
 local MAX_CRASHES = 5
+local CANCELLED = 'The job was cancelled.'
 
 local function job_keys(id)
   return {key('job', id), key('spec', id), key('events', id), key('transcript', id), key('inbox', id), key('cancel', id)}
 end
 
+-- `lost` says why the job's newest work is not in its files.
+local function end_last_save(job, lost)
+  local what = job.saved and 'Any work since the last save was lost. ' or 'Any files that the job made were lost. '
+  write_job(job, {last_save = false, token = false, files_note = lost and what .. lost or nil})
+end
+
+-- The report was written when the cancel was asked for, and must not claim a stop that nobody has seen.
+local function report_unconfirmed_cancel(job)
+  local doubt = 'The cancel was not confirmed: when the job ended, its guest was not known to be off.'
+  if job.started_at then doubt = doubt .. ' Its commands may have kept running.' end
+  local is_plain = string.sub(job.report, 1, #CANCELLED) == CANCELLED
+  write_job(job, {report = is_plain and doubt .. string.sub(job.report, #CANCELLED + 1) or job.report .. '\n\n' .. doubt})
+end
+
 local function conclude(job)
+  if job.outcome == 'cancelled' and (job.guest_released or read_guest(job.guest)) then report_unconfirmed_cancel(job) end
+  if job.last_save then end_last_save(job, 'No worker could save in time.') end
   write_job(job, {finished_at = now})
   count('jobs_finished', job.outcome, job.reason)
   if job.outcome == 'cancelled' and job.state == 'stopping' then observe('cancel', job.moved_at) end
@@ -31,7 +48,7 @@ local RELEASE_NOTES = {
   failed = 'Nothing was published. ',
 }
 
--- The job's last save is made, so this runs while its guest stops. The job's end then waits a little for the
+-- The job's project has its last save, so this runs while its guest stops. The job's end then waits a little for the
 -- first try, so that whoever reads the end gets the link. A cancel waits for nothing.
 local function publish(job)
   if not rules.release_wait_seconds then return end
@@ -47,7 +64,7 @@ local function publish(job)
 end
 
 local function conclude_if_ready(job)
-  if job.state ~= 'stopping' or read_guest(job.guest) then return end
+  if job.state ~= 'stopping' or read_guest(job.guest) or (job.last_save and job.token) then return end
   local hold_ms = tonumber(job.held_until or 0) - now
   if hold_ms <= 0 then return conclude(job) end
   write_job(job, {status = 'Publishing'})
@@ -72,6 +89,9 @@ local function stop(job, state, reason, report, exit_code)
   write_job(job, {outcome = state, reason = reason, report = report .. loose_ends(job), exit_code = exit_code})
   leave_lane(job)
   need_no_worker(job)
+  -- The worker that destroys the guest first stops its commands, and saves what no attempt has.
+  if job.started_at and not job.is_saved then write_job(job, {last_save = 1}) end
+  if job.last_save and reason == 'guest_lost' then end_last_save(job, 'The guest was lost.') end
   publish(job)
   local guest = read_guest(job.guest)
   if not guest then return conclude(job) end
@@ -84,7 +104,7 @@ end
 local function load_job(id)
   local job = read_job(id)
   if job and not job.outcome and call('EXISTS', key('cancel', id)) == 1 then
-    stop(job, 'cancelled', 'user', 'The job was cancelled.')
+    stop(job, 'cancelled', 'user', CANCELLED)
   end
   return job
 end

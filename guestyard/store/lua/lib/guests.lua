@@ -67,6 +67,7 @@ local function guest_view(guest)
     id = guest.id, name = guest.name, instance = guest.instance, provider = guest.provider,
     image = guest.image, job = guest.job, owner = guest.owner, handle = guest.handle, state = state,
     handle_age_seconds = (now - tonumber(guest.handle_at or now)) / 1000, maybe_paused = guest.maybe_paused,
+    wants_last_save = guest.wanted == 'off' and guest.job and call('HEXISTS', key('job', guest.job), 'last_save') == 1,
   }
 end
 

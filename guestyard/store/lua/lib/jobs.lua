@@ -96,10 +96,18 @@ local function run_clock(job)
   set_deadline(job, seconds_left(job) + rules.lease_seconds)
 end
 
+-- When the open question ends unanswered, and what then happens to the job.
+local function question_terms(job)
+  local due = call('ZSCORE', key('timers'), 'state:' .. job.id)
+  local unconfirmed = job.confirm == 'if_watched' and 'run' or 'cancel'
+  return {deadline = due and tonumber(due) / 1000 or nil, on_silence = job.state == 'confirming' and unconfirmed or 'fail'}
+end
+
 local function open_question(job, state, question, seconds)
   move(job, state)
   write_job(job, {question_id = question.id, question = question.json, asked_at = now})
-  emit(job, 'question', '{"question":' .. question.json .. '}')
-  announce(job, 'question')
   set_deadline(job, seconds)
+  local with_terms = string.sub(question.json, 1, -2) .. ',' .. string.sub(cjson.encode(question_terms(job)), 2)
+  emit(job, 'question', '{"question":' .. with_terms .. '}')
+  announce(job, 'question')
 end

@@ -11,7 +11,7 @@ from guestyard.errors import SetupError
 from guestyard_vmpool.qemu.build.tools import run
 from guestyard_vmpool.qemu.image import DISK
 
-MINIMAL = ("qemu-guest-agent", "python3", "busybox-static", "mount", "procps")
+MINIMAL = ("qemu-guest-agent", "python3", "busybox-static", "mount", "procps", "git")
 DESKTOP = (
     *("udev", "xserver-xorg-core", "xserver-xorg-input-evdev", "xinit", "x11-xserver-utils", "openbox"),
     *("xterm", "xfonts-base", "fonts-dejavu-core", "python3-tk", "xclip", "xdotool"),

@@ -7,7 +7,7 @@ import { drawChecks } from "./checks.js";
 import { allowed, drawButtons, steering } from "./controls.js";
 import { followEvents } from "./events.js";
 import { filesPanel } from "./files.js";
-import { drawQuestion, questionOf } from "./question.js";
+import { drawQuestion, questionOf, silenceOf } from "./question.js";
 import { screenPanel } from "./screen.js";
 import { detailsOf, drawDetails, drawReport, drawRequest, drawStatus, longRequest, statusOf } from "./summary.js";
 import { Timeline } from "./timeline.js";
@@ -32,6 +32,11 @@ export async function showJob({ main, api, me, id, signal }) {
     changes++;
   }
 
+  /** Its reply is not shown, because an answer may overtake it. The next key makes up for a failure. */
+  function typing(question_id) {
+    api.post(`jobs/${id}/typing`, { question_id }).catch(() => {}).finally(() => poller.nudge());
+  }
+
   /** A reading that a change overtook would bring an answered question back. */
   async function load() {
     const before = changes;
@@ -46,6 +51,7 @@ export async function showJob({ main, api, me, id, signal }) {
     return element;
   }
 
+  const silence = part(h("p.hint"), silenceOf, (text) => text);
   const page = [
     h(
       "div.job-head",
@@ -57,7 +63,7 @@ export async function showJob({ main, api, me, id, signal }) {
       "div.job",
       h(
         "div.stack",
-        part(card("Question", ".question"), questionOf, (open) => drawQuestion(open, act)),
+        part(card("Question", ".question"), questionOf, (open) => drawQuestion(open, act, typing, silence)),
         part(card("Report"), (job) => isFinal(job.state) && job, drawReport),
         h("section.card", h("h2", "Timeline"), part(h("div"), longRequest, drawRequest), timeline.element, steer?.element),
       ),

@@ -7,6 +7,7 @@ import { facts, outsideLink } from "../widgets.js";
 import { acceptanceBadge } from "./checks.js";
 
 export function statusOf(job) {
+  if (job.guest?.state === "stop_pending") return { state: job.state, text: job.status };
   if (isFinal(job.state)) return { state: job.state, text: job.reason !== "completed" && sentence(job.reason) };
   const place = job.queue_position ? ` (about number ${job.queue_position})` : "";
   return { state: job.state, text: job.status !== STATES[job.state].label && job.status + place };
@@ -38,6 +39,7 @@ export function detailsOf(job) {
   return [
     ["Image", job.image],
     ["Guest", job.guest && `${sentence(guestState)}, at ${job.guest.instance}`],
+    ["Confirmed", job.ran_unconfirmed && "No, it went ahead when nobody answered"],
     ["Project", job.project],
     ["Agent", job.agent],
     ["Model", job.model],

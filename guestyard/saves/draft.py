@@ -1,0 +1,262 @@
+"""Puts a new save together on this machine's disk. Every call blocks."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from guestyard.blobs import CHUNK_BYTES
+from guestyard.saves import index
+from guestyard.saves.checkout import Checkout, Checkouts
+from guestyard.saves.committing import add_commit, add_trees, beside_the_files, parents_for
+from guestyard.saves.ignoring import MAX_RULES_BYTES, ignored_among, is_rules
+from guestyard.saves.pack import PackWriter
+from guestyard.saves.reading import Reader
+from guestyard.saves.records import (
+    FOLDER,
+    LINK,
+    Details,
+    Entry,
+    GitPack,
+    Manifest,
+    Snapshot,
+    folders_of,
+    is_project_store,
+    new_name,
+    store_of,
+)
+from guestyard.saves.stores import NewSave
+from guestyard.saves.workspace import Workspace
+from guestyard.settings import Settings
+
+
+class Workbench(Workspace):
+    """A work folder for drafts. Their files are in it, so store them before it is closed."""
+
+    def __init__(self, settings: Settings, reader: Reader) -> None:
+        super().__init__(settings)
+        self.reader = reader
+        # Twice the limits, because a commit may hold more than the work tree does.
+        self.checkouts = Checkouts(self.folder, 2 * settings.files.job_files, 2 * settings.files.job_mb << 20)
+
+    def scratch(self) -> Path:
+        """A new folder, which lasts until `clear`."""
+        return Path(tempfile.mkdtemp(prefix="scratch-", dir=self.folder))
+
+    def clear(self) -> None:
+        for folder in self.folder.glob("scratch-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where a new save goes, and what it comes after."""
+
+    id: str
+    job: str | None
+    time: int
+    parent: Snapshot | None = None
+    # Whether it may leave contents in other stores. Otherwise it copies them.
+    borrows: bool = False
+    guest: str | None = None
+    is_interim: bool = False
+
+
+class Draft:
+    """Starts empty. Of two entries that conflict, an added one wins over a kept one, and else the later."""
+
+    def __init__(self, bench: Workbench, plan: Plan, *similar: Snapshot | None) -> None:
+        """Contents that the parent or a `similar` save has are shared with it."""
+        self.details = Details()
+        self._bench, self._plan = bench, plan
+        self._folder = bench.scratch()
+        self._kept: dict[str, Entry] = {}
+        self._added: dict[str, Entry] = {}
+        self._rules: dict[str, Path] = {}
+        self._packs: dict[str, Path | str] = {}
+        self._history_packs: list[str] = []
+        known = [
+            content
+            for save in filter(None, (*similar, plan.parent))
+            for content in (
+                save.manifest.details,
+                *(page for _, page in save.manifest.pages),
+                *(entry.content for entry in save.entries.values()),
+            )
+            if content.oid and self._may_use(content.pack)
+        ]
+        self._pack = PackWriter(self._folder / "pack", f"{plan.id}.pack", known)
+
+    def close(self) -> None:
+        self._pack.close()
+
+    def keep(self, entries: Iterable[Entry]) -> None:
+        """Of an earlier save."""
+        self._kept.update((entry.path, entry) for entry in entries)
+
+    def add(self, path: str, mode: str, size: int = 0, blocks: Iterable[bytes] = ()) -> None:
+        """A link's content is its target."""
+        entry, is_small = Entry(path, mode), size <= MAX_RULES_BYTES
+        if mode == LINK or (is_small and is_rules(entry)):
+            blocks = [data := b"".join(blocks)]
+            if mode == LINK:
+                entry = entry._replace(link=data.decode(errors="surrogateescape"))
+            else:
+                self._rules[path] = self._new_file()
+                self._rules[path].write_bytes(data)
+        if mode != FOLDER:
+            entry = entry._replace(content=self._pack.add("blob", size, blocks))
+        self._added.pop(path, None)
+        self._added[path] = entry
+
+    def new_git_pack(self) -> tuple[str, Path]:
+        """Its name, and the file to write it in. It is stored if a repository or the history names it."""
+        name = f"{self._plan.id}-{len(self._packs)}.pack"
+        self._packs[name] = path = self._new_file()
+        return name, path
+
+    def add_history(self, pack: str) -> None:
+        """Name a pack that the save's commit needs."""
+        self._history_packs.append(pack)
+
+    def entries(self) -> dict[str, Entry]:
+        entries: dict[str, Entry] = {}
+        filled: set[str] = set()
+        for entry in (*reversed(self._added.values()), *self._kept.values()):
+            above = folders_of(entry.path)
+            files_above = (each for each in above if each in entries and entries[each].mode != FOLDER)
+            if not (entry.path in entries or entry.path in filled or any(files_above)):
+                entries[entry.path] = entry
+                filled.update(above)
+        return {path: entries[path] for path in sorted(entries) if path not in filled}
+
+    def is_same_as(self, other: Snapshot | None) -> bool:
+        theirs, repositories = (other.entries, other.details.repositories) if other else ({}, {})
+        ours = self.entries()
+        return (
+            self.details.repositories == repositories
+            and ours.keys() == theirs.keys()
+            and all(entry.version == theirs[path].version for path, entry in ours.items())
+        )
+
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        """Those that the draft's .gitignore files name. A folder's path ends with a slash."""
+        rules = [entry for entry in self.entries().values() if is_rules(entry)]
+        if not rules:
+            return set()
+        return ignored_among(paths, self._rule_files(rules), self._folder)
+
+    def _rule_files(self, rules: list[Entry]) -> Iterator[tuple[Entry, Iterator[bytes]]]:
+        yield from ((each, _chunks(self._rules[each.path])) for each in rules if each.path in self._rules)
+        yield from self._bench.reader.contents(each for each in rules if each.path not in self._rules)
+
+    def seal(self, message: str, commit: tuple[str, str] | None = None) -> NewSave:
+        """With a `commit` and its tree, that stands for the save, and none is made."""
+        plan, parent = self._plan, self._plan.parent.manifest if self._plan.parent else None
+        checkout = self._checkout()
+        entries = self._marked(self._within_reach(self.entries()), checkout)
+        whole = checkout if checkout and checkout.is_whole else None
+        if commit is None:
+            self.details.only_in_commit = beside_the_files(entries, self.details, plan.parent, checkout)
+        is_project = is_project_store(store_of(plan.id))
+        tree = add_trees(self._pack, entries, self.details, plan.parent)
+        tip = parent.tip_for(plan.job) if parent else None
+        if commit is None:
+            found = parents_for(tree, tip, whole, keep_line=is_project)
+            made = (
+                found if isinstance(found, str) else add_commit(self._pack, tree, found, message, plan.time)
+            )
+            commit = made, tree
+        pages = [(first, self._pack.add_bytes("blob", page)) for first, page in index.pages(entries)]
+        copied_bytes = self._copy_git_packs()
+        details = self._pack.add_bytes("blob", self.details.model_dump_json().encode())
+        self._pack.finish()
+
+        git_packs = [pack.name for each in self.details.repositories.values() for pack in each.packs]
+        packs = {
+            name: self._packs[name] for name in (*git_packs, *self._history_packs) if name in self._packs
+        }
+        packs[self._pack.name] = self._pack.path
+        size = copied_bytes + sum(each.stat().st_size for each in packs.values() if isinstance(each, Path))
+        used = {entry.content.pack for entry in entries if entry.content.oid}
+        had = {entry.content.pack for entry in plan.parent.entries.values()} if plan.parent else set()
+        top_packs = [pack.name for pack in self.details.repositories[""].packs] if whole else []
+        all_packs = (*used, *git_packs, *packs, details.pack, *(page.pack for _, page in pages))
+        is_same_store = parent and store_of(parent.id) == store_of(plan.id)
+        manifest = Manifest(
+            id=plan.id,
+            parent=parent and parent.id,
+            job=plan.job,
+            guest=plan.guest,
+            is_interim=plan.is_interim,
+            settled=tip if plan.is_interim else None,
+            edition=plan.id if is_project else parent and parent.edition,
+            source_note=parent.source_note if parent and parent.job == plan.job else None,
+            time=plan.time,
+            files=sum(entry.mode != FOLDER for entry in entries),
+            size=sum(entry.content.size for entry in entries),
+            history_bytes=size + (parent.history_bytes if parent and is_same_store else 0),
+            commit=commit[0],
+            tree=commit[1],
+            repository="sound" if whole else "apart" if "" in self.details.repositories else "none",
+            checked_out=whole and whole.commit,
+            pages=pages,
+            details=details,
+            packs=sorted({self._pack.name, *(used - had), *top_packs, *self._history_packs}),
+            stores=sorted({*map(store_of, all_packs), *(parent.stores if parent else ())}),
+        )
+        return NewSave(manifest, packs)
+
+    def _may_use(self, pack: str) -> bool:
+        return self._plan.borrows or store_of(pack) == store_of(self._plan.id)
+
+    def _new_file(self) -> Path:
+        return self._folder / new_name()
+
+    def _checkout(self) -> Checkout | None:
+        def read(name: str) -> Iterator[bytes]:
+            here = self._packs.get(name)
+            return _chunks(here) if isinstance(here, Path) else self._bench.reader.chunks(name)
+
+        top = self.details.repositories.get("")
+        return self._bench.checkouts.open(top, read) if top else None
+
+    def _within_reach(self, entries: dict[str, Entry]) -> dict[str, Entry]:
+        """Copies the contents that lie in a store which this save may not use."""
+        far = [
+            entry for entry in entries.values() if entry.content.oid and not self._may_use(entry.content.pack)
+        ]
+        for entry, blocks in self._bench.reader.contents(
+            e for e in far if e.content.oid not in self._pack.known
+        ):
+            self._pack.add("blob", entry.content.size, blocks)
+        return entries | {
+            each.path: each._replace(content=self._pack.known[each.content.oid]) for each in far
+        }
+
+    def _marked(self, entries: dict[str, Entry], checkout: Checkout | None) -> list[Entry]:
+        """As in git, a .gitignore has no say over a file that is tracked."""
+        ignored = self.ignored(path + "/" * (entry.mode == FOLDER) for path, entry in entries.items())
+        ignored = {path.removesuffix("/") for path in ignored}
+        ignored -= {file.path for file in (checkout.files if checkout else ())}
+        self.details.tracked = sorted(ignored.intersection(self.details.tracked))
+        ignored.difference_update(self.details.tracked)
+        return [entry._replace(ignored=path in ignored) for path, entry in entries.items()]
+
+    def _copy_git_packs(self) -> int:
+        size = 0
+        for path, repository in self.details.repositories.items():
+            packs = list(repository.packs)
+            for number, pack in enumerate(packs):
+                if not self._may_use(pack.name):
+                    packs[number] = GitPack(f"{self._plan.id}-{len(self._packs)}.pack", pack.size)
+                    self._packs[packs[number].name] = pack.name
+                    size += pack.size
+            self.details.repositories[path] = repository.model_copy(update={"packs": packs})
+        return size
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(CHUNK_BYTES), b"")

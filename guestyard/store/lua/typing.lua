@@ -1,0 +1,12 @@
+-- A person is typing an answer, so a confirmation's wait starts again. Other questions keep their deadline,
+-- because they hold a guest.
+
+local job = load_job(args.id)
+if not job then return refuse('not_found') end
+if job.question_id ~= args.question_id then return refuse('stale_question') end
+if job.state == 'confirming' then
+  write_job(job, {watched = 1, seen = 1})
+  local left = (question_terms(job).deadline or 0) - now / 1000
+  set_deadline(job, math.max(left, rules.confirm.answer_seconds))
+end
+return {show = job.id}

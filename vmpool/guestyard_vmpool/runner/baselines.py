@@ -1,0 +1,93 @@
+"""A baseline records what the host has of the project, so that the next archive holds only what changed."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Sequence
+
+from .state import read_sealed
+from .wire import VERSION, seal
+
+# Fingerprints for what is not a file. A symlink's is followed by its target.
+FOLDER, LINK = "folder", "link:"
+# The host has it, and this machine cannot hold it.
+UNPLACED = ""
+# A Linux VM has the runner's folder in memory, and a copy of each baseline on its disk.
+_IN_MEMORY, _ON_DISK = Path("/run/guestyard"), Path("/var/lib/guestyard")
+
+
+class Known(NamedTuple):
+    fingerprint: str
+    size: int = 0
+
+
+class KnownRepository(NamedTuple):
+    # None if this machine could not hold the repository.
+    references: dict[str, Any] | None
+    # Of all the packs that the host has.
+    size: int
+
+
+class Baseline(NamedTuple):
+    files: dict[str, Known]
+    repositories: dict[str, KnownRepository]
+    # The ignored files that the host has been told are tracked.
+    tracked: Sequence[str] = ()
+
+
+def known_link(target: str) -> Known:
+    return Known(LINK + target, len(target.encode("utf-8", "replace")))
+
+
+def _lasting_folder(runner: Path) -> Path | None:
+    """For the copies that outlast a reboot. Without one, a save would delete what this machine never held."""
+    # A sandbox has no /var/lib, and never reboots.
+    if _IN_MEMORY not in (runner, runner.parent) or not _ON_DISK.parent.is_dir():
+        return None
+    return _ON_DISK / runner.relative_to(_IN_MEMORY) / "baselines"
+
+
+def read_baseline(runner: Path, name: str) -> Baseline | None:
+    """None if it is lost, or a runner of another version wrote it."""
+    stored = read_sealed(runner / "baselines" / name)
+    if not stored and (lasting := _lasting_folder(runner)):
+        stored = read_sealed(lasting / name)
+    if not stored or stored.get("version") != VERSION:
+        return None
+    return Baseline(
+        {path: Known(*each) for path, each in stored["files"].items()},
+        {path: KnownRepository(*each) for path, each in stored["repositories"].items()},
+        stored.get("tracked", ()),
+    )
+
+
+def unplaced_by_first_version(runner: Path) -> dict[str, Known]:
+    """The files that a runner of version 1 could not place, which a whole save would otherwise delete.
+
+    Its baselines map paths to fingerprints. They are in this runner's folder or in the one around it.
+    """
+    folders = [runner, runner.parent] if runner.name == f"v{VERSION}" else [runner]
+    stored = (read_sealed(path) or {} for folder in folders for path in folder.glob("baselines/*"))
+    return {path: Known(UNPLACED) for each in stored for path in each if each[path] == UNPLACED}
+
+
+def _write(folder: Path, name: str, data: bytes, keep: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in folder.iterdir():
+        if old.name != keep:
+            with suppress(OSError):
+                old.unlink()
+    (folder / name).write_bytes(data)
+
+
+def write_baseline(runner: Path, name: str, baseline: Baseline, keep: str = "") -> None:
+    data = seal(dict(baseline._asdict(), version=VERSION))
+    _write(runner / "baselines", name, data, keep)
+    if lasting := _lasting_folder(runner):
+        # A full disk is no obstacle to a save.
+        with suppress(OSError):
+            _write(lasting, name, data, keep)
+            with (lasting / name).open("rb") as file:
+                os.fsync(file.fileno())

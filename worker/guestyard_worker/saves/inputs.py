@@ -1,0 +1,117 @@
+"""Puts files in a guest: the save that a job starts from, and uploads."""
+
+import zlib
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
+
+from guestyard.blobs import CHUNK_BYTES, BlobMissingError, Blobs
+from guestyard.jobs import InputFile
+from guestyard.saves.reading import Reader, blob_chunks
+from guestyard.saves.records import EXECUTABLE, FOLDER, Snapshot
+from guestyard.saves.workspace import each_in_thread
+from guestyard_vmpool.runner.archive import header
+from guestyard_vmpool.runner_client import RunnerClient
+from guestyard_vmpool.transfer import TransferError, send_archive
+
+_GZIP = 31
+
+# Gets the share of the files that has been sent, from 0 to 1.
+OnProgress = Callable[[float], Awaitable[None]]
+
+
+def upload_is_gone(which: str) -> TransferError:
+    why = "It has expired or was deleted, or the API and the workers do not share one blob store."
+    return TransferError(f"The upload {which} is gone. {why}")
+
+
+def is_script(start: bytes) -> bool:
+    """An upload has no mode, and whoever sends a script means it to run."""
+    return start.startswith(b"#!")
+
+
+def upload_blocks(blobs: Blobs, file: InputFile) -> Iterator[bytes]:
+    """Blocks, so run it in a thread."""
+    try:
+        return blob_chunks(blobs.uploads, file.id)
+    except BlobMissingError:
+        raise upload_is_gone(file.name) from None
+
+
+async def read_input(blobs: Blobs, file: InputFile) -> bytes:
+    """The whole file, so look at its size first. Raises BlobMissingError once it has expired."""
+    return await blobs.uploads.read(file.id)
+
+
+async def place_inputs(
+    runner: RunnerClient, blobs: Blobs, files: Sequence[InputFile], on_progress: OnProgress | None = None
+) -> None:
+    """Put each file in the project folder, in place of any of its name."""
+
+    def archive() -> Iterator[bytes]:
+        for file in files:
+            first = next(blocks := upload_blocks(blobs, file), b"")
+            yield header(file.name, size=file.size, executable=is_script(first), input=True) + first
+            yield from blocks
+
+    if files:
+        await _send(runner, archive(), sum(file.size for file in files), None, on_progress)
+
+
+async def place_save(
+    runner: RunnerClient,
+    reader: Reader,
+    save: Snapshot,
+    uploads: Container[str],
+    baseline: str,
+    on_progress: OnProgress,
+) -> str:
+    """A guest takes a save only once. Returns the name of the baseline that it holds."""
+
+    def archive() -> Iterator[bytes]:
+        entries = list(save.entries.values())
+        # Uploads come last, because on Windows they replace a file whose name differs only in case.
+        for is_upload in (False, True):
+            files = [each for each in entries if each.link is None and (each.path in uploads) == is_upload]
+            for entry, blocks in reader.contents(files):
+                facts = {"size": entry.content.size, "executable": entry.mode == EXECUTABLE}
+                yield header(entry.path, **facts, **({"input": True} if is_upload else {}))
+                yield from blocks
+        yield from (header(each.path, link=each.link) for each in entries if each.link is not None)
+        yield from (header(each.path, folder=True) for each in entries if each.mode == FOLDER)
+        for path, repository in save.details.repositories.items():
+            references = repository.references.model_dump_json().encode()
+            yield header(path, repository=True, size=len(references), adds=False) + references
+            for number, pack in enumerate(repository.packs):
+                yield from (
+                    header(path, pack=number, size=len(each)) + each for each in reader.chunks(pack.name)
+                )
+
+    return await _send(
+        runner, archive(), save.manifest.size + save.details.history_size, baseline, on_progress
+    )
+
+
+async def _send(
+    runner: RunnerClient,
+    archive: Iterable[bytes],
+    size: int,
+    baseline: str | None,
+    on_progress: OnProgress | None,
+) -> str:
+    sent = 0
+
+    def pieces() -> Iterator[bytes]:
+        nonlocal sent
+        deflater, piece, pending = zlib.compressobj(wbits=_GZIP), bytearray(), 0
+        for data in archive:
+            piece += deflater.compress(data)
+            sent, pending = sent + len(data), pending + len(data)
+            if piece and pending >= CHUNK_BYTES:
+                yield bytes(piece)
+                piece, pending = bytearray(), 0
+        yield bytes(piece) + deflater.flush()
+
+    async def on_piece() -> None:
+        if on_progress:
+            await on_progress(min(sent / (size or 1), 1))
+
+    return await send_archive(runner, each_in_thread(pieces()), baseline, on_piece)

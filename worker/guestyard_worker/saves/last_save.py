@@ -1,0 +1,72 @@
+"""Saves the work of a job that was stopped from outside, before its guest is destroyed."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import structlog
+
+from guestyard.errors import GuestyardError, LeaseLostError
+from guestyard.guests import GuestRecord
+from guestyard.saves.service import Saves
+from guestyard.settings import Settings
+from guestyard.store.attempt import Attempt
+from guestyard.store.guests import GuestStore
+from guestyard.tasks import background
+from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.transfer import stop_commands
+from guestyard_worker.saves.history import History
+from guestyard_worker.saves.keeper import title_of
+from guestyard_worker.saves.saver import Saver, why
+
+log = structlog.get_logger()
+
+# How long the guest is kept for this, which leaves time to destroy it within ten seconds of a cancel.
+GUEST_SECONDS = 7
+
+
+class LastSaves:
+    def __init__(self, settings: Settings, guests: GuestStore, pool: Pool, saves: Saves) -> None:
+        self._settings, self._guests, self._pool, self._saves = settings, guests, pool, saves
+
+    @asynccontextmanager
+    async def before_destroying(self, guest: GuestRecord, token: str) -> AsyncIterator[None]:
+        """Destroy the guest in the block. Storing what it has handed over may go on meanwhile."""
+        if not (guest.wants_last_save and (attempt := await self._guests.begin_last_save(guest, token))):
+            yield
+            return
+        fetched = asyncio.Event()
+        async with background(self._save(attempt, guest, token, fetched)) as (saving,):
+            await asyncio.wait([saving], timeout=GUEST_SECONDS)
+            if not (saving.done() or fetched.is_set()):
+                saving.cancel()
+            try:
+                yield
+            except Exception:
+                await self._end(attempt, saving)
+                raise
+            await self._end(attempt, saving)
+
+    async def _save(self, attempt: Attempt, guest: GuestRecord, token: str, fetched: asyncio.Event) -> None:
+        history = History(attempt, self._saves, self._settings.files)
+        try:
+            runner = (await self._pool.attach(guest, token)).runner
+            await stop_commands(runner)
+            await Saver(attempt, runner, history, self._settings).save(
+                title_of(attempt.job), "stopped", fetched
+            )
+        finally:
+            history.drop_bench()
+
+    async def _end(self, attempt: Attempt, saving: asyncio.Task[None]) -> None:
+        await asyncio.wait([saving])
+        lost = None
+        if saving.cancelled():
+            lost = f"The guest did not hand it over within {GUEST_SECONDS} s."
+        elif isinstance(error := saving.exception(), GuestyardError):
+            lost = why(error)
+        elif error:
+            log.error("last_save_crashed", exc_info=error)
+            lost = "The worker's log has the cause."
+        with suppress(LeaseLostError):
+            await attempt.end_last_save(lost)
