@@ -5,7 +5,7 @@ import json
 import random
 
 from guestyard_worker.agent.basic_tools import Shell
-from guestyard_worker.agent.tokens import count_tokens
+from guestyard_worker.model.tokens import count_tokens
 from tests.agent.rig import Held, last_said, models, or_report, said, statuses
 from tests.rig.basics import processes_with, until
 from tests.rig.gate import Gate

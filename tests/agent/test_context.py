@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from guestyard_worker.agent.tokens import count_tokens
+from guestyard_worker.model.tokens import count_tokens
 from tests.agent.rig import extends, last_said, models, said
 from tests.rig.model_server import Raw, call, calls, say, shell
 

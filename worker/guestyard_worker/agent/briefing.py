@@ -11,8 +11,8 @@ from guestyard_worker.agent.basic_tools import AskUser, EditFile, ReadFile, Shel
 from guestyard_worker.agent.helpers import Delegate
 from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.screen_tools import SCREEN_TOOLS
-from guestyard_worker.agent.tokens import count_tokens
 from guestyard_worker.agent.tool import Tool
+from guestyard_worker.model.tokens import count_tokens
 from guestyard_worker.saves.commit_tool import Commit, about_files
 
 

@@ -18,8 +18,8 @@ from guestyard_worker.agent.messages import (
     without_images,
 )
 from guestyard_worker.agent.pictures import Pictures
-from guestyard_worker.agent.tokens import count_tokens
 from guestyard_worker.model.client import ContextOverflowError, ModelError
+from guestyard_worker.model.tokens import count_tokens
 
 MAX_REPLY_TOKENS = 8192
 MAX_RESULT_TOKENS = 5000

@@ -10,10 +10,11 @@ from guestyard.text import one_line
 from guestyard.transcript import Call, Prompt, Reply, Result, Verdict
 from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.reports import result_text
-from guestyard_worker.agent.tokens import clip_tokens, count_tokens
+from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.agent.tool import Bench
 from guestyard_worker.model.client import ContextOverflowError, ModelError
 from guestyard_worker.model.meter import BudgetSpentError, Meter
+from guestyard_worker.model.tokens import count_tokens
 
 # A verdict is the first word, in capitals or by itself, or the last sentence. "Passed tests ..." is none.
 _WORD = r"(?i:verdict\W*)?(?P<word>(?:PASS|FAIL)(?:ED)?\b|(?i:pass|fail)(?i:ed)?(?= *(?:[^\w ]|$)))"

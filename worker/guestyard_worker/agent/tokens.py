@@ -3,8 +3,6 @@
 from guestyard.text import clip
 from guestyard_worker.model.tokens import count_tokens
 
-__all__ = ["clip_tokens", "count_tokens"]
-
 
 def clip_tokens(text: str, limit: int) -> str:
     """The start and the end of a text, in about `limit` tokens."""
