@@ -18,6 +18,7 @@ from guestyard_worker.agent.budget import Budget
 from guestyard_worker.agent.desktop import Desktop
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.model_calls import ModelCalls
+from guestyard_worker.agent.schemas import schema_of
 from guestyard_worker.saves.keeper import Keeper
 
 Filled = Annotated[str, Field(min_length=1)]
@@ -102,18 +103,8 @@ class Tool(BaseModel):
     @classmethod
     @cache
     def definition(cls) -> dict[str, Any]:
-        schema = cls.model_json_schema()
-        properties = {name: _plain(field) for name, field in schema["properties"].items()}
-        parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
-        function = {"name": cls.name, "description": cls.description, "parameters": parameters}
+        function = {"name": cls.name, "description": cls.description, "parameters": schema_of(cls)}
         return {"type": "function", "function": function}
-
-
-def _plain(field: dict[str, Any]) -> dict[str, Any]:
-    """Only the type and its choices: some servers' templates break on `anyOf`."""
-    field = field.get("anyOf", [field])[0]
-    plain = {key: field[key] for key in ("type", "enum") if key in field}
-    return plain | ({"items": _plain(field["items"])} if "items" in field else {})
 
 
 def resolve(tools: Iterable[type[Tool]], risks: frozenset[Risk]) -> dict[str, type[Tool]]:
