@@ -50,10 +50,20 @@ def test_an_argument_may_have_any_of_its_spellings_but_only_one():
     assert TakeScreenshot.unknown_among(["region"]) == ["region"]
 
 
-async def test_a_recorded_call_with_an_extra_argument_still_replays(yard):
-    job = await yard.run(
-        calls=[{"name": "shell", "arguments": {"command": "echo ran", "description": "Say it"}}]
-    )
+async def test_a_submitted_call_with_an_unknown_argument_fails_its_job_and_does_not_run(yard):
+    job = await yard.run(calls=[{"name": "shell", "arguments": {"command": "echo ran", "cwd": "build"}}])
+
+    assert (job.state, await statuses(yard, job)) == ("failed", ["invalid_arguments"])
+    assert "cwd: there is no such argument. shell takes command, timeout_seconds." in job.report
+
+
+async def test_a_call_that_an_earlier_version_ran_with_an_extra_argument_still_replays(
+    yard, model, monkeypatch
+):
+    with monkeypatch.context() as earlier_version:
+        earlier_version.setattr("guestyard_worker.agent.tool.Tool.unknown_among", lambda given: [])
+        recorded = await yard.run(model.script(shell("echo ran", description="Say it"), say("Done.")))
+    job = await yard.final(await yard.client().replay(recorded.id))
 
     assert (job.state, job.report.split()[-1]) == ("done", "ran")
 

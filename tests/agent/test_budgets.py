@@ -125,3 +125,15 @@ async def test_finish_ends_a_script_a_waiting_job_and_one_that_has_not_started(d
         (state, "asked_to_finish") for state in ("failed", "failed", "done")
     ]
     assert ended[0].started_at is None
+
+
+async def test_a_cost_limit_that_cannot_be_measured_is_reported(deploy, model):
+    priced = {"priced": {"base_url": model.url, "name": "priced", "completion_price": 1}}
+    yard = await deploy(models=models(model) | priced).serve()
+    task = model.script(say("Done."))
+    jobs = [await yard.run(task, model=name, limits={"cost": 5}) for name in ("default", "priced")]
+
+    assert [job.report for job in jobs] == [
+        "Done.\n\nNote: the limit on cost did not apply to the model default, which has no prices.",
+        "Done.",
+    ]

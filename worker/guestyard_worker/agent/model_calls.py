@@ -10,7 +10,7 @@ from guestyard.jobs import Usage
 from guestyard.settings import ModelSettings
 from guestyard.store.coordination import Coordination
 from guestyard.text import one_line
-from guestyard.transcript import Fallback, Reply
+from guestyard.transcript import Fallback, Reply, Verdict
 from guestyard_worker.agent.context import Context
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.model.client import ContextOverflowError, ModelClients, ModelError
@@ -49,6 +49,12 @@ class ModelCalls:
 
     def settings(self, name: str) -> ModelSettings:
         return self._clients.get(name).settings
+
+    def unpriced(self) -> list[str]:
+        """The models that have replied in this job, and whose settings do not even say that they are free."""
+        whole = self._journal.whole
+        used = {each.model for each in whole.replies()} | {each.reviewer for each in whole.every(Verdict)}
+        return [name for name in self._clients.unpriced if name in used]
 
     def meter(self) -> Meter:
         """For one step or review. The caller records its usage, also when no reply comes."""

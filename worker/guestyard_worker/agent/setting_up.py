@@ -26,6 +26,7 @@ from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.keeper import Keeper
 
 _BLIND = "Note: the agent could not see the screen, because its model is text-only."
+_UNPRICED = "Note: the limit on cost did not apply to the model {}, which has no prices."
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,14 @@ class Agent:
             )
             inbox = Inbox(bench, self.blobs)
             ending = await run_to_the_end(bench, await _driver(bench, briefing, inbox, recorded), inbox)
+        if isinstance(ending, Question):
+            return ending
         # A fallback may have taken over from a model that could see.
-        was_blind = briefing.is_blind or brief(models.current()).is_blind
-        return ending.noting(_BLIND) if was_blind and isinstance(ending, Outcome) else ending
+        if briefing.is_blind or brief(models.current()).is_blind:
+            ending = ending.noting(_BLIND)
+        for name in models.unpriced() if job.limits.cost else ():
+            ending = ending.noting(_UNPRICED.format(name))
+        return ending
 
 
 async def _driver(bench: Bench, briefing: Briefing, inbox: Inbox, calls: Sequence[RecordedCall]) -> Driver:

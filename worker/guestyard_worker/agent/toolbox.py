@@ -76,8 +76,9 @@ def _checked(bench: Bench, call: ToolCall, *, resumed: bool) -> Tool:
         raise NotRunError(call.problem, "invalid_arguments")
     # Models send null for an argument that they mean to leave out.
     given = {name: value for name, value in call.arguments.items() if value is not None}
-    # Earlier versions ignored unknown arguments, and the calls that they started or recorded must still run.
-    is_recorded = resumed or bench.journal.attempt.job.kind == "replay"
+    # Earlier versions ignored unknown arguments. A call that one of them ran is run in the same way again.
+    job = bench.journal.attempt.job
+    is_recorded = resumed or (job.kind == "replay" and "replay_of" in job.labels)
     offered = bench.tools[call.name]
     unknown = [] if is_recorded else offered.unknown_among(given)
     problems = [f"{one_line(name, 60)}: there is no such argument" for name in unknown[:PROBLEMS_SHOWN]]

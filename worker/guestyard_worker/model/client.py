@@ -229,6 +229,8 @@ class ModelClients:
     """The configured models, over connection pools chosen at random."""
 
     def __init__(self, models: Mapping[str, ModelSettings], max_jobs: int) -> None:
+        prices = {"prompt_price", "completion_price"}
+        self.unpriced = [name for name, each in models.items() if not prices & each.model_fields_set]
         self._pools = [open_http() for _ in range(0, max_jobs, JOBS_PER_POOL)]
         self._clients = {
             name: [ModelClient(settings, http) for http in self._pools] for name, settings in models.items()
