@@ -24,6 +24,10 @@ RETRY_PAUSE_SECONDS = 1
 TIMEOUT = httpx.Timeout(60, connect=10)
 STOP_SECONDS = 5
 UNREACHED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.LocalProtocolError)
+UNSENT = (
+    "The agent did not get these attachments: {}. Tell the user that it gets only the files and pictures "
+    "that are uploaded to a chat which is not temporary."
+)
 
 Json = dict[str, Any]
 Callback = Callable[[Json], Awaitable[Any]]
@@ -89,7 +93,7 @@ class Tools:
         arguments: Json = {"task": task, "os": os, "project": project}
         arguments |= {"session_id": session_id, "answer": answer, "cancel": cancel}
         user, metadata = __user__ or {}, __metadata__ or {}
-        attached = _attachments(__files__, metadata) if task and not session_id else {}
+        attached, unsent = _attachments(__files__, metadata) if task and not session_id else ({}, [])
         headers = {
             "Authorization": f"Bearer {self.valves.key.strip()}",
             "X-OpenWebUI-User-Id": user.get("id") or "",
@@ -99,7 +103,8 @@ class Tools:
             "X-OpenWebUI-Message-Id": metadata.get("message_id") or uuid.uuid4().hex,
         }
         relay = _Relay(self.valves, headers, __event_emitter__, __event_call__)
-        return await relay.run(arguments, attached, __request__)
+        result = await relay.run(arguments, attached, __request__)
+        return f"{result}\n\n{UNSENT.format(', '.join(unsent))}" if unsent else result
 
 
 class _RefusedError(Exception):
@@ -237,17 +242,23 @@ async def _check(response: httpx.Response) -> None:
         raise _RefusedError(f"Guestyard answered {response.status_code}: {detail}")
 
 
-def _attachments(files: list[Json] | None, metadata: Json) -> dict[str, str]:
-    """Names by id. Open WebUI lists the chat's documents, but pictures only with their message."""
+def _attachments(files: list[Json] | None, metadata: Json) -> tuple[dict[str, str], list[str]]:
+    """Names by id, and the quoted names of those that Open WebUI does not keep as a file.
+
+    It lists the chat's documents, but pictures only with their message.
+    """
     listed = [*(files or []), *((metadata.get("user_message") or {}).get("files") or [])]
     names: dict[str, str] = {}
+    unsent: list[str] = []
     for each in listed:
-        if each.get("type") in ("file", "image") and each.get("id") and each["id"] not in names:
+        if not (each.get("type") in ("file", "image") and each.get("id")):
+            unsent.append(json.dumps(each.get("name") or each.get("type"), ensure_ascii=False))
+        elif each["id"] not in names:
             # They share one folder, and every pasted picture is called image.png.
             name = each.get("name") or each["id"]
             is_taken = name.casefold() in map(str.casefold, names.values())
             names[each["id"]] = f"{len(names) + 1}-{name}" if is_taken else name
-    return names
+    return names, list(dict.fromkeys(unsent))
 
 
 async def _read_attachment(request: Any, file_id: str, name: str) -> bytes:

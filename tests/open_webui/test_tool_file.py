@@ -148,7 +148,9 @@ async def test_an_edited_task_is_a_new_job_with_the_same_attachments_and_the_mod
     page = Page(yard, edited)
     said = await page.call("Read the files.", **passed)
 
-    assert ("inside d1\ninside p1" in said, said.endswith(edited)) == (True, True)
+    result, _, unsent = said.rpartition("\n\n")
+    assert ("inside d1\ninside p1" in result, result.endswith(edited)) == (True, True)
+    assert 'attachments: "Handbook". Tell' in unsent
     assert "Attached: données.csv" in page.dialogs[0]["message"]
     old, new = await jobs(yard)
     assert (old.reason, old.guest) == ("change_requested", None)
@@ -252,3 +254,15 @@ async def test_the_newest_screen_replaces_the_last_and_holds_no_guest_text(seein
     assert all(embed["replace"] and len(embed["embeds"]) == 1 for embed in page.shown("embeds"))
     png = base64.b64decode(re.search(r'base64,([^"]*)', html)[1])
     assert Image.open(io.BytesIO(png)).convert("RGB").getpixel((0, 0)) == (0, 0, 255)
+
+
+async def test_the_model_is_told_of_attachments_that_cannot_be_sent(yard, model):
+    attached = [
+        {"type": "collection", "id": "c1", "name": "Handbook"},
+        {"type": "text", "id": "t1", "name": "notes.txt", "content": "Kept in the browser."},
+        {"type": "image", "url": "data:image/png;base64,AAAA"},
+    ]
+    said = await Page(yard, AS_IT_IS).call(model.script(say("Done.")), __files__=attached)
+
+    assert said.startswith("FINISHED.")
+    assert 'did not get these attachments: "Handbook", "notes.txt", "image". Tell the user' in said
