@@ -85,6 +85,7 @@ async def private_redis(folder: Path, *, durable: bool) -> AsyncIterator[str]:
             "unixsocket": str(address),
             "save": "",
             "appendonly": "yes" if durable else "no",
+            "appendfsync": "always",
         }
         command = [server, *(word for name, value in options.items() for word in (f"--{name}", value))]
         process = _Process(command, folder, log)

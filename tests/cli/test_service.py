@@ -6,6 +6,8 @@ import pytest
 
 from guestyard import AsyncClient
 from guestyard.config import load_settings
+from guestyard.store.backend import connect
+from guestyard_cli.private_redis import private_redis
 from guestyard_cli.setup_commands import init
 from tests.rig.basics import free_port, processes_in, processes_with, until
 from tests.rig.deployment import secret
@@ -154,3 +156,9 @@ def test_init_lets_a_local_server_take_one_request_at_a_time(tmp_path, url, limi
     init(tmp_path / "a.toml", url)
 
     assert load_settings(tmp_path / "a.toml", environ={}).models["default"].max_concurrent == limit
+
+
+async def test_the_redis_of_up_has_each_write_on_disk_before_it_answers(tmp_path):
+    async with private_redis(tmp_path, durable=True) as url, connect(url) as redis:
+        found = await redis.config_get("append*")
+    assert (found["appendonly"], found["appendfsync"]) == ("yes", "always")

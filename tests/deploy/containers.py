@@ -39,6 +39,8 @@ class Containers:
 
     async def start_redis(self, command, environment, mounts):
         """Gives the address that stands in for its own."""
+        # Guests outlive Redis's host, so a write that it lost in a power cut could make a command run twice.
+        assert "--appendonly yes --appendfsync always" in " ".join(command)
         port = free_port()
         command = [need(command[0]), *command[1:], "--bind", "127.0.0.1", "--port", str(port)]
         process = self.start(command, environment, mounts)

@@ -22,8 +22,8 @@ spec:
         - name: redis
           image: {{ quote .Values.redis.image }}
           command: [redis-server]
-          args: [--dir, /data, --appendonly, "yes", --save, "", --maxmemory, {{ quote .Values.redis.maxmemory }},
-            --maxmemory-policy, noeviction, --requirepass, "$(REDISCLI_AUTH)"]
+          args: [--dir, /data, --appendonly, "yes", --appendfsync, always, --save, "",
+            --maxmemory, {{ quote .Values.redis.maxmemory }}, --maxmemory-policy, noeviction, --requirepass, "$(REDISCLI_AUTH)"]
           {{- include "guestyard.container" . | nindent 10 }}
           resources: {{ toJson .Values.redis.resources }}
           env: {{- include "guestyard.redisPassword" . | nindent 12 }}
