@@ -195,6 +195,24 @@ async def test_files_are_written_edited_and_read_by_either_kind_of_path(runner):
     assert (await ask(runner, operation="read_file", path=r"C:\project\deep\é.txt")).text() == "日本\r\n2\r\n"
 
 
+async def test_a_powershell_script_gets_a_byte_order_mark_once_it_is_not_ascii(wine, runner):
+    for path in ("plain.ps1", "edited.ps1", "longer.PSM1"):
+        await ask(runner, operation="write_file", path=f"marks/{path}", content="'e'")
+    for path in ("written.ps1", "other.txt"):
+        await ask(runner, operation="write_file", path=f"marks/{path}", content="'é'")
+    await ask(runner, operation="edit_file", path="marks/edited.ps1", old="e", new="é")
+    for _ in range(2):
+        await ask(runner, operation="append_file", path="marks/longer.PSM1", content="#é")
+
+    assert {path.name: path.read_text("utf-8") for path in wine.local("C:/project/marks").iterdir()} == {
+        "plain.ps1": "'e'",
+        "written.ps1": "\ufeff'é'",
+        "edited.ps1": "\ufeff'é'",
+        "longer.PSM1": "\ufeff'e'#é#é",
+        "other.txt": "'é'",
+    }
+
+
 async def test_a_large_file_goes_in_and_out_intact(runner):
     async def ignore(*_):
         pass

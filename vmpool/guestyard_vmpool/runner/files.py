@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -51,24 +52,44 @@ def _save(path: Path, data: bytes) -> None:
             draft.unlink()
 
 
+def _is_powershell(path: Path) -> bool:
+    return sys.platform == "win32" and path.suffix.lower() in (".ps1", ".psm1", ".psd1")
+
+
+def _marked(path: Path, data: bytes) -> bytes:
+    """Windows PowerShell reads a script with no byte-order mark in the ANSI code page, not as UTF-8."""
+    needs_mark = _is_powershell(path) and not data.isascii() and not data.startswith(tuple(_MARKS))
+    return codecs.BOM_UTF8 + data if needs_mark else data
+
+
 def read_file(request: dict[str, Any]) -> str:
     return _load(_target(request))[0]
 
 
 def write_file(request: dict[str, Any]) -> str:
-    data, path = request["content"].encode(), _target(request)
+    path = _target(request)
+    data = _marked(path, request["content"].encode())
     _save(path, data)
     return f"Wrote {len(data)} bytes to {request['path']}.{_warning_if_not_kept(path)}"
 
 
 def append_file(request: dict[str, Any]) -> str:
     path = _target(request)
+    if _is_powershell(path) and (old := path.read_bytes() if path.exists() else b"").isascii():
+        data = request["content"].encode()
+        _save(path, _marked(path, old + data))
+    else:
+        data = _append(path, request["content"])
+    return f"Appended {len(data)} bytes to {request['path']}.{_warning_if_not_kept(path)}"
+
+
+def _append(path: Path, text: str) -> bytes:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b", buffering=0) as file:
         file.seek(0)
         start = file.read(3)
         mark = next((mark for mark in _MARKS if start.startswith(mark)), b"")
-        data, size = request["content"].encode(_MARKS.get(mark, "utf-8")), file.seek(0, os.SEEK_END)
+        data, size = text.encode(_MARKS.get(mark, "utf-8")), file.seek(0, os.SEEK_END)
         try:
             written = 0
             while written < len(data):
@@ -77,7 +98,7 @@ def append_file(request: dict[str, Any]) -> str:
             # A full disk leaves the old file as it was.
             file.truncate(size)
             raise
-    return f"Appended {len(data)} bytes to {request['path']}.{_warning_if_not_kept(path)}"
+    return data
 
 
 def _warning_if_not_kept(path: Path) -> str:
@@ -97,7 +118,9 @@ def edit_file(request: dict[str, Any]) -> str:
     if found != 1:
         fix = "Add nearby lines to make it unique." if found else "Read the file and copy the text exactly."
         raise ValueError(f"The old text occurs {found} times in {request['path']}. {fix}")
-    _save(path, mark + text.replace(old, new).encode(encoding, "surrogateescape"))
+    data = mark + text.replace(old, new).encode(encoding, "surrogateescape")
+    # A file that was not ASCII already has an encoding, which stays.
+    _save(path, _marked(path, data) if text.isascii() else data)
     return f"Edited {request['path']}."
 
 
