@@ -88,6 +88,7 @@ OBSTACLES: dict[str, tuple[WaitingFor, str]] = {
     "drained": ("instance", "an admin to resume a drained instance"),
     "no_image": ("instance", "its image, which no instance has any more"),
     "no_worker": ("instance", "a worker: none is running"),
+    "no_able_worker": ("instance", "a worker that can run it"),
     "workers_full": ("turn", "a worker: all of them are full"),
     "take_over": ("turn", "another worker to take over: its own has gone silent"),
     "turn": ("turn", "its turn"),

@@ -14,6 +14,7 @@ from guestyard.store.guests import GuestStore
 from guestyard.store.intake import Intake
 from guestyard.store.jobs import JobStore
 from guestyard.store.levers import Levers
+from guestyard.store.needs import abilities_of
 from guestyard.store.steering import Steering
 from guestyard.store.uploads import UploadStore
 from guestyard.tasks import repeat
@@ -23,7 +24,7 @@ SWEEP_SECONDS = 0.2
 
 class Store:
     def __init__(self, redis: Redis, settings: Settings) -> None:
-        self.backend = Backend(redis, settings.namespace, Rules.of(settings))
+        self.backend = Backend(redis, settings.namespace, Rules.of(settings), abilities_of(settings))
         self.jobs = JobStore(self.backend)
         self.agents = AgentStore(self.backend)
         self.guests = GuestStore(self.backend)

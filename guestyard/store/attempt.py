@@ -13,6 +13,7 @@ import structlog
 from guestyard.guests import GuestRecord
 from guestyard.jobs import Message, Outcome, Question, Save, Usage
 from guestyard.store.backend import Backend, Reply
+from guestyard.store.needs import needs_of_entries
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.text import storable
 from guestyard.transcript import Checked, Entry, Result, Verdict
@@ -83,6 +84,7 @@ class Attempt:
             reply = await self._write(
                 write=self._writes,
                 entries=[entry.model_dump_json() for entry in entries],
+                needs=needs_of_entries(entries),
                 events=[
                     {"type": kind, "json": json.dumps(body, ensure_ascii=False)} for kind, body in events
                 ],

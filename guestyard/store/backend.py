@@ -50,6 +50,7 @@ _LIBRARIES = (
     "follow_ups",
     "jobs",
     "guests",
+    "needs",
     "queue",
     "ending",
     "tries",
@@ -154,9 +155,11 @@ async def translated(seconds: float | None = TIMEOUT_SECONDS) -> AsyncIterator[N
 
 
 class Backend:
-    def __init__(self, redis: Redis, namespace: str, rules: Rules) -> None:
+    def __init__(self, redis: Redis, namespace: str, rules: Rules, abilities: str) -> None:
         self.redis = redis
         self.namespace = namespace
+        # What a worker with this process's settings and version can do.
+        self.abilities = abilities
         self._rules = rules
         self._host: str | None = None
         self._scripts: dict[str, AsyncScript] = {}

@@ -34,7 +34,11 @@ class FollowUpStore:
         """Renew what is `held`, and fill each lane up. Returns the new ones, and the tokens that are lost."""
         holds = [each.model_dump(include={"id", "token", "lane"}) for each in held]
         reply = await self._backend.run(
-            "take_follow_ups", token=secrets.token_hex(16), holds=holds, per_lane=per_lane
+            "take_follow_ups",
+            token=secrets.token_hex(16),
+            holds=holds,
+            per_lane=per_lane,
+            abilities=self._backend.abilities,
         )
         return [FollowUp(**each) for each in reply["taken"]], list(reply["lost"])
 

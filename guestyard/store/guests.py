@@ -22,7 +22,9 @@ class GuestStore:
     ) -> list[GuestRecord]:
         """Take guests that need work under `token`, and renew the (guest, token) pairs in hand."""
         renewed = [{"id": guest_id, "token": held} for guest_id, held in holds]
-        reply = await self._backend.run("take_chores", token=token, count=count, holds=renewed)
+        reply = await self._backend.run(
+            "take_chores", token=token, count=count, holds=renewed, abilities=self._backend.abilities
+        )
         return [GuestRecord(**view) for view in reply["guests"]]
 
     async def intend(self, guest_id: str, token: str, handle: str) -> None:

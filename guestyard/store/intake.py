@@ -48,12 +48,16 @@ class Intake:
         return [Delivery(fields["job"], entry) for _, rows in found or () for entry, fields in rows]
 
     async def claim(self, count: int) -> list[Delivery]:
-        """Take over jobs from silent workers, looking at all pending entries unless `count` is reached."""
+        """Take up to `count` jobs that other workers could not run, or whose worker has gone silent."""
         claimed: list[Delivery] = []
         while len(claimed) < count:
             before = self._cursor
             reply = await self._backend.run(
-                "claim", worker=self.worker, cursor=before, count=count - len(claimed)
+                "claim",
+                worker=self.worker,
+                cursor=before,
+                count=count - len(claimed),
+                abilities=self._backend.abilities,
             )
             self._cursor = reply["cursor"]
             claimed += [Delivery(**row) for row in reply.get("claimed", ())]
@@ -62,15 +66,21 @@ class Intake:
         return claimed
 
     async def begin(self, delivery: Delivery) -> Attempt:
+        """Raises LeaseLostError if the job has moved on, or if it takes another worker to run it."""
         reply = await self._backend.insist(
-            "begin", id=delivery.job_id, entry=delivery.entry, token=delivery.token, worker=self.worker
+            "begin",
+            id=delivery.job_id,
+            entry=delivery.entry,
+            token=delivery.token,
+            worker=self.worker,
+            abilities=self._backend.abilities,
         )
         return Attempt(self._backend, delivery.token, reply["job"])
 
     async def renew(self, attempts: Iterable[Attempt], max_jobs: int) -> list[str]:
         """Renew these attempts' leases. Returns the tokens that no longer hold their job."""
         holds = [{"id": attempt.job.id, "token": attempt.token} for attempt in attempts]
-        load = json.dumps({"jobs": len(holds), "max_jobs": max_jobs})
+        load = json.dumps({"jobs": len(holds), "max_jobs": max_jobs, "abilities": self._backend.abilities})
         return list((await self._backend.run("renew", worker=self.worker, holds=holds, load=load))["lost"])
 
     async def leave(self) -> None:

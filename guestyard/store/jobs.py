@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from guestyard.jobs import Job, JobPage, JobSpec, Question, State
 from guestyard.requests import Decision, RecordedCall
 from guestyard.store.backend import Backend
+from guestyard.store.needs import needs_of_job
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.text import clip, storable
 from guestyard.transcript import ENTRY, Entry, Transcript
@@ -72,6 +73,7 @@ class JobStore:
             project=spec.project,
             confirm=spec.confirm,
             seconds=spec.limits.seconds,
+            needs=needs_of_job(spec, calls),
             spec=spec.model_dump_json(),
             calls=CALLS.dump_json(list(calls)).decode(),
             question=None if spec.confirm == "never" else question_argument(_confirmation(spec, calls)),

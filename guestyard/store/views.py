@@ -4,6 +4,7 @@ import json
 
 from guestyard.jobs import OBSTACLES, Job, JobGuest, Question, State, Usage, describe
 from guestyard.store.backend import Reply
+from guestyard.store.needs import in_words
 
 _COPIED = ("id", "owner", "attempts", "steps", "files_note", "ran_unconfirmed")
 _COPIED_WHEN_FINAL = ("reason", "report", "exit_code", "release_url", "release_note")
@@ -26,7 +27,7 @@ def job_from_view(view: Reply) -> Job:
         **{name: int(record[name]) / 1000 for name in _TIMES if name in record},
         **json.loads(record.get("judgement", "{}") if state.is_final else "{}"),
         state=state,
-        status=_status(record, obstacle, guest),
+        status=_status(view, guest),
         question=_question(view),
         base=json.loads(record.get("base", "null")),
         saved=json.loads(record.get("saved", "null")),
@@ -39,11 +40,14 @@ def job_from_view(view: Reply) -> Job:
     )
 
 
-def _status(record: Reply, obstacle: str | None, guest: JobGuest | None) -> str:
+def _status(view: Reply, guest: JobGuest | None) -> str:
+    record, obstacle = view["record"], view.get("obstacle")
     state = State(record["state"])
     if obstacle:
         # What its last worker said is no longer true.
-        return describe(state, obstacle)
+        return describe(state, obstacle) + (
+            f": one with {in_words(view['lacking'])}" if "lacking" in view else ""
+        )
     if guest and guest.state == "stop_pending":
         return f"{describe(state)}, but the guest is not confirmed off"
     if "hold" in record and state is State.WAITING:

@@ -65,10 +65,6 @@ class Pool:
         """
         provider, image = self.provider(guest), self._image(guest)
         if guest.state == "starting":
-            if image is None:
-                raise GuestLostError(
-                    f"the worker's settings have no image {guest.image} at {guest.instance}."
-                )
             guest = await self._create(provider, guest, token)
         elif guest.maybe_paused:
             # If this fails, the runner's client tries again when it meets silence.

@@ -16,7 +16,7 @@ from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.provider import GuestLostError, InstanceDownError, ProviderError
 from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.setting_up import Agent
-from guestyard_worker.model.client import ModelClients, ModelError
+from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.keeper import Keeper, RestoreError
 
 log = structlog.get_logger()
@@ -71,13 +71,8 @@ class AttemptRunner:
     async def _continue(self, attempt: Attempt) -> Outcome | Question:
         job = attempt.job
         try:
-            if job.model:
-                # Before the guest, which would be made for nothing.
-                self._agent.clients.get(job.model)
             journal, recorded = await self._load(attempt)
             lease = await self._pool.attach(attempt.guest, attempt.token, unused=job.state is State.STARTING)
-        except ModelError as error:
-            return Outcome.failed(Reason.MODEL_ERROR, str(error))
         except InstanceDownError:
             raise
         except ProviderError as error:

@@ -1,4 +1,4 @@
--- Starts an attempt under the caller's token, if the ready entry is still this worker's.
+-- Starts an attempt under the caller's token, if the ready entry is still this worker's and it can run the job.
 
 local job = load_job(args.id)
 if not job then drop_ready_entry(args.entry) end
@@ -7,6 +7,10 @@ if not job or job.ready_entry ~= args.entry then return refuse('lease_lost') end
 if job.token ~= args.token then
   local mine = call('XPENDING', key('ready'), GROUP, args.entry, args.entry, 1, args.worker)
   if job.token or #mine == 0 then return refuse('lease_lost') end
+  if #lacking(args.abilities, attempt_needs(job)) > 0 then
+    pass_on(job)
+    return refuse('lease_lost')
+  end
   write_job(job, {token = args.token, attempts = tonumber(job.attempts or 0) + 1, writes = 0, renewed_at = now})
   write_guest(read_guest(job.guest), {keeper = args.token})
   -- Counted from here, because the wait for a free worker is no fault of the guest's.

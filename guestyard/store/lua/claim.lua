@@ -1,10 +1,19 @@
--- Takes over jobs whose worker has been silent for a lease. Its token dies in the same step.
+-- Takes jobs that other workers could not run, and takes over those whose worker has been silent for a lease.
+-- That worker's token dies in the same step.
 
-if recovering() then return {cursor = args.cursor} end
+local claimed = {}
+for _, id in ipairs(call('ZRANGE', key('passed'), 0, -1)) do
+  local job = #claimed < args.count and load_job(id)
+  if job and job.passed_at and #lacking(args.abilities, attempt_needs(job)) == 0 then
+    leave_passed(job)
+    call('XCLAIM', key('ready'), GROUP, args.worker, 0, job.ready_entry, 'FORCE', 'JUSTID')
+    claimed[#claimed + 1] = {entry = job.ready_entry, job_id = id}
+  end
+end
+if recovering() or #claimed == args.count then return {cursor = args.cursor, claimed = claimed} end
 
 local idle = whole(rules.lease_seconds * 1000)
-local found = call('XAUTOCLAIM', key('ready'), GROUP, args.worker, idle, args.cursor, 'COUNT', args.count)
-local claimed = {}
+local found = call('XAUTOCLAIM', key('ready'), GROUP, args.worker, idle, args.cursor, 'COUNT', args.count - #claimed)
 for _, row in ipairs(found[2]) do
   local job = load_job(row[2][2])
   if job and job.token then

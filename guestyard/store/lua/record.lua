@@ -25,6 +25,9 @@ if job.state == 'starting' then
   end
 end
 if args.clock then (args.clock == 'stop' and stop_clock or run_clock)(job) end
+for _, need in ipairs(args.needs) do
+  if not has(own_needs(job), need) then write_job(job, {needs = job.needs .. ' ' .. need}) end
+end
 for _, entry in ipairs(args.entries) do call('RPUSH', key('transcript', job.id), entry) end
 for field, amount in pairs(args.counts) do call('HINCRBYFLOAT', key('job', job.id), field, amount) end
 for _, event in ipairs(args.events) do emit(job, event.type, event.json) end

@@ -30,7 +30,7 @@ local job = {id = args.id}
 write_job(job, {
   id = args.id, number = next_number(), created_at = now, owner = args.owner, chat = args.chat,
   image = args.image, project = args.project, confirm = args.confirm, limit_ms = args.seconds * 1000,
-  account = args.account, once_key = args.once_key, once_while_live = args.once_while_live and 1,
+  needs = args.needs, account = args.account, once_key = args.once_key, once_while_live = args.once_while_live and 1,
 })
 call('HSET', key('spec', job.id), 'spec', args.spec, 'calls', args.calls)
 if args.once_key then call('SET', key('once', args.once_key), job.id .. ' ' .. args.fingerprint) end

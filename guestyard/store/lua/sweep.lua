@@ -87,6 +87,37 @@ local function fail_jobs_without_an_image()
   end
 end
 
+local function fail_if_nobody_came(job, since, lacks)
+  if now < since + rules.limits.start_seconds * 1000 then return false end
+  local report = 'No worker that can run this job came within limits.start_seconds. The workers lack: '
+  stop(job, 'failed', job.started_at and 'crashed' or 'start_failed', report .. table.concat(lacks, ', ') .. '.')
+  return true
+end
+
+-- The time counts only while there are workers, and none of them can run the job.
+local function tend_jobs_that_no_worker_can_run()
+  for _, id in ipairs(call('ZRANGE', key('passed'), 0, -1)) do
+    local job = read_job(id)
+    local lacks = unmet(attempt_needs(job))
+    if not lacks then
+      write_job(job, {passed_at = now})
+    elseif job.state == 'starting' then
+      requeue(job)
+    else
+      fail_if_nobody_came(job, tonumber(job.passed_at), lacks)
+    end
+  end
+  for _, group in ipairs(call('ZRANGE', key('aside'), 0, -1)) do
+    local lacks = unmet_anywhere(string.match(group, '(%S+) (.*)'))
+    if not lacks then call('ZADD', key('aside'), whole(now), group) end
+    local met_at = tonumber(call('ZSCORE', key('aside'), group))
+    for _, id in ipairs(lacks and call('ZRANGE', key('aside', group), 0, BATCH - 1) or {}) do
+      local job = read_job(id)
+      if not fail_if_nobody_came(job, math.max(met_at, tonumber(job.aside_at)), lacks) then break end
+    end
+  end
+end
+
 local function forget_dead_workers()
   local long_ago = after(-2 * rules.lease_seconds)
   for _, name in ipairs(call('ZRANGEBYSCORE', key('workers'), '-inf', long_ago, 'LIMIT', 0, 10)) do
@@ -103,6 +134,7 @@ if not is_recovering then
   for _, timer in ipairs(due) do fire(timer) end
   forget_dead_workers()
   fail_jobs_without_an_image()
+  tend_jobs_that_no_worker_can_run()
 end
 for _, state in ipairs(LIVE) do
   if state ~= 'stopping' then notice_cancel_keys(state) end

@@ -1,4 +1,5 @@
 -- Gives a worker the guests that must be created, paused or destroyed, and renews the ones that it is working on.
+-- A guest of an instance or an image that its settings lack is left to another.
 
 local until_then = after(rules.lease_seconds)
 for _, hold in ipairs(args.holds) do
@@ -8,10 +9,13 @@ for _, hold in ipairs(args.holds) do
 end
 
 local taken = {}
-for _, id in ipairs(call('ZRANGEBYSCORE', key('chores'), '-inf', whole(now), 'LIMIT', 0, args.count)) do
+for _, id in ipairs(call('ZRANGEBYSCORE', key('chores'), '-inf', whole(now))) do
+  if #taken == args.count then break end
   local guest = read_guest(id)
-  write_guest(guest, {keeper = args.token})
-  call('ZADD', key('chores'), until_then, id)
-  taken[#taken + 1] = guest_view(guest)
+  if #lacking(args.abilities, chore_need(guest)) == 0 then
+    write_guest(guest, {keeper = args.token})
+    call('ZADD', key('chores'), until_then, id)
+    taken[#taken + 1] = guest_view(guest)
+  end
 end
 return {guests = taken}

@@ -21,9 +21,20 @@ local function take(follow_up)
   taken[#taken + 1] = follow_up
 end
 
+-- A lane that this worker's settings lack is left to the others, until its follow-ups have run out of time.
+local function give_up_on_overdue(lane)
+  for _, id in ipairs(call('ZRANGEBYSCORE', key('follow-ups', lane), '-inf', whole(now), 'LIMIT', 0, args.per_lane)) do
+    local created_at = call('HGET', key('follow-up', id), 'created_at')
+    if recovering() or not (overdue({created_at = created_at}, 0) and unmet(lane)) then return end
+    end_try(read_hash(key('follow-up', id)), 'failed', 'No worker has the settings for it.')
+  end
+end
+
 local due = {}
 for _, lane in ipairs(call('SMEMBERS', key('follow-ups'))) do
-  local free = args.per_lane - (busy[lane] or 0)
+  local is_able = has(args.abilities, lane)
+  if not is_able then give_up_on_overdue(lane) end
+  local free = is_able and args.per_lane - (busy[lane] or 0) or 0
   local ids = free > 0 and call('ZRANGEBYSCORE', key('follow-ups', lane), '-inf', whole(now), 'LIMIT', 0, free)
   for _, id in ipairs(ids or {}) do due[#due + 1] = id end
 end

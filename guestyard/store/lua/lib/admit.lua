@@ -25,6 +25,15 @@ local function offers(name)
   return found
 end
 
+-- The offers on which a live worker could run a job with these needs.
+local function usable(candidates, needs)
+  local found = {}
+  for _, offer in ipairs(candidates) do
+    if not unmet(needs .. ' ' .. image_need(offer.instance.name, offer.image.name)) then found[#found + 1] = offer end
+  end
+  return found
+end
+
 local function best_offer(candidates)
   local best, best_rank = nil, 0
   for _, offer in ipairs(candidates) do
@@ -96,9 +105,8 @@ local function admit_one(open)
     if first and (not lowest or score < lowest) then image, owner, lowest = name, first, score end
   end
   if not image then return false end
-  local candidates = offers(image)
-  local offer = best_offer(candidates)
-  if not offer then
+  local candidates = usable(offers(image), '')
+  if not best_offer(candidates) and not unmet_anywhere(image, '') then
     make_room(candidates)
     open[image] = nil
     return admit_one(open)
@@ -108,9 +116,36 @@ local function admit_one(open)
   if not job then
     drop_lane_entry(image, owner, entry[1])
   elseif job.state == 'queued' then
-    place(job, offer)
+    local offer = best_offer(usable(candidates, own_needs(job)))
+    if offer then place(job, offer) else set_aside(job) end
   end
   return true
+end
+
+local function is_at_owner_cap(job)
+  return call('SCARD', key('holding', job.account)) >= (rules.limits.guests_per_owner or math.huge)
+end
+
+-- Jobs go back to their lanes once they can use any slot. Until then they get the first slot that they can use,
+-- since they have had their turn.
+local function admit_from_aside(group)
+  local image, needs = string.match(group, '(%S+) (.*)')
+  if unmet_anywhere(image, needs) then return end
+  for _, id in ipairs(call('ZRANGE', key('aside', group), 0, BATCH - 1)) do
+    local all = usable(offers(image), '')
+    local candidates = usable(all, needs)
+    local offer = best_offer(candidates)
+    if #candidates < #all and not offer then return make_room(candidates) end
+    local job = load_job(id)
+    if not job then
+      drop_from_aside(group, id)
+    elseif job.aside and (#candidates == #all or is_at_owner_cap(job)) then
+      leave_lane(job)
+      join_lane(job)
+    elseif job.aside and guests_made < BATCH then
+      place(job, offer)
+    end
+  end
 end
 
 local function tend_warm(instance, image)
@@ -122,7 +157,7 @@ local function tend_warm(instance, image)
   local stale = call('ZRANGEBYSCORE', pool, '-inf', after(-image.warm_seconds), 'LIMIT', 0, 1)[1]
   if stale or spare > image.warm or (spare > 0 and free.least < 0) then
     retire(instance, stale or call('ZRANGE', pool, -1, -1)[1])
-  elseif not free.resting then
+  elseif spare < image.warm and not free.resting and not unmet(image_need(instance.name, image.name)) then
     for _ = 1, math.min(image.warm - spare, free.least, BATCH - guests_made) do
       local guest = new_guest(instance, image)
       call('ZADD', pool, whole(NOT_READY), guest.id)
@@ -133,7 +168,10 @@ end
 
 local function admit()
   local open = {}
-  if not meta.paused then each_offer(function(_, image) open[image.name] = true end) end
+  if not meta.paused then
+    for _, group in ipairs(call('ZRANGE', key('aside'), 0, -1)) do admit_from_aside(group) end
+    each_offer(function(_, image) open[image.name] = true end)
+  end
   for _ = 1, BATCH do
     -- Warm guests get only the room that no queued job can use.
     if not admit_one(open) then return each_offer(tend_warm) end

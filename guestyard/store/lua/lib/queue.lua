@@ -7,6 +7,9 @@
 -- turns                 set of the images for which anyone has a lane
 -- holding:OWNER         set of the owner's jobs that hold a guest
 -- ready                 stream, with the group `workers`, of the jobs that need a worker
+-- aside:IMAGE NEEDS     sorted set, by number, of queued jobs whose turn came when no worker could use a free slot for them
+-- aside                 sorted set of those groups, by when a live worker last had what each needs
+-- passed                sorted set, by number, of jobs in `ready` that reached a worker which cannot run them
 --
 -- Outside project:NAME:OWNER, the owner here is a job's `account`: its own, or the author whom it runs as.
 
@@ -44,10 +47,27 @@ local function drop_lane_entry(image, owner, entry)
   end
 end
 
+local function drop_from_aside(group, id)
+  call('ZREM', key('aside', group), id)
+  if call('EXISTS', key('aside', group)) == 0 then call('ZREM', key('aside'), group) end
+end
+
 local function leave_lane(job)
+  if job.aside then
+    drop_from_aside(job.aside, job.id)
+    write_job(job, {aside = false})
+  end
   if not job.lane_entry then return end
   drop_lane_entry(job.image, job.account, job.lane_entry)
   write_job(job, {lane_entry = false})
+end
+
+-- Lets the jobs behind it go first.
+local function set_aside(job)
+  leave_lane(job)
+  write_job(job, {aside = job.image .. ' ' .. own_needs(job), aside_at = now})
+  call('ZADD', key('aside', job.aside), job.number, job.id)
+  call('ZADD', key('aside'), 'NX', whole(now), job.aside)
 end
 
 local function enqueue(job)
@@ -89,7 +109,21 @@ local function drop_ready_entry(entry)
   call('XDEL', key('ready'), entry)
 end
 
+-- The entry stays in the stream, pending for nobody, until a worker that can run the job claims it.
+local function pass_on(job)
+  call('XACK', key('ready'), GROUP, job.ready_entry)
+  call('ZADD', key('passed'), job.number, job.id)
+  write_job(job, {passed_at = now})
+end
+
+local function leave_passed(job)
+  if not job.passed_at then return end
+  call('ZREM', key('passed'), job.id)
+  write_job(job, {passed_at = false})
+end
+
 local function need_no_worker(job)
+  leave_passed(job)
   revoke_token(job)
   if not job.ready_entry then return end
   drop_ready_entry(job.ready_entry)

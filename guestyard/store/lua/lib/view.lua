@@ -14,7 +14,7 @@ function job_view(job)
   local guest = read_guest(job.guest)
   if guest then view.guest = guest_view(guest) end
   if job.question then view.question_terms = question_terms(job) end
-  view.obstacle = obstacle(job)
+  view.obstacle, view.lacking = obstacle(job)
   if job.state == 'queued' then view.queue_position = queue_position(job) end
   return view
 end

@@ -1,7 +1,7 @@
 -- Workers and their holds on jobs.
 --
 -- workers        sorted set of worker names, by their last renewal
--- worker-load    hash of worker name to JSON: jobs, max_jobs
+-- worker-load    hash of worker name to JSON: jobs, max_jobs, abilities
 -- transcript:ID  list of JSON entries
 
 local function forget_worker(name)
