@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from tests.rig.model_server import Raw
 
 _TOKENS = b'"prompt_tokens": %d'
+# With none, the worker would send an extra request to rule out Ollama behind a gateway.
+_FINGERPRINT = b'"system_fingerprint": "bench", '
 _HEAD = b"HTTP/1.1 %d \r\nContent-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n"
 
 
@@ -22,6 +24,7 @@ async def model_server(reply_to: Callable[[bytes], Awaitable[Raw]]) -> AsyncIter
                 request = await reader.readexactly(int(length[1])) if length else b""
                 reply = await reply_to(request) if request else Raw(b"", 404)
                 body = reply.body.replace(_TOKENS % 100, _TOKENS % (len(request) // 4))
+                body = body.replace(b'"usage"', _FINGERPRINT + b'"usage"')
                 writer.write(_HEAD % (reply.status, len(body)) + body)
         writer.close()
 

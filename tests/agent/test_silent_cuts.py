@@ -17,10 +17,11 @@ def by_length(characters_per_token):
 
 
 class Ollama:
-    def __init__(self, model, count, *steps):
+    def __init__(self, model, count, *steps, size=SIZE, fingerprint="fp_ollama"):
+        self._size, self._fingerprint = size, json.dumps(fingerprint).encode()
         self.blind = self.probes = 0
         self._count, self._steps = count, list(steps)
-        model.pages["/api/ps"] = {"models": [{"name": "Scripted:latest", "context_length": SIZE}]}
+        model.pages["/api/ps"] = {"models": [{"name": "Scripted:latest", "context_length": size}]}
         self.task = model.script(self._reply)
         reply_to = model.reply_to
 
@@ -33,7 +34,7 @@ class Ollama:
 
     def _reply(self, request):
         system, *rest = request["messages"]
-        while (read := self._count(json.dumps([system, rest, request["tools"]]))) > SIZE and len(rest) > 1:
+        while (read := self._count(json.dumps([system, rest, request["tools"]]))) > self._size and rest[1:]:
             del rest[0]
         if not rest[0]["content"].startswith(self.task):
             self.blind += 1
@@ -42,7 +43,48 @@ class Ollama:
             reply = say("I")
         else:
             reply = self._steps.pop(0) if self._steps else say("Finished.")
-        return Raw(reply.body.replace(b'"prompt_tokens": 100', b'"prompt_tokens": %d' % read))
+        body = reply.body.replace(b'"prompt_tokens": 100', b'"prompt_tokens": %d' % min(read, self._size))
+        return Raw(body.replace(b'{"choices"', b'{"system_fingerprint": %s, "choices"' % self._fingerprint))
+
+
+def behind_a_proxy(model, steps, **options):
+    commands = [shell(f"yes 'some words in step {n}' | head -n 130") for n in range(steps)]
+    server = Ollama(model, by_length(4), *commands, **options)
+    model.pages.clear()
+    return server
+
+
+@pytest.mark.parametrize(("size", "fingerprint"), [(4096, "fp_ollama"), (7000, "fp_ollama"), (4096, None)])
+async def test_no_reply_to_a_cut_request_counts_when_a_proxy_hides_the_size(yard, model, size, fingerprint):
+    server = behind_a_proxy(model, 10, size=size, fingerprint=fingerprint)
+    job = await yard.run(server.task)
+
+    assert (job.report, job.steps, server.blind > 0) == ("Finished.", 11, True)
+
+
+@pytest.mark.parametrize(("fingerprint", "most"), [("fp_ollama", 5), (None, 1), ("b9222", 0)])
+async def test_a_hidden_size_that_is_large_enough_costs_few_requests(yard, model, fingerprint, most):
+    server = behind_a_proxy(model, 12, size=32768, fingerprint=fingerprint)
+    job = await yard.run(server.task)
+
+    assert (job.report, job.steps, server.blind) == ("Finished.", 13, 0)
+    assert min(most, 1) <= server.probes <= most
+
+
+async def test_a_server_that_refuses_the_second_request_is_not_ollama(yard, model):
+    server = behind_a_proxy(model, 7, size=32768, fingerprint=None)
+    reply_to, refused = model.reply_to, []
+
+    def refuse(request):
+        if "max_tokens" not in request:
+            return reply_to(request)
+        refused.append(request)
+        return Raw(b'{"error": {"message": "Unsupported parameter: max_tokens"}}', 400)
+
+    model.reply_to = refuse
+    job = await yard.run(server.task)
+
+    assert (job.report, len(refused)) == ("Finished.", 1)
 
 
 @pytest.mark.parametrize("characters_per_token", [2.0, 3.0, 4.7])

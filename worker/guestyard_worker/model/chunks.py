@@ -52,3 +52,4 @@ class Chunk(BaseModel):
     choices: list[_Choice] | None = None
     usage: TokenCounts | None = None
     error: Any = None
+    system_fingerprint: Any = None

@@ -30,11 +30,12 @@ from guestyard_worker.model.errors import (
     refusal,
 )
 from guestyard_worker.model.meter import BudgetSpentError, Meter, priced
+from guestyard_worker.model.probing import Messages
 from guestyard_worker.model.progress import OnStatus, watch
 from guestyard_worker.model.stream import MAX_REPLY_CHARACTERS, ReplyBuilder
 from guestyard_worker.model.text_calls.finding import Tools
 from guestyard_worker.model.tokens import estimate_tokens
-from guestyard_worker.model.truncation import Messages, TruncationCheck
+from guestyard_worker.model.truncation import TruncationCheck
 
 __all__ = ["ContextOverflowError", "ModelClient", "ModelClients", "ModelError"]
 
@@ -113,7 +114,9 @@ class ModelClient:
         request.meter.check()
         try:
             builder, usage = await self._send(request, body)
-            await self._truncation.refuse_if_cut(request.messages, body, builder.prompt_tokens, count)
+            await self._truncation.refuse_if_cut(
+                request.messages, body, builder.prompt_tokens, builder.fingerprint, count
+            )
         except (ModelError, BudgetSpentError):
             _CALLS.labels(name, "error").inc()
             raise

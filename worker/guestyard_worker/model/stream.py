@@ -26,6 +26,8 @@ _CUT = ("length", "max_tokens", "max_output_tokens", "model_length")
 class ReplyBuilder:
     def __init__(self) -> None:
         self.finish_reason: str | None = None
+        # Tells which server wrote the reply.
+        self.fingerprint: object = None
         # The characters that the model has written, and when the last of them came.
         self.written = 0
         self.grew_at = time.monotonic()
@@ -57,6 +59,7 @@ class ReplyBuilder:
 
     def add(self, chunk: Chunk) -> None:
         self._usage = chunk.usage or self._usage
+        self.fingerprint = chunk.system_fingerprint or self.fingerprint
         for choice in (chunk.choices or [])[:1]:
             # A proxy may send its own "stop" after the true reason.
             if choice.finish_reason and self.finish_reason in (None, *_WHOLE):

@@ -4,28 +4,33 @@ Ollama drops whole messages from the front, except system messages and the last 
 If that is not enough, it cuts tokens. Either way it reports only how many tokens it kept.
 """
 
-import json
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import httpx
 
 from guestyard.settings import ModelSettings
 from guestyard_worker.model.context import OLLAMA_PAGE, served_context
 from guestyard_worker.model.errors import ContextOverflowError
-from guestyard_worker.model.tokens import likely_tokens, most_tokens, surely_exceeds
+from guestyard_worker.model.probing import (
+    Count,
+    HiddenSize,
+    Messages,
+    count_padded,
+    droppable,
+    may_have_lost_one,
+)
+from guestyard_worker.model.tokens import likely_tokens, surely_exceeds
 
 SMALLEST_CONTEXT = 512
 # A count this near the context's size leaves no room for a reply, and is what a cut of tokens leaves.
 FULL_WITHIN = 8
 # A server that does not tell the size of its context is asked ever less often, down to once in this time.
 MAX_UNTOLD_SECONDS = 300
-_PADDING = "\n\n(This line only makes the request a little longer.)"
-
-Messages = Sequence[Mapping[str, Any]]
-# Sends these messages in place of the request's own, and gives the server's count of the prompt's tokens.
-Count = Callable[[Messages], Awaitable[int | None]]
+OLLAMA_FINGERPRINT = "fp_ollama"
+# Ollama's context on a small machine, unless the operator sets another.
+OLLAMA_DEFAULT = 4096
+OLLAMA_OLD_DEFAULT = 2048
 
 
 class TruncationCheck:
@@ -36,8 +41,11 @@ class TruncationCheck:
         self._http = http
         self._ask_at = 0.0
         self._pause = 0.0
+        self._hidden = HiddenSize(settings.context_tokens)
 
-    async def refuse_if_cut(self, messages: Messages, body: bytes, read: int | None, count: Count) -> None:
+    async def refuse_if_cut(
+        self, messages: Messages, body: bytes, read: int | None, fingerprint: object, count: Count
+    ) -> None:
         """A low count alone proves nothing: some servers count only the tokens that were not cached."""
         if size := await self._told_size():
             is_full = size - FULL_WITHIN <= (read or 0) <= size
@@ -52,6 +60,25 @@ class TruncationCheck:
         # A cache would hold more the second time. A full context gives the same count again.
         if read and is_round and surely_exceeds(body, read) and await count(messages) == read:
             _refuse(read)
+        is_in_doubt = read and self._is_in_doubt(messages, body, read, fingerprint)
+        if read and is_in_doubt and not await self._hidden.read_it_all(messages, read, count):
+            raise ContextOverflowError(
+                "The model server silently cut the request, and does not tell the size of its context. "
+                "Raise that (OLLAMA_CONTEXT_LENGTH), or lower context_tokens.",
+                # A guess. If it is too high, the next request is found out in the same way.
+                max(OLLAMA_DEFAULT, self._hidden.at_least),
+            )
+
+    def _is_in_doubt(self, messages: Messages, body: bytes, read: int, fingerprint: object) -> bool:
+        """For a server that does not tell its size, which may be Ollama behind a proxy."""
+        self._hidden.note(read)
+        size = max(self._hidden.at_least, OLLAMA_OLD_DEFAULT)
+        if len(body) <= size:
+            return False
+        if fingerprint == OLLAMA_FINGERPRINT:
+            return read + FULL_WITHIN >= size or may_have_lost_one(messages, read, size)
+        # A gateway may drop the fingerprint. Most servers without one cut nothing, so they are asked seldom.
+        return not fingerprint and read >= SMALLEST_CONTEXT and size <= OLLAMA_DEFAULT < likely_tokens(body)
 
     async def _told_size(self) -> int | None:
         """Asked after each reply, as the size changes when the server loads the model with other options."""
@@ -64,25 +91,13 @@ class TruncationCheck:
 
 
 async def _lost_messages(messages: Messages, body: bytes, read: int | None, size: int, count: Count) -> bool:
-    droppable = [number for number, message in enumerate(messages[:-1]) if message["role"] != "system"]
-    if not droppable or len(body) <= size:
+    if len(body) <= size or not droppable(messages):
         return False
     if likely_tokens(body) > size:
         return True
-    # Whatever was dropped last did not fit beside what was kept.
-    texts = (json.dumps(messages[number], ensure_ascii=False).encode() for number in droppable)
-    if not (read and any(read + len(text) > size and read + most_tokens(text) > size for text in texts)):
+    if not (read and may_have_lost_one(messages, read, size)):
         return False
-    # Only the server can settle it. Its count grows with the first message only if it reads that message.
-    padded = list(messages)
-    padded[droppable[0]] = _padded(messages[droppable[0]])
-    return (await count(padded) or 0) <= read
-
-
-def _padded(message: Mapping[str, Any]) -> dict[str, Any]:
-    content = message["content"]
-    more = _PADDING if isinstance(content, str) else [{"type": "text", "text": _PADDING}]
-    return {**message, "content": content + more}
+    return await count_padded(messages, count) <= read
 
 
 def _refuse(size: int) -> NoReturn:
