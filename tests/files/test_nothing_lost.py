@@ -187,6 +187,9 @@ async def test_an_upload_that_no_save_can_hold_still_reaches_the_guest(deploy, t
     job = await yard.run(script="wc -c < large > size", files=[tmp_path / "large"])
     assert (job.state, await unzipped(yard, job)) == ("done", {"size": b"2097152\n"})
 
+    job = await yard.run(script="printf x | dd of=large conv=notrunc", files=[tmp_path / "large"])
+    assert (job.reason, "Not saved: large" in job.files_note) == ("save_failed", True)
+
 
 @pytest.mark.slow
 async def test_whatever_was_saved_starts_again(deploy):

@@ -145,6 +145,22 @@ async def test_a_submodule_stays_one_and_a_nested_repository_keeps_its_commits(y
     assert after.report.split() == ["Inner", "x"]
 
 
+async def test_commits_outside_the_project_folder_reach_the_bundle_or_fail_the_job(yard):
+    script = """
+        set -e; git init -q --separate-git-dir /tmp/far; git commit -q --allow-empty -m One
+        git worktree add -q --detach /tmp/aside; git -C /tmp/aside commit -q --allow-empty -m Two
+    """
+    job = await yard.run(script=script)
+    clone = await cloned(yard, f"/v1/jobs/{job.id}/bundle")
+    assert (job.state, git(clone, "log", "--all", "--topo-order", "--format=%s").split()) == (
+        "done",
+        ["Two", "One"],
+    )
+
+    job = await yard.run(script=script.replace("init", "init --object-format=sha256"))
+    assert (job.reason, "Not saved: .git" in job.files_note) == ("save_failed", True)
+
+
 async def test_a_shallow_clone_is_kept_and_its_bundle_can_still_be_cloned(yard):
     script = """
         git init -q /tmp/far; cd /tmp/far; for n in 1 2; do echo $n > a; git add a; git commit -qm $n; done

@@ -24,7 +24,7 @@ async def test_ignored_files_come_after_work_and_leave_a_quarter_free(box, host)
     await box.do(f"{NOISE.format(250, 'later.c')}; echo grows >> build/1")
     saved = await host.save(most_bytes=1000)
     assert (set(saved.files), len(saved.unchanged)) == ({"later.c"}, 4)
-    assert saved.details["build/1"] == {"left_out": "too_large", "bytes": 106}
+    assert saved.details["build/1"] == {"left_out": "too_large"}
 
 
 async def test_ignored_files_that_would_fit_still_leave_a_quarter_of_the_places(box, host):

@@ -29,9 +29,7 @@ def restored(make_box):
 
 async def test_commits_branches_and_tags_come_back_in_another_guest(box, host, first, restored):
     await box.do("git switch -qc fix; echo two >> a; git commit -qam two; git tag -am v1 v1; git gc -q")
-    await box.do(
-        "git remote add origin /nowhere; echo 'exit 1' > .git/hooks/pre-commit; echo 3 >> a; git stash"
-    )
+    await box.do("git remote add origin /nowhere; echo 'exit 1' > .git/hooks/pre-commit")
     second = (await host.save()).repositories[""]
     assert (first.adds, second.adds, objects_in(second.pack)) == (False, True, 4)
     assert set(second.references["refs"]) == {"refs/heads/main", "refs/heads/fix", "refs/tags/v1"}
@@ -39,7 +37,7 @@ async def test_commits_branches_and_tags_come_back_in_another_guest(box, host, f
     history = repository("", second.references, first.pack, second.pack)
     other, other_host = await restored(history, file("a", b"one\ntwo\nthree\n"), file("new"))
     assert await other.do("git status -sb; git fsck; git describe") == "## fix\n M a\n?? new\nv1\n"
-    assert await other.do("git remote; git stash list; test ! -e .git/hooks") == ""
+    assert await other.do("git remote; test ! -e .git/hooks") == ""
     assert await other_host.save() is None
 
     await other.do("git blame a; git diff; git commit -qam three")
@@ -134,7 +132,7 @@ async def test_a_submodule_is_saved_once_it_has_new_commits(box, host, first):
     saved = await host.save()
     assert (objects_in(saved.repositories["dep"].pack), saved.left_out) == (6, {"linked/.git": "git"})
 
-    await box.do("git -C dep push -q origin HEAD:refs/heads/pushed")
+    await box.do("git -C dep push -q origin HEAD:refs/heads/pushed; touch b")
     assert (await host.save()).repositories["dep"] == Repository()
 
 
@@ -143,6 +141,48 @@ async def test_a_work_tree_of_a_bare_repository_is_saved_with_its_own_head(box, 
         f"""(mkdir /tmp/far; cd /tmp/far; {FIRST_COMMIT}); git clone -q --bare /tmp/far bare
         git -C bare worktree add -q ../fix; git -C fix commit -q --allow-empty -m two"""
     )
+    assert (await host.save()).repositories["fix"].references["head"] == "refs/heads/fix"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        "git init -q --separate-git-dir /tmp/far",
+        "git init -q /tmp/far; ln -s /tmp/far/.git .git",
+        "(git init /tmp/far; cd /tmp/far; git commit --allow-empty -m 0; git worktree add -b fix $OLDPWD)",
+    ],
+)
+@pytest.mark.parametrize("path", ["", "inner"])
+async def test_commits_in_a_git_folder_outside_the_project_are_saved(box, host, restored, make, path):
+    await box.do(f"mkdir -p ./{path}; cd ./{path}; {make}; git commit -q --allow-empty -m mine")
+    saved = (await host.save()).repositories[path]
+
+    other, _ = await restored(repository(path, saved.references, saved.pack))
+    assert await other.do(f"git -C ./{path} log -1 --format=%s") == "mine\n"
+
+
+async def test_commits_that_only_a_linked_work_tree_or_the_stash_holds_get_a_branch(
+    box, host, first, restored
+):
+    await box.do(
+        """git commit -q --allow-empty -m two; git worktree add -q --detach /tmp/idle HEAD~
+        for at in inside /tmp/outside; do
+            git worktree add -q --detach $at; git -C $at commit -q --allow-empty -m $at
+        done
+        for n in 1 2; do echo $n > a; git stash -q -m $n; done"""
+    )
+    saved = (await host.save()).repositories
+    assert set(saved) == {""}
+
+    other, _ = await restored(repository("", saved[""].references, first.pack, saved[""].pack))
+    listed = await other.do("git branch --format='%(refname:short) %(subject)' | sed 's/-[0-9a-f]*//' | sort")
+    assert listed.splitlines() == [
+        *("detached /tmp/outside", "detached inside", "main two", "stash On main: 1", "stash On main: 2")
+    ]
+
+
+async def test_a_linked_work_tree_of_a_repository_that_is_left_out_is_saved_itself(box, host):
+    await box.do(f"mkdir -p node_modules/x; cd node_modules/x; {FIRST_COMMIT}; git worktree add -q ../../fix")
     assert (await host.save()).repositories["fix"].references["head"] == "refs/heads/fix"
 
 
@@ -209,6 +249,9 @@ async def test_a_repository_that_cannot_be_restored_stays_with_the_host(first, r
     assert await box.do("ls -A") == "a\n"
     for _ in range(2):
         assert (await host.save()).repositories == {"": Repository(left_out="unplaced")}
+
+    await box.do(FIRST_COMMIT)
+    assert (await host.save()).repositories == {"": Repository(left_out="taken")}
 
 
 async def test_a_guest_without_git_gets_the_files(first, make_box, tmp_path, monkeypatch):

@@ -78,8 +78,8 @@ async def test_the_largest_files_are_left_out_and_an_earlier_version_keeps_its_r
     for _ in range(2):
         saved = await host.save(most_bytes=1000)
         assert saved.details == {
-            "grows": {"left_out": "too_large", "bytes": 2000},
-            "medium": {"left_out": "too_large", "bytes": 500},
+            "grows": {"left_out": "too_large"},
+            "medium": {"left_out": "too_large"},
         }
 
 

@@ -8,8 +8,8 @@ An archive is a gzip stream of entries: a line of JSON, and then `size` bytes if
     {"path", "folder"}               a folder with nothing saved or left out beneath it
     {"path"}                         a file, symlink or empty folder that is as the baseline has it
     {"path", "left_out"}             something that is not sent, and why. `folder` is set if it is one,
-                                     and a file that is too large has `bytes`. With `ignored`, all at
-                                     and beneath it is named by a .gitignore and is not tracked
+                                     and `untouched` if it is an upload, still as it came. With `ignored`,
+                                     all at and beneath it is named by a .gitignore and is not tracked
     {"path", "tracked"}              besides its own entry: a file that a .gitignore names, and that is in
                                      the index of the project folder's repository but not in its HEAD
 

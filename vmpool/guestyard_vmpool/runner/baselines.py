@@ -46,14 +46,14 @@ def _lasting_folder(runner: Path) -> Path | None:
     # A sandbox has no /var/lib, and never reboots.
     if _IN_MEMORY not in (runner, runner.parent) or not _ON_DISK.parent.is_dir():
         return None
-    return _ON_DISK / runner.relative_to(_IN_MEMORY) / "baselines"
+    return _ON_DISK / runner.relative_to(_IN_MEMORY)
 
 
-def read_baseline(runner: Path, name: str) -> Baseline | None:
+def read_baseline(runner: Path, name: str, shelf: str = "baselines") -> Baseline | None:
     """None if it is lost, or a runner of another version wrote it."""
-    stored = read_sealed(runner / "baselines" / name)
+    stored = read_sealed(runner / shelf / name)
     if not stored and (lasting := _lasting_folder(runner)):
-        stored = read_sealed(lasting / name)
+        stored = read_sealed(lasting / shelf / name)
     if not stored or stored.get("version") != VERSION:
         return None
     return Baseline(
@@ -82,12 +82,26 @@ def _write(folder: Path, name: str, data: bytes, keep: str) -> None:
     (folder / name).write_bytes(data)
 
 
-def write_baseline(runner: Path, name: str, baseline: Baseline, keep: str = "") -> None:
+def write_baseline(
+    runner: Path, name: str, baseline: Baseline, keep: str = "", shelf: str = "baselines"
+) -> None:
     data = seal(dict(baseline._asdict(), version=VERSION))
-    _write(runner / "baselines", name, data, keep)
+    _write(runner / shelf, name, data, keep)
     if lasting := _lasting_folder(runner):
         # A full disk is no obstacle to a save.
         with suppress(OSError):
-            _write(lasting, name, data, keep)
-            with (lasting / name).open("rb") as file:
+            _write(lasting / shelf, name, data, keep)
+            with (lasting / shelf / name).open("rb") as file:
                 os.fsync(file.fileno())
+
+
+def read_uploads(runner: Path) -> dict[str, Known]:
+    """The uploads that came apart from a save, as they were when they were placed."""
+    stored = read_baseline(runner, "placed", shelf="uploads")
+    return stored.files if stored else {}
+
+
+def add_uploads(runner: Path, files: dict[str, Known]) -> None:
+    # An upload that is not recorded only counts as work.
+    with suppress(OSError):
+        write_baseline(runner, "placed", Baseline({**read_uploads(runner), **files}, {}), shelf="uploads")

@@ -22,19 +22,20 @@ class GitFolders(NamedTuple):
 
 
 def find_git_folders(path: str) -> GitFolders | None:
-    """None if the `.git` in `path` is no repository, leads out of the project, or only to another `.git`.
+    """None if the `.git` in `path` leads to no repository. Raises OSError if it cannot be read.
 
-    Raises OSError if it cannot be read.
+    As in git, it may be a file or a symlink that leads to a folder anywhere on this machine.
     """
     own = common = child(path, ".git")
     try:
         if not is_folder(os.lstat(own)):
-            label, _, target = read_text(own).partition(": ")
-            own = os.path.realpath(os.path.join(path, target))
+            own = os.path.realpath(own)
+            if not os.path.isdir(own):
+                label, _, target = read_text(own).partition(": ")
+                if label != "gitdir":
+                    return None
+                own = os.path.realpath(os.path.join(path, target))
             common = os.path.realpath(os.path.join(own, read_text(f"{own}/commondir")))
-            is_inside = common.startswith(os.path.realpath(".") + os.sep)
-            if label != "gitdir" or not is_inside or os.path.basename(common) == ".git":
-                return None
         os.lstat(f"{own}/HEAD")
         os.lstat(f"{common}/objects")
     except (FileNotFoundError, NotADirectoryError, ValueError):

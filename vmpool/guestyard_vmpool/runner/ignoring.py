@@ -52,7 +52,7 @@ def _named(paths: Collection[str], runner: Path) -> set[str]:
 
 def _tracked(runner: Path) -> tuple[set[str], set[str]]:
     """The paths in the index of the project folder's repository, and those in its HEAD."""
-    folders = None if os.path.islink(".git") else find_git_folders("")
+    folders = find_git_folders("")
     if folders is None:
         return set(), set()
     refs = read_refs(folders, runner)

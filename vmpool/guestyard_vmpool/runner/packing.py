@@ -17,6 +17,7 @@ from .baselines import (
     Known,
     known_link,
     read_baseline,
+    read_uploads,
     unplaced_by_first_version,
     write_baseline,
 )
@@ -64,10 +65,10 @@ def _entry(found: Found, left_out: list[Found]) -> Generator[bytes, None, Known 
     return Known(str(fingerprint), size)
 
 
-def _left_out_entry(found: Found) -> bytes:
+def _left_out_entry(found: Found, upload: Known | None) -> bytes:
     fields: dict[str, object] = {"folder": True} if found.is_folder else {}
-    if found.kind == "too_large":
-        fields["bytes"] = found.size
+    if upload and _is_unchanged(found._replace(kind=FILE), upload):
+        fields["untouched"] = True
     if found.is_ignored:
         fields["ignored"] = True
     return header(found.path, left_out=found.kind, **fields)
@@ -93,7 +94,8 @@ def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
             yield header(found.path)
         elif sent := (yield from _entry(found, left_out)):
             after[found.path] = sent
-    yield from map(_left_out_entry, left_out)
+    uploads = read_uploads(runner)
+    yield from (_left_out_entry(found, uploads.get(found.path)) for found in left_out)
     yield from repositories.entries()
     if not repositories.has_top:
         tracked = tracked_although_ignored(runner, with_head=True)

@@ -5,6 +5,7 @@ Git never opens the repository, because it would read its configuration, which t
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 import shutil
@@ -22,6 +23,7 @@ _FORBIDDEN = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|/\.|
 _SHA_256 = re.compile(r'(?im)^\s*objectformat\s*=\s*"?sha256')
 _REFTABLE = re.compile(r'(?im)^\s*refstorage\s*=\s*"?reftable')
 _SYMBOLIC = "ref: "
+STASH = "refs/stash"
 
 
 def _is_kept(name: str) -> bool:
@@ -40,7 +42,9 @@ def _refs_in_files(git_folder: str) -> dict[str, str]:
             path = f"{folder}/{name}"
             loose[path[len(git_folder) + 1 :].replace(os.sep, "/")] = read_text(path)
     packed = re.findall(r"(?m)^([0-9a-f]+) ([^\r\n]+)", read_text(f"{git_folder}/packed-refs"))
+    stashed = re.findall(r"(?m)^[0-9a-f]+ ([0-9a-f]+) ", read_text(f"{git_folder}/logs/{STASH}"))
     return {
+        **{f"{STASH}@{commit}": commit for commit in stashed},
         **{name: target for target, name in packed},
         **{name: loose[name] for name in loose if loose[name]},
     }
@@ -54,6 +58,9 @@ def _refs_in_tables(folders: GitFolders, runner: Path) -> dict[str, str]:
             shutil.copytree(f"{source}/reftable", f"{folder}/reftable")
             listed = git.run("for-each-ref", "--format=%(refname) %(objectname)")
             refs.update(re.findall(r"(?m)^([^ ]+) ([0-9a-f]+)$", listed.decode("utf-8", "surrogateescape")))
+            if source == folders.common and STASH in refs:
+                stashed = git.run("rev-list", "--walk-reflogs", STASH).decode().split()
+                refs.update({f"{STASH}@{commit}": commit for commit in stashed})
             with suppress(GitError):
                 refs["HEAD"] = git.run("rev-parse", "--verify", "HEAD").decode().strip()
             if branch := git.run("symbolic-ref", "--quiet", "HEAD", fine=(0, 1)).strip():
@@ -67,7 +74,7 @@ def object_format(folders: GitFolders) -> dict[str, str]:
 
 
 def read_refs(folders: GitFolders, runner: Path) -> dict[str, str]:
-    """Every ref, and HEAD."""
+    """Every ref, HEAD, and each entry of the stash under a name that starts with the stash's."""
     if _REFTABLE.search(read_text(f"{folders.common}/config")):
         return _refs_in_tables(folders, runner)
     return {**_refs_in_files(folders.common), "HEAD": read_text(f"{folders.own}/HEAD")}
@@ -85,8 +92,44 @@ def resolve(value: str, refs: dict[str, str]) -> str:
     return value if _ID.fullmatch(value) else ""
 
 
+def commits_aside(folders: GitFolders, refs: dict[str, str], runner: Path) -> dict[str, str]:
+    """The stash's entries and every work tree's detached HEAD, each with a word for what it is."""
+    linked = glob.glob(f"{glob.escape(folders.common)}/worktrees/*/")
+    heads = [
+        read_refs(GitFolders(own, folders.common), runner)["HEAD"]
+        if os.path.isdir(f"{own}/reftable")
+        else read_text(f"{own}/HEAD")
+        for own in ([folders.common, *linked] if linked else [])
+    ]
+    stashed = (refs[name] for name in refs if name.partition("@")[0] == STASH)
+    found = {**dict.fromkeys(heads, "detached"), **dict.fromkeys(stashed, "stash")}
+    return {commit: kind for commit, kind in found.items() if _ID.fullmatch(commit)}
+
+
+def commits_beyond(
+    folders: GitFolders, runner: Path, starts: set[str], ends: set[str], *options: str
+) -> set[str]:
+    """Those that lead to one of `starts`, and to none of `ends`."""
+    if not (starts := starts - ends - {""}):
+        return set()
+    asked = "".join([*(f"{tip}\n" for tip in starts), *(f"^{tip}\n" for tip in ends if tip)])
+    with stand_in(runner, folders, read_shallow(folders), **object_format(folders)) as (git, _):
+        found = git.run("rev-list", *options, "--ignore-missing", "--stdin", given=asked.encode())
+    return set(found.decode().split())
+
+
+def _new_branch(kind: str, commit: str, refs: dict[str, str]) -> str:
+    name = f"refs/heads/{kind}-{commit[:12]}"
+    while any(f"{taken}/".startswith(f"{name}/") for taken in refs):
+        name += "-"
+    return name
+
+
 def read_references(folders: GitFolders, runner: Path) -> dict[str, Any]:
-    """Raises GitError, OSError or ValueError if they cannot be read, or are in a format that is not saved."""
+    """A commit that only the stash or another work tree holds gets a branch, since a save has neither.
+
+    Raises GitError, OSError or ValueError if they cannot be read, or are in a format that is not saved.
+    """
     if object_format(folders):
         raise ValueError("Only repositories with SHA-1 ids are saved.")
     refs = read_refs(folders, runner)
@@ -96,11 +139,12 @@ def read_references(folders: GitFolders, runner: Path) -> dict[str, Any]:
     if not head:
         raise ValueError("HEAD names neither a branch nor a commit.")
     resolved = {name: resolve(refs[name], refs) for name in sorted(refs) if _is_kept(name)}
-    return {
-        "head": head,
-        "refs": {name: target for name, target in resolved.items() if target},
-        "shallow": read_shallow(folders),
-    }
+    kept = {name: target for name, target in resolved.items() if target}
+    references = {"head": head, "refs": kept, "shallow": read_shallow(folders)}
+    aside = commits_aside(folders, refs, runner)
+    for commit in sorted(commits_beyond(folders, runner, set(aside), tips(references)).intersection(aside)):
+        kept[_new_branch(aside[commit], commit, kept)] = commit
+    return references
 
 
 def write_references(git_folder: str, references: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generator, Iterator
@@ -72,12 +73,13 @@ class RepositoryPacker:
         self._ignored, self._reserved = selection.ignored_repositories, selection.reserved_bytes
         self._found: dict[str, dict[str, Any]] = {}
         self._folders: dict[str, GitFolders] = {}
-        # The submodules that hold nothing but what was fetched.
+        # The submodules that hold nothing but what was fetched, and the linked work trees of the others.
         self._not_needed: list[str] = []
         self._left_out = _out_of_reach(selection, known)
         # What the host has once it has stored the entries.
         self.after: dict[str, KnownRepository] = {}
         paths = set(selection.repositories) - set(self._left_out)
+        self._git_folders = {os.path.join(os.path.realpath(path or "."), ".git") for path in paths}
         staying = [each for path, each in known.items() if path in paths or path in self._left_out]
         self._references_room = MAX_REFERENCES_BYTES - sum(_json_size(each.references) for each in staying)
         self._places = MAX_REPOSITORIES - len(self._left_out)
@@ -92,8 +94,7 @@ class RepositoryPacker:
         if folders is None:
             raise ValueError("It is no longer a repository.")
         self._folders[path] = folders
-        is_submodule = folders.own != child(path, ".git")
-        if is_submodule and not known and not has_own_commits(folders, self._runner):
+        if self._is_kept_elsewhere(path, folders):
             self._not_needed.append(path)
             return
         self._places -= 1
@@ -107,6 +108,14 @@ class RepositoryPacker:
         else:
             self._references_room -= growth
             self._found[path] = references
+
+    def _is_kept_elsewhere(self, path: str, folders: GitFolders) -> bool:
+        """Whether all of its commits are saved with another repository, or can be fetched again."""
+        if folders.own == child(path, ".git"):
+            return False
+        if folders.common in self._git_folders:
+            return True
+        return bool(path) and path not in self._known and not has_own_commits(folders, self._runner)
 
     def _why_unsaved(self, path: str) -> str:
         """A clone of a kind that cannot be saved is no loss, unless commits were made in it."""
@@ -195,7 +204,7 @@ def _out_of_reach(selection: Selection, known: dict[str, KnownRepository]) -> di
         is_gone = path not in selection.repositories
         has_moved = is_gone and any(old.startswith(child(path, "")) for old in moved)
         if each.references is None:
-            reasons[path] = "unplaced"
+            reasons[path] = "unplaced" if is_gone else "taken"
         elif has_moved or not hidden.isdisjoint((*folders_of(git_folder), git_folder)):
             reasons[path] = "unreadable"
     return reasons

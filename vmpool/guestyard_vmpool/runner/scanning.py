@@ -51,8 +51,8 @@ class Scan(NamedTuple):
 
 
 def _may_be_repository(status: os.stat_result) -> bool:
-    """A submodule's `.git` is a file that says where its folder is."""
-    return is_folder(status) or stat.S_ISREG(status.st_mode)
+    """A `.git` may be a file or a symlink that says where its folder is, as a submodule's does."""
+    return is_folder(status) or is_link(status) or stat.S_ISREG(status.st_mode)
 
 
 def _look_at(path: str) -> Found | None:

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from .baselines import write_baseline
+from .baselines import add_uploads, write_baseline
 from .extraction import Extraction
 from .parts import take_parts
 
@@ -53,6 +53,8 @@ def _take(request: dict[str, Any], runner: Path) -> dict[str, Any]:
         if request["last"] and baseline:
             write_baseline(runner, baseline, extraction.baseline)
             restored.write_text(baseline)
+        elif request["last"]:
+            add_uploads(runner, extraction.baseline.files)
     except Exception:
         extraction.abandon()
         raise

@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from .contents import read_text
-from .git_folders import GitFolders, stand_in
-from .references import object_format, read_refs, read_shallow, resolve
+from .git_folders import GitFolders
+from .references import commits_aside, commits_beyond, read_refs, resolve
 
 
 def is_partial(folders: GitFolders) -> bool:
@@ -17,15 +17,12 @@ def is_partial(folders: GitFolders) -> bool:
 
 
 def has_own_commits(folders: GitFolders, runner: Path) -> bool:
-    """On a branch or at HEAD. Raises GitError, OSError or ValueError if that cannot be told."""
+    """On a branch, at a HEAD or in the stash. Raises GitError, OSError or ValueError if it cannot tell."""
     refs = read_refs(folders, runner)
     own = {resolve(refs[name], refs) for name in refs if name == "HEAD" or name.startswith("refs/heads/")}
     fetched = {resolve(refs[name], refs) for name in refs if name.startswith("refs/remotes/")}
     # A tag or a commit that was asked for by name gets no remote-tracking ref.
     fetched.update(re.findall(r"(?m)^([0-9a-f]{40,64})\t", read_text(f"{folders.own}/FETCH_HEAD")))
     fetched.update(re.findall(r"^0+ ([0-9a-f]+) .*\tclone: ", read_text(f"{folders.own}/logs/HEAD")))
-    if not own - fetched - {""}:
-        return False
-    asked = "".join([*(f"{tip}\n" for tip in own if tip), *(f"^{tip}\n" for tip in fetched if tip)])
-    with stand_in(runner, folders, read_shallow(folders), **object_format(folders)) as (git, _):
-        return bool(git.run("rev-list", "--max-count=1", "--ignore-missing", "--stdin", given=asked.encode()))
+    own.update(commits_aside(folders, refs, runner))
+    return bool(commits_beyond(folders, runner, own, fetched, "--max-count=1"))

@@ -20,7 +20,16 @@ _HEADER_BYTES = 1024
 _SPARE_ENTRIES = 1000
 
 Reason = Literal[
-    "special", "git", "installed", "unreadable", "too_large", "too_many", "unplaced", "moved", "partial"
+    "special",
+    "git",
+    "installed",
+    "unreadable",
+    "too_large",
+    "too_many",
+    "unplaced",
+    "moved",
+    "partial",
+    "taken",
 ]
 
 
@@ -54,7 +63,8 @@ class Change(BaseModel):
     executable: bool | None = None
     folder: bool = False
     left_out: Reason | None = None
-    bytes: int | None = None
+    # Of what is left out: it is an upload, with the content and the mode that it came with.
+    untouched: bool = False
     # Of what is left out: a .gitignore names all of it.
     ignored: bool = False
     # It is in the index of the project folder's repository, although a .gitignore names it.

@@ -10,7 +10,7 @@ from guestyard_worker.agent.tool import Bench, Ending, Tool
 # Names no place for scratch work: a small model would put its results there too, and they would be lost.
 _WHERE = (
     "The user gets only the project folder, so give files relative paths. Keep scratch work outside it. "
-    "Not saved: node_modules, virtual environments, and git's stash, hooks and settings."
+    "Not saved: node_modules, virtual environments, and git's hooks and settings."
 )
 
 

@@ -22,6 +22,7 @@ _REASONS: dict[Reason, str] = {
     "too_large": "it would take the job's files over {job_mb} MiB",
     "too_many": "it would take the job over {job_files} files",
     "unplaced": "the guest cannot hold it, so it stays as it was",
+    "taken": "it would replace a saved repository that the guest could not hold",
     "partial": "a kind of repository that cannot be saved",
     "moved": "it was moved to something that is not saved, so it stays where it was",
 }

@@ -1,13 +1,12 @@
 """Lays a guest's changes over the files that it had, in a draft. Blocks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from guestyard.jobs import InputFile
 from guestyard.paths import path_problem
 from guestyard.saves.draft import Draft
 from guestyard.saves.records import (
@@ -45,7 +44,7 @@ class Merge:
         self._references_bytes = 0
         self._open_packs: dict[tuple[str, int], Path] = {}
 
-    def run(self, archive: Path, uploads: Sequence[InputFile]) -> list[LeftOut]:
+    def run(self, archive: Path) -> list[LeftOut]:
         tracked = list(self._details.tracked)
         for change, blocks in read_changes(archive, self._settings):
             if change.repository or change.pack is not None:
@@ -55,7 +54,7 @@ class Merge:
             else:
                 self._take(change, blocks)
         self._draft.keep(entry for path, entry in self._entries.items() if not self._is_gone(path))
-        left_out = self._judged({(file.name, file.size) for file in uploads}, tracked)
+        left_out = self._judged(tracked)
         if any(each.is_work for each in left_out):
             # A file that seems deleted may have become part of what could not be saved.
             self._draft.keep(self._entries.values())
@@ -138,8 +137,8 @@ class Merge:
     def _is_gone(self, path: str) -> bool:
         return path not in self._named and self._spared.isdisjoint([path, *folders_of(path)])
 
-    def _judged(self, uploads: set[tuple[str, int]], tracked: list[str]) -> list[LeftOut]:
-        """What is ignored and untracked is not work, and neither is an upload too large to be saved."""
+    def _judged(self, tracked: list[str]) -> list[LeftOut]:
+        """What is ignored and untracked is not work, and neither is an upload that is still as it came."""
         suspects = [
             each.path for change, each in self._left_out if each.is_work and _can_ask_git(change.path)
         ]
@@ -149,8 +148,7 @@ class Merge:
             ignored -= {*tracked, *(f"{folder}/" for path in tracked for folder in folders_of(path))}
         return [
             replace(each, is_work=False)
-            if each.path in ignored
-            or ((change.path, change.bytes) in uploads and change.path not in self._entries)
+            if each.path in ignored or (change.untouched and change.path not in self._entries)
             else each
             for change, each in self._left_out
         ]

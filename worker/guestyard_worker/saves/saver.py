@@ -185,7 +185,7 @@ class Saver:
         plan = replace(history.plan(place, parent, name), is_interim=occasion == "timer")
 
         def fill(draft: Draft) -> NewSave | None:
-            left_out[:] = Merge(draft, last, self._limits).run(archive, history.job.files)
+            left_out[:] = Merge(draft, last, self._limits).run(archive)
             if parent is last and draft.is_same_as(last):
                 return None
             save = draft.seal(f"{message}\n\nJob: {history.job.id}\n")
