@@ -15,6 +15,7 @@ from guestyard.requests import (
     ShortText,
     matching,
 )
+from guestyard.tolerance import Open
 
 MAX_TURNS = 100
 
@@ -45,9 +46,17 @@ class AgentDefinition(Body):
         return self
 
 
-class Agent(AgentDefinition, extra="ignore"):
+class AgentLimits(JobLimits, extra="allow"):
+    pass
+
+
+class Agent(AgentDefinition, extra="allow"):
+    """It keeps the fields of a later version, so that reading, editing and saving it loses none."""
+
     SET_BY_SERVICE: ClassVar = ("name", "author", "version", "updated_at")
 
+    tools: list[Open[ToolName]] | None = None
+    limits: AgentLimits = AgentLimits()
     name: str
     author: str
     version: int

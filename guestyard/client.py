@@ -117,7 +117,7 @@ class AsyncClient:
         while True:
             seconds = min(max(deadline - time.monotonic(), 0), LONG_POLL_SECONDS)
             job = Job.model_validate(await self._api.request("GET", _path(job_id), params={"wait": seconds}))
-            if job.state.is_final or job.question or time.monotonic() >= deadline:
+            if job.has_ended or job.question or time.monotonic() >= deadline:
                 return job
 
     async def jobs(
@@ -258,7 +258,7 @@ class AsyncClient:
             with explained("write in", Path(folder)), tempfile.TemporaryFile() as archive:
                 await self._api.fetch(_path(job_id, "/files.zip"), archive)
                 # If the job has saved again meanwhile, the zip may not match the list.
-                if not job.state.is_final and (await self.get(job_id)).saved != job.saved:
+                if not job.has_ended and (await self.get(job_id)).saved != job.saved:
                     continue
                 handed_in = await self._handed_in(job, listing)
                 if only_changed:
@@ -333,7 +333,7 @@ class AsyncClient:
                 # The stream closed early: the replica is stopping, or `after` is already the last event.
                 if was_final:
                     return
-                was_final = (await self.get(job_id)).state.is_final
+                was_final = (await self.get(job_id)).has_ended
             except (ApiError, UnreachableError) as error:
                 await self._api.bear(error, patience)
 

@@ -5,6 +5,7 @@ import re
 from pydantic import BaseModel
 
 from guestyard.jobs import GuestState
+from guestyard.tolerance import Open
 
 _GUEST_NAME = re.compile(r"gy-([0-9a-f]{8})-([0-9a-f]{12})")
 
@@ -23,7 +24,7 @@ class GuestRecord(BaseModel):
     instance: str
     provider: str
     image: str
-    state: GuestState
+    state: Open[GuestState]
     job: str | None = None
     owner: str | None = None
     # What the provider needs to find the guest, recorded before it is created, and how long ago.
@@ -39,7 +40,7 @@ class PoolGuest(BaseModel):
     id: str
     instance: str
     image: str
-    state: GuestState
+    state: Open[GuestState]
     job_id: str | None = None
 
 
@@ -79,3 +80,5 @@ class PoolStatus(BaseModel):
     instances: list[PoolInstance]
     guests: list[PoolGuest]
     workers: list[PoolWorker]
+    # API processes and workers whose caps, instances or models are not those in force.
+    processes_with_other_settings: int = 0

@@ -1,15 +1,15 @@
 """A job as clients see it."""
 
 from datetime import UTC, datetime, tzinfo
-from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from guestyard.requests import ConfirmMode, Source
+from guestyard.requests import ConfirmMode
+from guestyard.tolerance import Open, OpenEnum, if_unknown
 
 
-class State(StrEnum):
+class State(OpenEnum):
     CONFIRMING = "confirming"
     QUEUED = "queued"
     STARTING = "starting"
@@ -25,7 +25,7 @@ class State(StrEnum):
         return self in (State.DONE, State.FAILED, State.CANCELLED)
 
 
-class Reason(StrEnum):
+class Reason(OpenEnum):
     COMPLETED = "completed"
     SCRIPT_FAILED = "script_failed"
     REPLAY_DIVERGED = "replay_diverged"
@@ -109,7 +109,7 @@ _STATUS = {
 def describe(state: State, obstacle: str | None = None) -> str:
     """A state as one line for a person."""
     if obstacle is None:
-        return _STATUS[state]
+        return _STATUS.get(state, state.capitalize())
     _, words = OBSTACLES[obstacle]
     if state in (State.QUEUED, State.STOPPING):
         return f"{state.capitalize()}, waiting for {words}"
@@ -118,7 +118,7 @@ def describe(state: State, obstacle: str | None = None) -> str:
 
 class Question(BaseModel):
     id: str
-    kind: Literal["confirm", "ask", "operator"]
+    kind: Open[Literal["confirm", "ask", "operator"]]
     text: str
     options: list[str] = []
     # An `ask` that puts a plan up for approval. The agent's own questions never are, whatever their options.
@@ -127,14 +127,14 @@ class Question(BaseModel):
     seen: bool = False
     # When it ends unanswered, and what the job then does. The store fills both in.
     deadline: float | None = None
-    on_silence: Literal["run", "cancel", "fail"] | None = None
+    on_silence: Open[Literal["run", "cancel", "fail"]] | None = None
 
     def silence_warning(self, zone: tzinfo | None = None) -> str:
         """The deadline and what follows it as a sentence, by default in local time. Empty if unknown."""
-        if self.deadline is None or self.on_silence is None:
+        what = {"run": "runs", "cancel": "is cancelled", "fail": "fails"}.get(self.on_silence or "")
+        if self.deadline is None or what is None:
             return ""
         when = datetime.fromtimestamp(self.deadline, UTC).astimezone(zone)
-        what = {"run": "runs", "cancel": "is cancelled", "fail": "fails"}[self.on_silence]
         who = "no admin releases it" if self.kind == "operator" else "nobody answers"
         return f"If {who} by {when:%Y-%m-%d %H:%M:%S %Z}, the job {what}."
 
@@ -142,7 +142,7 @@ class Question(BaseModel):
 class JobGuest(BaseModel):
     id: str
     instance: str
-    state: GuestState
+    state: Open[GuestState]
 
 
 class Usage(BaseModel):
@@ -166,7 +166,7 @@ class Limits(BaseModel):
 class Turn(BaseModel):
     """An earlier message of the conversation that a job carries on."""
 
-    role: Literal["user", "assistant"]
+    role: Open[Literal["user", "assistant"]]
     text: str
 
 
@@ -180,8 +180,9 @@ class CheckResult(BaseModel):
 class Judgement(BaseModel):
     """What the service found when it checked a report."""
 
-    acceptance: Acceptance = "unchecked"
-    acceptance_reason: AcceptanceReason | None = None
+    # A verdict that this version does not know must not pass for success.
+    acceptance: Annotated[Acceptance, if_unknown("unaccepted")] = "unchecked"
+    acceptance_reason: Open[AcceptanceReason] | None = None
     check_results: list[CheckResult] = []
 
 
@@ -192,6 +193,10 @@ class InputFile(BaseModel):
     name: str
     size: int
     content_type: str
+
+
+class JobSource(BaseModel):
+    upload: str
 
 
 class ProjectRef(BaseModel):
@@ -211,7 +216,7 @@ class Save(BaseModel):
 class Message(BaseModel):
     """What an owner says to a job while it works."""
 
-    role: Literal["user"] = "user"
+    role: Open[Literal["user"]] = "user"
     text: str
     files: list[InputFile] = []
 
@@ -219,7 +224,7 @@ class Message(BaseModel):
 class JobSpec(BaseModel):
     """What was asked for, with every default filled in."""
 
-    kind: Literal["task", "script", "replay"]
+    kind: Open[Literal["task", "script", "replay"]]
     task: str | None = None
     script: str | None = None
     image: str
@@ -227,13 +232,13 @@ class JobSpec(BaseModel):
     # In place of `project`: one that is restored into the guest, and never saved back.
     starts_from: ProjectRef | None = None
     # An archive that is unpacked as the project folder.
-    source: Source | None = None
+    source: JobSource | None = None
     # An earlier job, and its last save, from which this one starts.
     follows: str | None = None
     inherits: Save | None = None
     files: list[InputFile] = []
     model: str | None = None
-    confirm: ConfirmMode = "never"
+    confirm: Open[ConfirmMode] = "never"
     unattended: bool = False
     checks: list[str] = []
     plan: bool = False
@@ -271,7 +276,7 @@ class Job(Judgement, JobSpec):
     seconds: float = 0
     usage: Usage = Usage()
     queue_position: int | None = None
-    waiting_for: WaitingFor | None = None
+    waiting_for: Open[WaitingFor] | None = None
     # A key of OBSTACLES, or one that a later version adds.
     obstacle: str | None = None
     # The files that the job started with, its uploads among them, and its last save.
@@ -285,6 +290,11 @@ class Job(Judgement, JobSpec):
     created_at: float
     started_at: float | None = None
     finished_at: float | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        """Also in a final state that this version does not know."""
+        return self.state.is_final or self.finished_at is not None
 
 
 class JobPage(BaseModel):
@@ -304,7 +314,9 @@ class Event(BaseModel):
 
     @property
     def is_final(self) -> bool:
-        return self.type == "state" and State(self.model_dump()["state"]).is_final
+        # Only a final state comes with a reason, which tells it from others that this version does not know.
+        fields = self.model_extra or {}
+        return self.type == "state" and (State(fields["state"]).is_final or bool(fields.get("reason")))
 
 
 class Outcome(BaseModel):

@@ -9,11 +9,24 @@ from guestyard.settings import (
     Settings,
 )
 from guestyard.settings.fields import OperatingSystem
+from guestyard.tolerance import Open
+
+
+class LimitRules(LimitSettings, extra="ignore"):
+    """This and the next two also take the settings of a later version."""
+
+
+class ConfirmRules(ConfirmSettings, extra="ignore"):
+    pass
+
+
+class RetentionRules(RetentionSettings, extra="ignore"):
+    pass
 
 
 class ImageRule(BaseModel):
     name: str
-    os: OperatingSystem
+    os: Open[OperatingSystem]
     warm: int
     warm_seconds: float
     desktop: bool
@@ -30,9 +43,9 @@ class InstanceRule(BaseModel):
 class Rules(BaseModel):
     lease_seconds: float
     abandon_seconds: float
-    limits: LimitSettings
-    confirm: ConfirmSettings
-    retention: RetentionSettings
+    limits: LimitRules
+    confirm: ConfirmRules
+    retention: RetentionRules
     instances: list[InstanceRule]
     models: list[str]
     # By key name.
@@ -56,14 +69,18 @@ class Rules(BaseModel):
         return cls(
             lease_seconds=settings.worker.lease_seconds,
             abandon_seconds=settings.tool.abandon_seconds,
-            limits=settings.limits,
-            confirm=settings.confirm,
-            retention=settings.retention,
+            limits=LimitRules(**dict(settings.limits)),
+            confirm=ConfirmRules(**dict(settings.confirm)),
+            retention=RetentionRules(**dict(settings.retention)),
             instances=instances,
             models=list(settings.models),
             webhooks={name: key.webhook_url is not None for name, key in settings.keys.items()},
             release_wait_seconds=settings.gitea and settings.gitea.wait_seconds,
         )
+
+    def differences(self, other: "Rules") -> list[str]:
+        """The names of the parts that differ."""
+        return [name for name, value in self if value != getattr(other, name)]
 
     @property
     def images(self) -> dict[str, OperatingSystem]:

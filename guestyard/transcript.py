@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, Field, PrivateAttr, TypeAdapter
+from pydantic import BaseModel, Field, PrivateAttr, TypeAdapter, field_validator
 
 from guestyard.jobs import CheckResult, Judgement, Reason, Usage
+from guestyard.tolerance import Open
 
 CallStatus = Literal[
     "ok", "failed", "timeout", "cancelled", "interrupted", "uncertain", "invalid_arguments", "refused"
@@ -40,9 +41,9 @@ class Prompt(_Entry):
     """Something said to the model."""
 
     type: Literal["prompt"] = "prompt"
-    role: Literal["system", "user", "assistant"]
+    role: Open[Literal["system", "user", "assistant"]]
     text: str
-    topic: Topic = "task"
+    topic: Open[Topic] = "task"
     # Tells apart the prompts of one topic that are each said once.
     mark: str | None = None
     # Digests of PNGs in the blob store.
@@ -103,7 +104,7 @@ class Call(_Entry):
 class Result(_Entry):
     type: Literal["result"] = "result"
     call_id: str
-    status: CallStatus
+    status: Open[CallStatus]
     output: str
     exit_code: int | None = None
     seconds: float = 0
@@ -176,9 +177,25 @@ def screenshot_blob(screenshot_id: str) -> str:
     return f"screenshots/{screenshot_id}.png"
 
 
+_Known = Prompt | Reply | Call | Result | Screenshot | Compaction | Fallback | Check | Checked | Verdict
+ENTRY_TYPES = [kind.model_fields["type"].default for kind in get_args(_Known)]
+
+
+class OtherEntry(_Entry, extra="allow"):
+    """An entry of a type that a later version adds."""
+
+    type: str
+
+    @field_validator("type")
+    @classmethod
+    def _is_unknown(cls, name: str) -> str:
+        if name in ENTRY_TYPES:
+            raise ValueError(f"is a damaged {name} entry")
+        return name
+
+
 Entry = Annotated[
-    Prompt | Reply | Call | Result | Screenshot | Compaction | Fallback | Check | Checked | Verdict,
-    Field(discriminator="type"),
+    Annotated[_Known, Field(discriminator="type")] | OtherEntry, Field(union_mode="left_to_right")
 ]
 ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 E = TypeVar("E", bound=_Entry)

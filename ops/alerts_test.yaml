@@ -399,6 +399,23 @@ tests:
               summary: Tries at a webhook have been failing for an hour.
               runbook: docs/runbook.md#guestyardfollowupsfailing
 
+  - name: A rolling change never ends
+    interval: 1m
+    input_series:
+      - series: guestyard_processes_with_other_settings
+        values: 2x40
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: GuestyardSettingsDiffer
+        exp_alerts: []
+      - eval_time: 35m
+        alertname: GuestyardSettingsDiffer
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Processes have had different settings for half an hour.
+              runbook: docs/runbook.md#guestyardsettingsdiffer
+
   - name: Foreign guests stay, unlike the doctor's
     interval: 1m
     input_series:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import get_args
 
 from guestyard.errors import ConflictError, InvalidRequestError, StaleQuestionError
-from guestyard.jobs import HELD, PLAN_OPTIONS, Job, JobSpec, Limits
+from guestyard.jobs import HELD, PLAN_OPTIONS, Job, JobSource, JobSpec, Limits
 from guestyard.requests import AnswerRequest, ConfirmMode, JobLimits, JobRequest
 from guestyard.rules import Rules
 from guestyard.store.jobs import Once
@@ -92,7 +92,7 @@ async def submit(
     spec.owner_email = caller.email
     if request.source:
         await origins.check_upload(services, caller, request.source)
-        spec.source = request.source
+        spec.source = JobSource(**dict(request.source))
     store = partial(services.store.jobs.submit, caller.owner, spec, request.calls or (), once, chat, None)
     return await origins.submit_after(services, followed, spec, store)
 

@@ -9,11 +9,12 @@ from guestyard.errors import ForbiddenError
 from guestyard.jobs import Job
 from guestyard.requests import AGENT_NAME, AGENT_RULE, matching
 from guestyard.store.agents import AgentNotFoundError
-from guestyard.store.jobs import Once, digest
+from guestyard.store.needs import require_known_fields
 from guestyard_api import agent_runs
 from guestyard_api.auth import Caller, Owner, run_scope
 from guestyard_api.bodies import JsonRoute
-from guestyard_api.job_routes import IdempotencyKey, created
+from guestyard_api.idempotency import IdempotencyKey, once_for, or_earlier_job
+from guestyard_api.job_routes import created
 from guestyard_api.services import Provided
 
 router = APIRouter(prefix="/v1/agents", route_class=JsonRoute)
@@ -67,11 +68,12 @@ async def _runnable(name: Name, services: Provided, caller: Owner) -> Agent:
     """An author who could submit the same job directly needs no scope for it."""
     if not (caller.has("agents:write") and caller.has("jobs:run")):
         caller.require(run_scope(name))
-    agent = await services.store.agents.get(name)
+    agent, needs = await services.store.agents.with_needs(name)
     if agent.author != caller.owner:
         caller.require(run_scope(name))
     if agent.run_as_author and not _may_lend(services, agent.author):
         raise ForbiddenError("This agent runs as its author, whose key is gone or may no longer run jobs.")
+    require_known_fields(needs, "This agent")
     return agent
 
 
@@ -91,5 +93,6 @@ async def run_agent(
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """A job that the caller owns, built from the agent as it stands now."""
-    once = Once(f"job:{idempotency_key}", digest(agent.name, body.model_dump())) if idempotency_key else None
-    return created(await agent_runs.start(services, caller, agent, body, once), response)
+    once = once_for(idempotency_key, agent.name, body)
+    starting = agent_runs.start(services, caller, agent, body, once)
+    return created(await or_earlier_job(services.store.jobs, caller.owner, once, starting), response)

@@ -8,7 +8,7 @@ from functools import partial
 from guestyard.agents import Agent, AgentDefinition, RunRequest
 from guestyard.errors import ConflictError, InvalidRequestError
 from guestyard.jobs import InputFile, Job, JobSpec, ProjectRef, Turn
-from guestyard.requests import ConfirmMode, JobRequest
+from guestyard.requests import ConfirmMode, JobLimits, JobRequest
 from guestyard.store.jobs import Once
 from guestyard_api import actions, origins
 from guestyard_api.auth import Caller
@@ -58,7 +58,8 @@ async def start(
 
 
 async def _spec(services: Services, agent: AgentDefinition, message: str, confirm: ConfirmMode) -> JobSpec:
-    shared = agent.model_dump(include={"image", "model", "limits", "checks", "plan", "unattended"})
+    shared = agent.model_dump(include={"image", "model", "checks", "plan", "unattended"})
+    shared["limits"] = agent.limits.model_dump(include=set(JobLimits.model_fields))
     return actions.job_spec(JobRequest(task=message, **shared), confirm, await services.store.rules())
 
 

@@ -86,6 +86,8 @@ class _Snapshot:
         yield _gauge("ready_jobs", "Jobs that need a worker, or have one.", figures.ready)
         yield _gauge("jobs_off_the_clock", "Running jobs that wait for their turn.", figures.off_the_clock)
         yield _gauge("admission_paused", "1 while an admin has paused admission.", pool.paused)
+        text = "Processes whose settings are not those in force."
+        yield _gauge("processes_with_other_settings", text, pool.processes_with_other_settings)
         yield _gauge("workers", "Workers that renewed within a lease.", len(pool.workers))
         yield _gauge(
             "worker_slots", "The sum of their max_jobs.", sum(each.max_jobs for each in pool.workers)

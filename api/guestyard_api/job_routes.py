@@ -4,16 +4,18 @@ import time
 from typing import Annotated, get_args
 
 from fastapi import APIRouter, Header, Query, Response
+from pydantic import AfterValidator
 
 from guestyard.errors import ConflictError
 from guestyard.jobs import Job, JobPage, State
-from guestyard.requests import AnswerRequest, CancelRequest, JobLimits, JobRequest, RecordedCall
-from guestyard.store.jobs import Once, digest
+from guestyard.requests import AnswerRequest, CancelRequest, JobLimits, JobRequest, RecordedCall, Source
+from guestyard.store.needs import require_known_fields
 from guestyard.transcript import Transcript
 from guestyard_api import actions
 from guestyard_api.auth import Owner, OwnJob
 from guestyard_api.bodies import JsonRoute
 from guestyard_api.event_stream import EVENTS, event_stream
+from guestyard_api.idempotency import IdempotencyKey, fingerprint, once_for, or_earlier_job
 from guestyard_api.links import Linked
 from guestyard_api.services import Provided
 from guestyard_api.viewing import Viewed
@@ -23,13 +25,11 @@ _REPLAYABLE = get_args(RecordedCall.model_fields["name"].annotation)
 
 router = APIRouter(prefix="/v1/jobs", route_class=JsonRoute)
 
-IdempotencyKey = Annotated[str | None, Header(max_length=512)]
 
-
-def _once(key: str | None, request: JobRequest) -> Once | None:
-    # Without the newer fields that it does not use, so that a key from before an upgrade still matches.
-    unused = {name for name in ("source", "follows") if getattr(request, name) is None}
-    return Once(f"job:{key}", digest(request.model_dump(exclude=unused))) if key else None
+def _known(state: State | None) -> State | None:
+    if state is not None and state not in list(State):
+        raise ValueError(f"must be one of: {', '.join(State)}")
+    return state
 
 
 def created(job: Job, response: Response) -> Job:
@@ -45,7 +45,9 @@ async def submit_job(
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    return created(await actions.submit(services, caller, body, _once(idempotency_key, body)), response)
+    once = once_for(idempotency_key, body)
+    submitting = actions.submit(services, caller, body, once)
+    return created(await or_earlier_job(services.store.jobs, caller.owner, once, submitting), response)
 
 
 @router.get("")
@@ -53,7 +55,7 @@ async def list_jobs(
     services: Provided,
     caller: Owner,
     links: Linked,
-    state: State | None = None,
+    state: Annotated[State | None, AfterValidator(_known)] = None,
     cursor: Annotated[int | None, Query(ge=0, lt=10**14)] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> JobPage:
@@ -69,7 +71,7 @@ async def get_job(
 ) -> Job:
     """With `wait`, returns early once the job is final or has an open question."""
     wait = min(wait, view.links.not_after - time.time())
-    job = await services.hub.wait(view.job, lambda seen: seen.state.is_final or bool(seen.question), wait)
+    job = await services.hub.wait(view.job, lambda seen: seen.has_ended or bool(seen.question), wait)
     return await view.of(job)
 
 
@@ -107,6 +109,7 @@ async def replay_job(
     job: OwnJob, services: Provided, caller: Owner, response: Response, idempotency_key: IdempotencyKey = None
 ) -> Job:
     """A new job that runs this one's recorded tool calls on a fresh guest, with no model."""
+    require_known_fields(await services.store.jobs.needs(job.id), "A replay of this job")
     transcript = await services.store.jobs.transcript(job.id)
     calls = [
         RecordedCall.model_validate(
@@ -122,9 +125,12 @@ async def replay_job(
         calls=None if job.script else calls,
         image=job.image,
         files=[file.id for file in job.files],
-        source=job.source,
+        source=Source(**dict(job.source)) if job.source else None,
         follows=job.follows,
         limits=JobLimits(seconds=min(job.limits.seconds, (await services.store.rules()).limits.job_seconds)),
         labels={"replay_of": job.id},
     )
-    return created(await actions.submit(services, caller, request, _once(idempotency_key, request)), response)
+    # Not by `request`, which changes with the settings and as the job goes on. Format 1 stored that.
+    once = once_for(idempotency_key, "replay", job.id, also=fingerprint(request))
+    submitting = actions.submit(services, caller, request, once)
+    return created(await or_earlier_job(services.store.jobs, caller.owner, once, submitting), response)

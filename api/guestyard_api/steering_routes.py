@@ -7,7 +7,7 @@ from guestyard.jobs import Job, Message
 from guestyard.requests import Body, MessageRequest, ShortText
 from guestyard_api.auth import Owner, OwnJob
 from guestyard_api.bodies import JsonRoute
-from guestyard_api.job_routes import IdempotencyKey
+from guestyard_api.idempotency import IdempotencyKey
 from guestyard_api.pool_routes import ADMIN
 from guestyard_api.services import Provided
 

@@ -7,6 +7,8 @@ from contextlib import aclosing
 from guestyard.errors import GuestyardError, SetupError
 from guestyard.findings import Finding
 from guestyard.settings import Settings
+from guestyard.store import Store
+from guestyard.store.agreement import rules_in_force
 from guestyard_cli.private_redis import find_server
 from guestyard_cli.stores import TooFewRightsError, inspected, throwaway_store
 from guestyard_vmpool.pool import Pool
@@ -17,13 +19,27 @@ from guestyard_worker.model.diagnosis import diagnose_model
 Findings = AsyncIterator[tuple[str, Finding]]
 
 
+async def _agreement(store: Store) -> list[Finding]:
+    if not (found := await rules_in_force(store.backend)):
+        return []
+    rules, others = found
+    differing = ", ".join(store.backend.rules.differences(rules))
+    detail = f"These differ from those in force in: {differing}." if differing else "These are in force."
+    if not others:
+        return [Finding("settings", detail)]
+    fix = "Finish the rolling change or the roll-back. Each such process has logged settings_not_in_force."
+    return [
+        Finding("settings", f"{detail} Processes with other settings than those in force: {others}.", fix)
+    ]
+
+
 async def _redis(settings: Settings) -> list[Finding]:
     if settings.redis_url is None:
         fix = None if find_server() else "Run `apt-get install redis-server`, or set redis_url."
         return [Finding("server", "redis_url is not set, so `guestyard up` starts its own.", fix=fix)]
     try:
-        async with inspected(settings, settings.redis_url.get_secret_value()) as (_, findings):
-            return findings
+        async with inspected(settings, settings.redis_url.get_secret_value()) as (redis, findings):
+            return findings + await _agreement(Store(redis, settings))
     except TooFewRightsError as error:
         return [error.finding]
     except SetupError as error:

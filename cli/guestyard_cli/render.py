@@ -177,3 +177,5 @@ def print_pool(pool: PoolStatus) -> None:
     output.print(plain(f"Jobs: {live or 'none live'}." + ("" if pool.workers else " No worker is running.")))
     if pool.paused:
         output.print(plain("Admission is paused.", "yellow"))
+    if others := pool.processes_with_other_settings:
+        output.print(plain(f"Processes with other settings than those in force: {others}.", "yellow"))

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from guestyard.jobs import Save
 from guestyard.saves.references import References
+from guestyard.tolerance import Open
 
 # As git writes them in a tree.
 FILE, EXECUTABLE, LINK, FOLDER, SUBMODULE = "100644", "100755", "120000", "40000", "160000"
@@ -78,13 +79,16 @@ class GitPack(NamedTuple):
     size: int
 
 
-class Repository(BaseModel):
+class Repository(BaseModel, extra="allow"):
     references: References
     packs: list[GitPack]
 
 
-class Details(BaseModel):
-    """Stored beside the contents, so that saves in which it is the same share it."""
+class Details(BaseModel, extra="allow"):
+    """Stored beside the contents, so that saves in which it is the same share it.
+
+    Each save copies its parent's, so this and `Repository` keep the fields of a later version.
+    """
 
     # By the folder that holds the `.git`, which is "" for the project folder.
     repositories: dict[str, Repository] = {}
@@ -127,7 +131,7 @@ class Manifest(BaseModel):
     commit: str
     tree: str
     # Of the project folder's repository. Only one that is whole and sound enters `commit`'s history.
-    repository: Literal["none", "sound", "apart"]
+    repository: Open[Literal["none", "sound", "apart"]]
     checked_out: str | None
     # A timer made it, so the commit of the job's next save takes the place of this one's, after `settled`.
     is_interim: bool = False

@@ -7,6 +7,7 @@ from redis.asyncio import Redis
 from guestyard.rules import Rules
 from guestyard.settings import Settings
 from guestyard.store.agents import AgentStore
+from guestyard.store.agreement import Agreement
 from guestyard.store.backend import Backend
 from guestyard.store.coordination import Coordination
 from guestyard.store.follow_ups import FollowUpStore
@@ -17,7 +18,7 @@ from guestyard.store.levers import Levers
 from guestyard.store.needs import abilities_of
 from guestyard.store.steering import Steering
 from guestyard.store.uploads import UploadStore
-from guestyard.tasks import repeat
+from guestyard.tasks import background, repeat
 
 SWEEP_SECONDS = 0.2
 
@@ -38,7 +39,7 @@ class Store:
         return Intake(self.backend, worker)
 
     async def configure(self, host: str | None = None, forget_host: bool = False) -> None:
-        """Make this process's rules the deployment's."""
+        """Make this process's rules the deployment's, unless they have been replaced."""
         await self.backend.configure(host, forget_host)
 
     async def rules(self) -> Rules:
@@ -52,4 +53,6 @@ class Store:
         await self.backend.run("sweep")
 
     async def keep_sweeping(self) -> NoReturn:
-        await repeat("sweep", self.sweep, SWEEP_SECONDS)
+        """Every process does, for as long as it counts as live."""
+        async with background(Agreement(self.backend).run()):
+            await repeat("sweep", self.sweep, SWEEP_SECONDS)

@@ -5,6 +5,7 @@ import json
 from guestyard.agents import Agent, AgentDefinition
 from guestyard.errors import NotFoundError
 from guestyard.store.backend import Backend, Reply
+from guestyard.store.needs import needs_of_agent
 
 MAX_AGENTS_PER_AUTHOR = 100
 
@@ -28,14 +29,19 @@ class AgentStore:
             writer=writer,
             is_admin=is_admin,
             definition=definition.model_dump_json(),
+            needs=needs_of_agent(definition),
             lends=lends,
             most=MAX_AGENTS_PER_AUTHOR,
         )
         return _agent(reply["agent"])
 
     async def get(self, name: str) -> Agent:
+        return (await self.with_needs(name))[0]
+
+    async def with_needs(self, name: str) -> tuple[Agent, str]:
+        """Also what a version must know to run it."""
         if found := await self._run("get", name=name):
-            return _agent(found["agent"])
+            return _agent(found["agent"]), found["agent"].get("needs", "")
         raise AgentNotFoundError
 
     async def all(self, author: str | None) -> list[Agent]:

@@ -1,6 +1,7 @@
 """Talks to Redis: runs the scripts, and turns refusals and outages into our errors."""
 
 import asyncio
+import hashlib
 import json
 import secrets
 import time
@@ -56,6 +57,7 @@ _LIBRARIES = (
     "tries",
     "workers",
     "admit",
+    "agreement",
     "obstacles",
     "view",
 )
@@ -160,7 +162,9 @@ class Backend:
         self.namespace = namespace
         # What a worker with this process's settings and version can do.
         self.abilities = abilities
-        self._rules = rules
+        self.rules = rules
+        # How new the store takes those rules to be.
+        self.rank: int | None = None
         self._host: str | None = None
         self._scripts: dict[str, AsyncScript] = {}
         self._connections = asyncio.Semaphore(MAX_CONNECTIONS)
@@ -186,6 +190,11 @@ class Backend:
         self._host = host or self._host
         await self._upgrade()
         await self._configure(host=host, forget_host=forget_host)
+
+    def own_rules(self) -> Reply:
+        """As arguments for a script."""
+        text = self.rules.model_dump_json(exclude_none=True)
+        return {"rules": text, "rules_id": hashlib.sha256(text.encode()).hexdigest()[:12], "rank": self.rank}
 
     async def repair(self) -> None:
         """Write the rules and the consumer group again if Redis has lost them."""
@@ -239,9 +248,9 @@ class Backend:
             await asyncio.sleep(QUIET_SECONDS)
 
     async def _configure(self, **arguments: object) -> None:
-        rules = self._rules.model_dump_json(exclude_none=True)
-        fixed = {"rules": rules, "deployment": secrets.token_hex(4)}
-        _unless_refused(await self._evaluate("configure", fixed | arguments))
+        fixed = {"configuring": True, "deployment": secrets.token_hex(4), **self.own_rules()}
+        reply = _unless_refused(await self._evaluate("configure", fixed | arguments))
+        self.rank = reply.get("rank", self.rank)
 
     async def _evaluate(self, script: str, arguments: Reply) -> Reply:
         if script not in self._scripts:

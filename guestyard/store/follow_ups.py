@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from guestyard.store.backend import Backend
 from guestyard.text import storable
+from guestyard.tolerance import Open
 
 Kind = Literal["webhook", "release"]
 Result = Literal["done", "retried", "failed"]
@@ -18,7 +19,7 @@ class FollowUp(BaseModel):
 
     id: str
     token: str
-    kind: Kind
+    kind: Open[Kind]
     lane: str
     job: str
     data: str

@@ -79,6 +79,7 @@ class GuestStore:
             max_guests_per_owner=rules.limits.guests_per_owner,
             jobs=reply["jobs"],
             paused="paused" in reply,
+            processes_with_other_settings=reply.get("dissenters", 0),
             instances=[
                 _instance(rule, surveys.get(rule.name, _UNSURVEYED), records, rule.name in reply["drained"])
                 for rule in rules.instances

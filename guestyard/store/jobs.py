@@ -10,15 +10,23 @@ from typing import Any, Literal, cast
 from pydantic import TypeAdapter
 
 from guestyard.jobs import Job, JobPage, JobSpec, Question, State
-from guestyard.requests import Decision, RecordedCall
+from guestyard.requests import Decision, RecordedCall, ReplayableTool
 from guestyard.store.backend import Backend
 from guestyard.store.needs import needs_of_job
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.text import clip, storable
+from guestyard.tolerance import Open
 from guestyard.transcript import ENTRY, Entry, Transcript
 
 EVENT_BATCH = 200
 CALLS = TypeAdapter(list[RecordedCall])
+
+
+class StoredCall(RecordedCall, extra="ignore"):
+    name: Open[ReplayableTool]
+
+
+_STORED_CALLS = TypeAdapter(list[StoredCall])
 
 
 def digest(*parts: object) -> str:
@@ -36,6 +44,16 @@ class Once:
     key: str
     fingerprint: str
     while_live: bool = False
+    # Another fingerprint under which the same request may be stored.
+    also: str | None = None
+
+    def arguments(self, owner: str) -> dict[str, object]:
+        return {
+            "once_key": digest(owner, self.key),
+            "fingerprint": digest(self.fingerprint),
+            "other_fingerprint": self.also and digest(self.also),
+            "once_while_live": self.while_live,
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +95,13 @@ class JobStore:
             spec=spec.model_dump_json(),
             calls=CALLS.dump_json(list(calls)).decode(),
             question=None if spec.confirm == "never" else question_argument(_confirmation(spec, calls)),
-            once_key=once and digest(owner, once.key),
-            fingerprint=once and digest(once.fingerprint),
-            once_while_live=once and once.while_live,
+            **(once.arguments(owner) if once else {}),
         )
+
+    async def made_by(self, owner: str, once: Once) -> Job | None:
+        """The job of an earlier submission, if there was one."""
+        reply = await self._backend.run("submit", id=new_job_id(), only_look=True, **once.arguments(owner))
+        return job_from_view(reply["job"]) if reply else None
 
     async def get(self, job_id: str) -> Job:
         return await self._job("get", id=job_id)
@@ -164,7 +185,14 @@ class JobStore:
     async def recorded_calls(self, job_id: str) -> list[RecordedCall]:
         async with self._backend.connection() as redis:
             key = self._backend.key("spec", job_id)
-            return CALLS.validate_json(await cast(Awaitable[str | None], redis.hget(key, "calls")) or "[]")
+            stored = await cast(Awaitable[str | None], redis.hget(key, "calls"))
+        return list(_STORED_CALLS.validate_json(stored or "[]"))
+
+    async def needs(self, job_id: str) -> str:
+        async with self._backend.connection() as redis:
+            return (
+                await cast(Awaitable[str | None], redis.hget(self._backend.key("job", job_id), "needs")) or ""
+            )
 
     async def _job(self, script: str, **arguments: object) -> Job:
         return job_from_view((await self._backend.run(script, **arguments))["job"])

@@ -17,10 +17,12 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
+from guestyard.agents import AgentDefinition
+from guestyard.errors import SetupError
 from guestyard.jobs import JobSpec
 from guestyard.requests import RecordedCall
 from guestyard.settings import Settings
-from guestyard.transcript import Entry, Fallback
+from guestyard.transcript import ENTRY_TYPES, Entry, Fallback
 
 _NEEDED = {
     "model": "the model {} in its settings",
@@ -56,6 +58,17 @@ def needs_of_entries(entries: Iterable[Entry]) -> list[str]:
     return sorted(words)
 
 
+def needs_of_agent(definition: AgentDefinition) -> str:
+    return " ".join(_used_fields(definition, "field:agent."))
+
+
+def require_known_fields(needs: str, what: str) -> None:
+    """Before a job is built from a record, because leaving a field out would change what the job does."""
+    known = {*_abilities_of_this_version(), *_known_fields(AgentDefinition, "field:agent.")}
+    if unknown := [need for need in needs.split() if need.startswith("field:") and need not in known]:
+        raise SetupError(f"{what} needs an API with {in_words(unknown)}. Try again after the upgrade.")
+
+
 def in_words(needs: Iterable[str]) -> str:
     """To follow "a worker with"."""
     parts = (need.partition(":") for need in needs)
@@ -64,7 +77,7 @@ def in_words(needs: Iterable[str]) -> str:
 
 @cache
 def _abilities_of_this_version() -> tuple[str, ...]:
-    entries = (f"entry:{kind.model_fields['type'].default}" for kind in _members(Entry) if _is_model(kind))
+    entries = (f"entry:{name}" for name in ENTRY_TYPES)
     return (*_known_fields(JobSpec, "field:"), *_known_fields(RecordedCall, "field:calls."), *entries)
 
 

@@ -19,13 +19,14 @@ def question_argument(question: Question) -> Reply:
 def job_from_view(view: Reply) -> Job:
     record = view["record"]
     state = State(record["state"])
-    copied = _COPIED + _COPIED_WHEN_FINAL if state.is_final else _COPIED
+    has_ended = "finished_at" in record or state.is_final
+    copied = _COPIED + _COPIED_WHEN_FINAL if has_ended else _COPIED
     obstacle, guest = view.get("obstacle"), _guest(view)
     return Job(
         **json.loads(view["spec"]),
         **{name: record[name] for name in copied if name in record},
         **{name: int(record[name]) / 1000 for name in _TIMES if name in record},
-        **json.loads(record.get("judgement", "{}") if state.is_final else "{}"),
+        **json.loads(record.get("judgement", "{}") if has_ended else "{}"),
         state=state,
         status=_status(view, guest),
         question=_question(view),

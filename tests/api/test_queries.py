@@ -30,6 +30,16 @@ async def test_every_route_refuses_an_unknown_parameter_and_names_those_in_its_d
         assert response.json()["detail"] == f"colour: {UNKNOWN} {', '.join(known) or 'none'}", path
 
 
+async def test_a_repeated_parameter_and_an_unknown_state_are_refused(api):
+    for query, why in (
+        ("state=done&state=failed", "give it once"),
+        ("state=finished", "done, failed, cancelled"),
+    ):
+        response = await api.http().get(f"/v1/jobs?{query}")
+        assert (response.status_code, response.json()["field"]) == (422, "state")
+        assert response.json()["detail"].endswith(why)
+
+
 async def test_a_refused_request_does_nothing(api):
     job = await api.client().submit(script="true", confirm="required")
     assert (await api.http().post(f"/v1/jobs/{job.id}/cancel?discard=true")).status_code == 422

@@ -99,6 +99,7 @@ class LaterSpec(JobSpec):
     [
         ({}, None),
         ({"network": "none"}, "network"),
+        ({"kind": "manual"}, "kind=manual"),
         ({"limits": {"seconds": 9, "steps": 9, "disk_mb": 1}}, "limits.disk_mb"),
     ],
 )

@@ -175,6 +175,15 @@ groups:
           summary: Tries at a {{ $labels.kind }} have been failing for an hour.
           runbook: docs/runbook.md#guestyardfollowupsfailing
 
+      - alert: GuestyardSettingsDiffer
+        expr: max by (namespace) (last_over_time(guestyard_processes_with_other_settings[4m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Processes have had different settings for half an hour.
+          runbook: docs/runbook.md#guestyardsettingsdiffer
+
       - alert: GuestyardForeignGuests
         expr: max by (namespace, instance) (last_over_time(guestyard_instance_foreign_guests[4m])) > 0
         for: 6h

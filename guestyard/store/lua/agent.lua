@@ -1,6 +1,6 @@
 -- Saved agents. None of this expires.
 --
--- agent:NAME      hash: name, author, version, updated_at, definition (JSON), and `lends`, which says what of the
+-- agent:NAME      hash: name, author, version, updated_at, definition (JSON), needs, and `lends`, which says what of the
 --                 author's a run gets. With no definition, it only keeps a deleted agent's name for its author
 -- agents          set of all names
 -- agents:AUTHOR   set of one author's names
@@ -39,7 +39,7 @@ end
 if agent.definition ~= args.definition then
   write_hash(name, agent, {
     name = args.name, author = author, version = tonumber(agent.version or 0) + 1, updated_at = now,
-    definition = args.definition, lends = args.lends or false,
+    definition = args.definition, lends = args.lends or false, needs = args.needs,
   })
 end
 call('SADD', key('agents'), args.name)

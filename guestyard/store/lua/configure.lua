@@ -1,4 +1,5 @@
--- Writes a process's rules. With `if_missing`, rules that are already there stay.
+-- A process starts. Its rules come into force, unless newer ones have replaced them and some process is running.
+-- With `if_missing`, any rules that are already there stay.
 -- A worker with a local provider passes its `host`: local guests can be reached from one place only.
 
 if args.host then
@@ -12,19 +13,9 @@ end
 redis.pcall('XGROUP', 'CREATE', key('ready'), GROUP, '0', 'MKSTREAM')
 if rules and args.if_missing then return end
 
-local before = rules
-write_meta({format = FORMAT, deployment = meta.deployment or args.deployment, rules = args.rules, configured_at = now})
-rules = cjson.decode(args.rules)
-
-local kept = {}
-each_offer(function(instance, image)
-  kept[instance.name], kept[key('spare', instance.name, image.name)] = true, true
-end)
-for _, instance in ipairs(before and before.instances or {}) do
-  if not kept[instance.name] then call('DEL', key('instance', instance.name)) end
-  for _, image in ipairs(instance.images) do
-    local pool = key('spare', instance.name, image.name)
-    for _, id in ipairs(kept[pool] and {} or call('ZRANGE', pool, 0, -1)) do discard(read_guest(id)) end
-  end
+write_meta({format = FORMAT, deployment = meta.deployment or args.deployment})
+local rank = rank_own_rules()
+if not rules or rank >= rank_of(meta.rules_id) or not next(live_processes()) then
+  put_in_force(args.rules_id, args.rules)
 end
-admission_due = true
+return {rank = rank}

@@ -10,4 +10,5 @@ for _, name in ipairs(call('ZRANGEBYSCORE', key('workers'), after(-rules.lease_s
 end
 for _, state in ipairs(LIVE) do status.jobs[state] = count_jobs(state, 'all') end
 status.paused, status.drained = meta.paused, call('SMEMBERS', key('drained'))
+status.dissenters = meta.dissenters
 return status

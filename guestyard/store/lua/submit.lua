@@ -6,9 +6,11 @@ if read_job(args.id) then return {show = args.id} end
 if args.once_key then
   local id, fingerprint = string.match(call('GET', key('once', args.once_key)) or '', '(%x+) (%x+)')
   if id and read_job(id) then
-    return fingerprint == args.fingerprint and {show = id} or refuse('different_body')
+    local is_same = fingerprint == args.fingerprint or fingerprint == args.other_fingerprint
+    return is_same and {show = id} or refuse('different_body')
   end
 end
+if args.only_look then return end
 
 if args.newest_in_chat then
   local newest = call('ZRANGE', key('index', 'any', 'chat:' .. args.chat), -1, -1)[1]

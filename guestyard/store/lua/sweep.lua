@@ -57,7 +57,10 @@ local function fire(timer)
   if tonumber(call('ZSCORE', key('timers'), timer) or now + 1) > now then return end
   call('ZREM', key('timers'), timer)
   if kind == 'expire' then return expire(id, rest) end
-  if job then (kind == 'abandon' and abandon or ON_DEADLINE[job.state])(job) end
+  if not job then return end
+  local act = (kind == 'abandon' and abandon) or (kind == 'state' and ON_DEADLINE[job.state])
+  -- A later version's timer is left for that version's processes.
+  if act then act(job) else call('ZADD', key('timers'), after(1), timer) end
 end
 
 -- Each state has its own cursor, so a long queue does not delay the jobs that hold a guest.

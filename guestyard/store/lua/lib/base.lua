@@ -1,7 +1,8 @@
 -- Every script is these libraries, in the order that backend.py lists, around one script's body.
 -- ARGV[1] is the namespace and ARGV[2] the arguments as JSON. A body returns a table, sent back as JSON.
 --
--- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, paused, host, scan:STATE
+-- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, paused, host, scan:STATE,
+--        and what agreement.lua keeps
 
 local FORMAT = '2'
 local ns, args = ARGV[1], cjson.decode(ARGV[2])
@@ -52,7 +53,15 @@ local function refuse(code, detail)
 end
 
 local meta = read_hash(key('meta')) or {}
-local rules = meta.rules and cjson.decode(meta.rules)
+
+-- Each process renews by its own settings, so the longest lease among the live ones holds for all.
+local function read_rules()
+  local found = cjson.decode(meta.rules)
+  found.lease_seconds = math.max(found.lease_seconds, tonumber(meta.longest_lease or 0))
+  return found
+end
+
+local rules = meta.rules and read_rules()
 
 local function write_meta(fields)
   write_hash(key('meta'), meta, fields)

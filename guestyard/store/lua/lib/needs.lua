@@ -76,7 +76,10 @@ local function reach_need(guest)
 end
 
 local function chore_need(guest)
-  return guest.wanted == 'on' and image_need(guest.instance, guest.image) or reach_need(guest)
+  if guest.wanted == 'on' then return image_need(guest.instance, guest.image) end
+  if guest.wanted == 'off' or guest.wanted == 'paused' then return reach_need(guest) end
+  -- From a later version.
+  return 'chore:' .. guest.wanted
 end
 
 -- For a job that has a guest. One that is made already outlasts its image's place in the settings.

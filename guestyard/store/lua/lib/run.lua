@@ -5,7 +5,7 @@ if meta.format == '1' then
 elseif meta.format and meta.format ~= FORMAT then
   return cjson.encode(refuse('format', meta.format))
 end
-if not (rules or args.rules or args.upgrading) then return cjson.encode(refuse('unconfigured')) end
+if not (rules or args.configuring or args.upgrading) then return cjson.encode(refuse('unconfigured')) end
 -- A full Redis lets a script write only if its first write is of a kind that frees memory.
 if args.redis_is_full then call('DEL', key('nothing')) end
 local result = body() or {}
