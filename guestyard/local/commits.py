@@ -2,15 +2,12 @@
 
 import hashlib
 import io
-import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from guestyard.local.git import Git
-
-# A signature would be wrong on a copy. A header continues in lines that start with a space.
-_DROPPED_HEADERS = re.compile(rb"\n(?:parent|gpgsig|gpgsig-sha256|mergetag) .*(?:\n .*)*")
+from guestyard.saves.shallow import with_parents
 
 
 def copy_commits(git: Git, parents: Mapping[str, Sequence[str]], known: Mapping[str, str]) -> dict[str, str]:
@@ -27,19 +24,10 @@ def copy_commits(git: Git, parents: Mapping[str, Sequence[str]], known: Mapping[
         paths = []
         for commit, its_parents in parents.items():
             content = batch.read(int(batch.readline().split()[2]) + 1)[:-1]
-            content = _with_parents(content, [new_ids[parent] for parent in its_parents])
+            content = with_parents(content, [new_ids[parent] for parent in its_parents])
             new_ids[commit] = hashlib.sha1(b"commit %d\0%s" % (len(content), content)).hexdigest()
             paths.append(Path(folder, commit))
             paths[-1].write_bytes(content)
         listed = b"".join(bytes(path) + b"\n" for path in paths)
         git.run("hash-object", "-w", "-t", "commit", "--stdin-paths", stdin=listed)
     return new_ids
-
-
-def _with_parents(content: bytes, parents: Sequence[str]) -> bytes:
-    headers, gap, message = content.partition(b"\n\n")
-    wanted = [parent.encode() for parent in parents]
-    if re.findall(rb"\nparent (\w+)", headers) == wanted:
-        return content
-    tree, *rest = _DROPPED_HEADERS.sub(b"", headers).split(b"\n")
-    return b"\n".join([tree, *(b"parent " + parent for parent in wanted), *rest]) + gap + message

@@ -9,6 +9,8 @@ from pathlib import Path
 from guestyard.saves.git import Git, GitRefusedError
 from guestyard.saves.pack import object_id
 from guestyard.saves.records import LINK, Entry, Repository
+from guestyard.saves.references import References
+from guestyard.saves.shallow import made_whole
 from guestyard.saves.trees import TreeFile, list_tree, read_blob
 
 # Flaws that old, honest histories have. Any other, such as a path into `.git`, keeps a repository out.
@@ -25,8 +27,8 @@ _MOST_CONVERTED_BYTES = 2**22
 @dataclass(frozen=True)
 class Checkout:
     git: Git
-    # A shallow one says which files are tracked, and nothing can be built on it.
-    is_whole: bool
+    # Those of a shallow clone name copies of its commits, and `commit` is a copy too.
+    references: References
     commit: str | None
     tree: str | None
     files: list[TreeFile]
@@ -89,8 +91,10 @@ class Checkouts:
         commits = [f"{oid}^{{commit}}" for oid in (*branches, references.commit) if oid]
         asked = "".join(f"{each}\n" for each in (*references.tips, *commits)).encode()
         git.run("rev-list", "--quiet", "--objects", "--stdin", given=[asked])
+        if references.shallow:
+            references = made_whole(git, references, self._most_bytes)
         if not references.commit:
-            return Checkout(git, not references.shallow, None, None, [])
+            return Checkout(git, references, None, None, [])
         commit, tree = (
             git.run("rev-parse", f"{references.commit}^{{commit}}", f"{references.commit}^{{tree}}")
             .decode()
@@ -99,7 +103,7 @@ class Checkouts:
         files = list_tree(git, commit, self._most_files)
         if sum(len(file.raw_path) + 64 for file in files if not file.can_be_saved) > _MOST_UNSAVED_BYTES:
             raise GitRefusedError("The commit holds too much that a save cannot.")
-        return Checkout(git, not references.shallow, commit, tree, files)
+        return Checkout(git, references, commit, tree, files)
 
     def _start_over(self) -> Git:
         if self._git:

@@ -12,17 +12,14 @@ def beside_the_files(
     entries: list[Entry], details: Details, parent: Snapshot | None, checkout: Checkout | None
 ) -> dict[str, tuple[str, str]]:
     """What the commit has that the save's files do not give it. Its history must hold those contents."""
-    if checkout and checkout.commit and checkout.is_whole:
+    if checkout and checkout.commit:
         return only_in_commit(
             [*(each for each in checkout.files if not each.can_be_saved), *checkout.converted(entries)]
         )
     had = parent.details.only_in_commit if parent else {}
-    wanted = details.only_in_commit
-    if checkout and checkout.commit:
-        wanted = only_in_commit(each for each in checkout.files if not each.can_be_saved)
     return {
         path: version
-        for path, version in wanted.items()
+        for path, version in details.only_in_commit.items()
         if version[0] == SUBMODULE or (had.get(path) == version and path_problem(from_latin_1(path)))
     }
 

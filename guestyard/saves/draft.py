@@ -156,14 +156,14 @@ class Draft:
         plan, parent = self._plan, self._plan.parent.manifest if self._plan.parent else None
         checkout = self._checkout()
         entries = self._marked(self._within_reach(self.entries()), checkout)
-        whole = checkout if checkout and checkout.is_whole else None
+        self._add_copies(checkout)
         if commit is None:
             self.details.only_in_commit = beside_the_files(entries, self.details, plan.parent, checkout)
         is_project = is_project_store(store_of(plan.id))
         tree = add_trees(self._pack, entries, self.details, plan.parent)
         tip = parent.tip_for(plan.job) if parent else None
         if commit is None:
-            found = parents_for(tree, tip, whole, keep_line=is_project)
+            found = parents_for(tree, tip, checkout, keep_line=is_project)
             made = (
                 found if isinstance(found, str) else add_commit(self._pack, tree, found, message, plan.time)
             )
@@ -181,7 +181,7 @@ class Draft:
         size = copied_bytes + sum(each.stat().st_size for each in packs.values() if isinstance(each, Path))
         used = {entry.content.pack for entry in entries if entry.content.oid}
         had = {entry.content.pack for entry in plan.parent.entries.values()} if plan.parent else set()
-        top_packs = [pack.name for pack in self.details.repositories[""].packs] if whole else []
+        top_packs = [pack.name for pack in self.details.repositories[""].packs] if checkout else []
         all_packs = (*used, *git_packs, *packs, details.pack, *(page.pack for _, page in pages))
         is_same_store = parent and store_of(parent.id) == store_of(plan.id)
         manifest = Manifest(
@@ -199,8 +199,8 @@ class Draft:
             history_bytes=size + (parent.history_bytes if parent and is_same_store else 0),
             commit=commit[0],
             tree=commit[1],
-            repository="sound" if whole else "apart" if "" in self.details.repositories else "none",
-            checked_out=whole and whole.commit,
+            repository="sound" if checkout else "apart" if "" in self.details.repositories else "none",
+            checked_out=checkout and checkout.commit,
             pages=pages,
             details=details,
             packs=sorted({self._pack.name, *(used - had), *top_packs, *self._history_packs}),
@@ -221,6 +221,21 @@ class Draft:
 
         top = self.details.repositories.get("")
         return self._bench.checkouts.open(top, read) if top else None
+
+    def _add_copies(self, checkout: Checkout | None) -> None:
+        """Stores the copies of a shallow clone's commits that no earlier save has."""
+        self.details.copies = None
+        if not (checkout and self.details.repositories[""].references.shallow):
+            return
+        self.details.copies = checkout.references
+        earlier = self._plan.parent.details.copies if self._plan.parent else None
+        asked = [*checkout.references.tips, *(f"^{tip}" for tip in (earlier.tips if earlier else ()))]
+        given = [f"{each}\n".encode() for each in asked]
+        if new := checkout.git.run("rev-list", "--ignore-missing", "--stdin", given=given):
+            name, path = self.new_git_pack()
+            with path.open("wb") as file:
+                checkout.git.run_into(file, "pack-objects", "--stdout", "--quiet", given=[new])
+            self.add_history(name)
 
     def _within_reach(self, entries: dict[str, Entry]) -> dict[str, Entry]:
         """Copies the contents that lie in a store which this save may not use."""

@@ -2,9 +2,13 @@
 
 import re
 import time
+from contextlib import suppress
 
-from guestyard.blobs import Blobs
+from guestyard.blobs import BlobMissingError, Blobs
 from guestyard.errors import JobNotFoundError
+from guestyard.jobs import ProjectRef
+from guestyard.saves.projects import holder_of, stored_head
+from guestyard.saves.records import store_of
 from guestyard.saves.stores import Stores
 from guestyard.settings import Settings
 from guestyard.store import Store
@@ -18,8 +22,33 @@ async def remove_job(blobs: Blobs, job_id: str) -> None:
     stores = Stores(blobs)
     holder = stores.job(job_id)
     if names := await holder.shelf.names():
+        await _discard_unaccepted(stores, job_id)
         await stores.let_go(holder)
         await holder.shelf.remove(names)
+
+
+async def _discard_unaccepted(stores: Stores, job_id: str) -> None:
+    """What the job's workers stored in its project, and did not live to record."""
+    marks = stores.unaccepted(job_id)
+    for save_id in await marks.names():
+        with suppress(BlobMissingError):
+            head = await stored_head(
+                holder_of(stores, ProjectRef.model_validate_json(await marks.read(save_id)))
+            )
+            # A store that the project has left goes with its last job.
+            if (
+                head
+                and store_of(head.save) == store_of(save_id)
+                and not await _leads_to(stores, save_id, head.save)
+            ):
+                await stores.discard(save_id)
+
+
+async def _leads_to(stores: Stores, save_id: str, later: str | None) -> bool:
+    """A mark alone does not prove that a save is unused, since a restored backup can bring one back."""
+    while later and later != save_id:
+        later = (await stores.manifest(later)).parent
+    return later is not None
 
 
 async def remove_expired(blobs: Blobs, store: Store) -> None:

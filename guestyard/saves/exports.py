@@ -126,7 +126,7 @@ def write_bundle(reader: Reader, save_id: str, folder: Path, output: IO[bytes]) 
     load_history(reader, save_id, git)
     head, refs = BRANCH, {}
     if save.manifest.repository == "sound":
-        references = save.details.repositories[""].references
+        references = save.details.copies or save.details.repositories[""].references
         head, refs = references.head, dict(references.refs)
     if head.startswith("refs/"):
         refs[head] = save.manifest.commit

@@ -91,7 +91,7 @@ class Format1:
             await self._projects.replace(project, None, save.manifest)
             head = await self._projects.head(project)
             if head and head.number == 1 and head.save != save.manifest.id:
-                await self._stores.discard(save)
+                await self._stores.discard(save.manifest.id)
 
     async def _convert_job(self, job: Job, saved: Save, shelf: Shelf) -> _Converted:
         with closing(self._new_bench()) as bench:

@@ -37,14 +37,30 @@ def field_of(project: ProjectRef) -> str:
     return f"{project.owner}/{project.name}"
 
 
+def holder_of(stores: Stores, project: ProjectRef) -> Holder:
+    shelf = stores.blobs.projects(project.owner).within(project.name)
+    return Holder(f"project-{digest(project.owner, project.name)}", shelf)
+
+
+async def _numbered(project: Holder) -> list[str]:
+    return sorted(filter(_HEAD.fullmatch, await project.shelf.names()))
+
+
+async def stored_head(project: Holder) -> Head | None:
+    while numbered := await _numbered(project):
+        # A newer one may have replaced it since the listing.
+        with suppress(BlobMissingError):
+            return Head.model_validate_json(await project.shelf.read(numbered[-1]))
+    return None
+
+
 class Projects:
     def __init__(self, backend: Backend, stores: Stores) -> None:
         self._backend = backend
         self._stores = stores
 
     def holder(self, project: ProjectRef) -> Holder:
-        shelf = self._stores.blobs.projects(project.owner).within(project.name)
-        return Holder(f"project-{digest(project.owner, project.name)}", shelf)
+        return holder_of(self._stores, project)
 
     async def names(self, owner: str) -> list[str]:
         return sorted(await self._stores.blobs.projects(owner).shelves())
@@ -55,17 +71,18 @@ class Projects:
             accepted = await cast(Awaitable[str | None], redis.hget(key, field_of(project)))
         if accepted:
             await self.advance(project, accepted)
-        return await self._stored_head(project)
+        return await stored_head(self.holder(project))
 
     async def advance(self, project: ProjectRef, save_id: str) -> bool:
         """Make a save the head, if its parent is. Safe however late it comes, and whatever Redis has lost."""
         moved = False
         # The project, and the job with it, may have been removed since.
         with suppress(BlobMissingError):
-            manifest, head = await self._stores.manifest(save_id), await self._stored_head(project)
+            manifest, head = await self._stores.manifest(save_id), await stored_head(self.holder(project))
+            await self._stores.unmark(manifest)
             if (head and head.save) == manifest.parent:
                 await self.replace(project, head, manifest)
-                head = await self._stored_head(project)
+                head = await stored_head(self.holder(project))
             moved = head is not None and head.save == save_id
         await self._backend.insist("head_filed", project=field_of(project), head=save_id)
         return moved
@@ -77,8 +94,8 @@ class Projects:
             await self._stores.hold(holder, store)
         new = Head(number=head.number + 1 if head else 1, save=manifest.id, commit=manifest.commit)
         await holder.shelf.create(new.name, new.model_dump_json().encode())
-        await holder.shelf.remove((await self._numbered(project))[:-1])
-        return await self._stored_head(project) == new
+        await holder.shelf.remove((await _numbered(holder))[:-1])
+        return await stored_head(self.holder(project)) == new
 
     async def advance_leftovers(self) -> None:
         """Finish for the workers that died between recording a save and moving the head."""
@@ -104,13 +121,3 @@ class Projects:
         await holder.shelf.remove(name for name in names if "/" not in name)
         await self._stores.let_go(holder)
         return bool(names)
-
-    async def _numbered(self, project: ProjectRef) -> list[str]:
-        return sorted(filter(_HEAD.fullmatch, await self.holder(project).shelf.names()))
-
-    async def _stored_head(self, project: ProjectRef) -> Head | None:
-        while numbered := await self._numbered(project):
-            # A newer one may have replaced it since the listing.
-            with suppress(BlobMissingError):
-                return Head.model_validate_json(await self.holder(project).shelf.read(numbered[-1]))
-        return None

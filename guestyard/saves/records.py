@@ -97,6 +97,8 @@ class Details(BaseModel, extra="allow"):
     only_in_commit: dict[str, tuple[str, str]] = {}
     # Files that count as tracked although a .gitignore names them, and the repository's HEAD lacks them.
     tracked: list[str] = []
+    # If the project folder's repository is a shallow clone: its references, to the copies that a bundle has.
+    copies: References | None = None
 
     @property
     def history_size(self) -> int:
@@ -130,7 +132,7 @@ class Manifest(BaseModel):
     # The files less the ignored ones, for a bundle and for Gitea.
     commit: str
     tree: str
-    # Of the project folder's repository. Only one that is whole and sound enters `commit`'s history.
+    # Of the project folder's repository. Only one that git finds sound enters `commit`'s history.
     repository: Open[Literal["none", "sound", "apart"]]
     checked_out: str | None
     # A timer made it, so the commit of the job's next save takes the place of this one's, after `settled`.

@@ -2,6 +2,7 @@
 
 saves/STORE/holds/HOLDER   a job or a project that needs the store. It is removed when the last one lets go
 HOLDER'S SHELF/holds/STORE   the same from the holder's side, so that it knows what to let go of
+JOB'S SHELF/unaccepted/SAVE   a save in a project's store that Redis may not have accepted yet
 """
 
 import gzip
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guestyard.blobs import Blobs, Shelf
-from guestyard.saves.records import Manifest
+from guestyard.saves.records import Manifest, store_of
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,18 @@ class Stores:
         manifest = gzip.compress(save.manifest.model_dump_json().encode(), mtime=0)
         await self.shelf.put(_manifest_name(save.manifest.id), manifest, durable=True)
 
-    async def discard(self, save: NewSave) -> None:
-        """Remove a save that nothing names."""
-        await self.shelf.remove([_manifest_name(save.manifest.id), *save.packs])
+    async def discard(self, save_id: str) -> None:
+        """Remove a save that nothing names, however little of it was stored."""
+        shelf, name = self.shelf.within(store_of(save_id)), save_id.partition("/")[2]
+        await shelf.remove(each for each in await shelf.names() if each.startswith((f"{name}.", f"{name}-")))
+
+    def unaccepted(self, job_id: str) -> Shelf:
+        """Each mark has a save's id as its name, and that save's project as its content."""
+        return self.blobs.of_job(job_id).within("unaccepted")
+
+    async def unmark(self, save: Manifest) -> None:
+        if save.job:
+            await self.unaccepted(save.job).remove([save.id])
 
     async def hold(self, holder: Holder, store: str) -> None:
         await holder.shelf.put(f"holds/{store}", b"")

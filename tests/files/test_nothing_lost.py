@@ -11,6 +11,7 @@ from guestyard.jobs import JobSpec
 from guestyard.saves.expiry import remove_job
 from guestyard.saves.pack import PackWriter
 from guestyard_worker.saves import last_save, saver
+from guestyard_worker.saves.history import History
 from tests.files.looking import as_source, cloned, fetched, git, saves_of, stored
 from tests.rig.basics import until
 from tests.rig.deployment import sandboxes
@@ -153,6 +154,27 @@ async def test_a_job_whose_work_cannot_be_saved_fails_and_leaves_nothing(deploy,
     assert job.report.startswith("Made it.")
     assert (fault in job.report, len(tries) > 1, {"local": []} in tries) == (True, True, False)
     assert (stored(yard), list(yard.settings.data_dir.glob("work/*"))) == ({}, [])
+
+
+async def test_a_save_that_was_stored_and_never_recorded_goes_with_its_job(yard, monkeypatch):
+    blobs, first = Blobs(yard.settings), await yard.run(script="touch a", project="work")
+    # As after a restore from a backup that was taken in the middle of that save.
+    await (
+        saves_of(yard).stores.unaccepted(first.id).put(first.saved.id, b'{"owner": "alice", "name": "work"}')
+    )
+    await remove_job(blobs, first.id)
+    before = stored(yard)
+
+    async def never_recorded(*_):
+        """To the blob store and to Redis, this is a worker that was killed here."""
+
+    with monkeypatch.context() as patch:
+        patch.setattr(History, "record", never_recorded)
+        job = await yard.run(script="git init -q; git commit -q --allow-empty -m b", project="work")
+    assert sum(name.endswith(".pack") for name in stored(yard).keys() - before) == 2
+
+    await remove_job(blobs, job.id)
+    assert (stored(yard), await names_in(yard, "work")) == (before, ["a"])
 
 
 async def test_no_limit_drops_the_only_copy_of_a_file(deploy, unzipped):

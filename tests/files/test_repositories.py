@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from guestyard import ApiError
+from guestyard.local.branches import make_branch
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.runner.archive import header
 from guestyard_worker.saves import saver
@@ -161,16 +162,24 @@ async def test_commits_outside_the_project_folder_reach_the_bundle_or_fail_the_j
     assert (job.reason, "Not saved: .git" in job.files_note) == ("save_failed", True)
 
 
-async def test_a_shallow_clone_is_kept_and_its_bundle_can_still_be_cloned(yard):
-    script = """
-        git init -q /tmp/far; cd /tmp/far; for n in 1 2; do echo $n > a; git add a; git commit -qm $n; done
-        git clone -q --depth 1 file:///tmp/far /project
-    """
-    job = await yard.run(script=script)
+async def test_a_shallow_clone_is_kept_and_its_commits_reach_the_bundle_and_a_branch(
+    yard, repository, tmp_path
+):
+    git(repository, "commit", "--allow-empty", "-qm", "Second")
+    git(tmp_path, "clone", "-q", "--depth=1", f"file://{repository}", "shallow")
+    script = "echo 2 > app.py; git commit -qam Third; git tag -am v3 v3; git branch old HEAD~"
+    first = await yard.run(script=script, source=await as_source(yard, tmp_path / "shallow"), project="work")
+    job = await yard.run(script="git commit -q --allow-empty -m Fourth; git rev-parse old", project="work")
+    assert (first.files_note, job.report.strip()) == (None, git(repository, "rev-parse", "HEAD"))
 
-    assert "shallow clone" in job.files_note
-    assert ((await cloned(yard, f"/v1/jobs/{job.id}/bundle")) / "a").read_text() == "2\n"
-    assert (await yard.run(script="git log --format=%s", follows=job.id)).report.strip() == "2"
+    clone = await cloned(yard, f"/v1/jobs/{job.id}/bundle")
+    assert git(clone, "log", "--all", "--format=%s").split() == ["Fourth", "Third", "Second"]
+    assert git(clone, "rev-parse", "v3", "origin/old") == git(clone, "rev-parse", "HEAD~", "HEAD~2")
+    assert make_branch(repository, "taken", clone.with_suffix(".bundle"), tmp_path / "no patch", "") == 2
+    assert git(repository, "log", "--format=%s", "taken").split() == ["Fourth", "Third", "Second", "First"]
+
+    await yard.http().delete("/v1/projects/work/history")
+    assert git(await cloned(yard, "/v1/projects/work/bundle"), "rev-parse", "HEAD") == job.saved.commit
 
 
 @pytest.mark.parametrize("fault", ["no pack", "nonsense", "a path into .git"])

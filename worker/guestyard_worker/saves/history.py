@@ -157,7 +157,8 @@ class History:
             async with asyncio.timeout(_TIDY_SECONDS):
                 while self._unwanted:
                     save = self._unwanted[-1]
-                    await stores.discard(save)
+                    await stores.discard(save.manifest.id)
+                    await stores.unmark(save.manifest)
                     if not self.saved:
                         await stores.let_go(self.holder, [store_of(save.manifest.id)])
                     self._unwanted.pop()
@@ -168,6 +169,10 @@ class History:
         self._unwanted = [each for each in self._unwanted if each.manifest.id != save.manifest.id]
         self._unwanted.append(save)
         await self.saves.stores.hold(self.holder, store_of(save.manifest.id))
+        if self.project and is_project_store(store_of(save.manifest.id)):
+            # A project's store never expires, so it would keep for ever what a killed worker left there.
+            project = self.project.model_dump_json().encode()
+            await self.saves.stores.unaccepted(self.job.id).put(save.manifest.id, project)
         await self.saves.stores.put(save)
         self._unwanted.pop()
 

@@ -10,8 +10,8 @@ from guestyard_worker.saves.changes import Change, Reason
 
 NAMED_IN_A_NOTE = 5
 REPOSITORY_APART = (
-    "The repository is a shallow clone, or git finds fault with it, so its commits are saved for later jobs "
-    "but are in no bundle."
+    "The repository's commits are saved for later jobs but are in no bundle, because git finds fault with it "
+    "or it is too large to check."
 )
 
 _REASONS: dict[Reason, str] = {

@@ -114,6 +114,7 @@ class Start:
 
     async def _from_followed(self, followed: Manifest, head: Manifest | None) -> Manifest | None:
         history = self._history
+        await self._saves.stores.unmark(followed)
         if history.project is None:
             if followed.history_bytes <= self._settings.files.history_mb << 19:
                 return followed
