@@ -122,6 +122,15 @@ def test_only_one_top_folder_is_stripped(tmp_path, names, paths):
     assert set(tree_of(write_zip(tmp_path / "z", *map(zip_entry, names)))) == paths
 
 
+@pytest.mark.parametrize(
+    ("arguments", "paths"),
+    [("./app", {"a"}), ("--label=Backup app", {"a"}), ("-C outer .", {"app", "app/a"})],
+)
+def test_the_top_folder_is_the_one_that_tar_was_given(tmp_path, arguments, paths):
+    sh(tmp_path, f"mkdir app outer; touch app/a; cp -r app outer; tar cf source {arguments}")
+    assert set(tree_of(tmp_path / "source")) == paths
+
+
 def test_hard_links_become_copies_and_sparse_files_are_filled(tmp_path):
     sh(tmp_path, "mkdir d; cd d; printf 1 > a; chmod +x a; ln a b; ln a c; truncate -s 100000 holes")
     sh(tmp_path, "tar czSf source d")

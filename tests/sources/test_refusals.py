@@ -129,6 +129,14 @@ def test_a_tar_that_breaks_off_between_two_entries(tmp_path, rest):
     assert "damaged" in refusal(file)
 
 
+@pytest.mark.parametrize(
+    "damage", ["cat a.tar >> source", "dd if=/dev/zero of=source seek=1 count=1 conv=notrunc"]
+)
+def test_a_tar_with_entries_after_what_looks_like_its_end(tmp_path, damage):
+    sh(tmp_path, f"touch a b c d; tar cf a.tar a; tar cf source b c d; {damage}")
+    assert "after the end" in refusal(tmp_path / "source")
+
+
 def test_a_wrong_checksum_at_the_end_of_a_compressed_tar(tmp_path):
     sh(tmp_path, "echo 1 > a; tar czf s a")
     data = (tmp_path / "s").read_bytes()

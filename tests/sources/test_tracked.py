@@ -26,6 +26,11 @@ def test_the_mark_covers_what_was_packed_and_nothing_that_is_appended(tmp_path):
     assert tracked_in(tmp_path / "source.tar") == {"a": True, "link": True, ".env": False}
 
 
+def test_a_packed_file_is_never_taken_for_the_litter_of_macos(tmp_path):
+    sh(tmp_path, r"mkdir app; printf '\0\5\26\7' > app/._fixture")
+    assert tracked_in(packed(tmp_path)) == {"._fixture": True}
+
+
 def test_other_tars_with_a_global_header_are_not_tracked(tmp_path):
     sh(tmp_path, "mkdir app; touch app/a; tar cf source --format=pax --pax-option=comment=mine -C app .")
     assert tracked_in(tmp_path / "source") == {"a": False}
@@ -34,3 +39,5 @@ def test_other_tars_with_a_global_header_are_not_tracked(tmp_path):
 def test_an_empty_folder_is_still_a_source(tmp_path):
     (tmp_path / "app").mkdir()
     assert tracked_in(packed(tmp_path)) == {}
+    (tmp_path / "app/only").mkdir()
+    assert set(tracked_in(packed(tmp_path))) == {"only"}

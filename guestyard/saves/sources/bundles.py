@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO
 
-from guestyard.saves.git import GitError
+from guestyard.saves.git import GitRefusedError
 from guestyard.saves.references import References, is_kept
 from guestyard.saves.sources.entries import MIB, Entry, decode_name, drain, read_blocks
 from guestyard.saves.sources.errors import SourceError, damaged, too_large
@@ -88,6 +88,8 @@ def _head(refs: dict[str, str], commit: str | None) -> str:
 
 def tree_entries(repository: SourceRepository) -> Generator[Entry, None, None]:
     git = repository.git
+    # This keeps a single top folder from being stripped.
+    yield Entry(".", "folder")
     try:
         with (
             git.talk("ls-tree", "-r", "-t", "-l", "-z", str(repository.references.commit)) as (_, listing),
@@ -97,7 +99,7 @@ def tree_entries(repository: SourceRepository) -> Generator[Entry, None, None]:
             for record in _records(listing):
                 yield _entry(record, blobs)
                 blobs.skip_rest()
-    except GitError as error:
+    except GitRefusedError as error:
         raise damaged() from error
 
 
@@ -137,7 +139,6 @@ def _records(listing: IO[bytes]) -> Iterator[bytes]:
 def _entry(record: bytes, blobs: _Blobs) -> Entry:
     fields, _, path = record.partition(b"\t")
     mode, kind, blob, size = fields.split()
-    # The "./" keeps a single top folder from being stripped.
     name = f"./{decode_name(path)}"
     if kind != b"blob":
         # A submodule is an empty folder, as it is after `git clone`.

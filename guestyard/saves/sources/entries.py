@@ -9,7 +9,7 @@ from guestyard.saves.sources.errors import damaged, reporting_damage
 MIB = 1024 * 1024
 _BLOCK_BYTES = 256 * 1024
 
-# "special" is a device or a pipe. "metadata" is what macOS adds to an archive by itself.
+# "special" is a device or a pipe. "metadata" is what macOS or tar adds to an archive by itself.
 EntryKind = Literal["file", "link", "folder", "hard_link", "special", "metadata"]
 
 

@@ -58,6 +58,7 @@ class _Survey:
         self._parents: set[str] = set()
         self._counted: set[str] = set()
         self._tops: set[str] = set()
+        self._starts_with_subfolder = False
 
     def add(self, position: int, entry: Entry) -> None:
         path = _normalized(entry.name)
@@ -74,8 +75,12 @@ class _Survey:
             )
         if entry.kind == "metadata":
             return
-        if entry.name != ".DS_Store":
-            self._tops.add(entry.name.partition("/")[0])
+        if not self._tops:
+            # `tar -cf FILE ./app` starts with "./app", and `tar -cf FILE .` starts with ".".
+            self._starts_with_subfolder = entry.kind == "folder" and bool(path) and not entry.tracked
+        name = path if self._starts_with_subfolder else entry.name
+        if name != ".DS_Store":
+            self._tops.add(name.partition("/")[0])
         if path:
             self._contents[path] = content
             self._count(path)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from guestyard.saves.git import Git, GitError
+from guestyard.saves.git import Git, GitRefusedError
 from guestyard.saves.references import References
 from guestyard.saves.sources.entries import MIB
 from guestyard.settings.files import FileSettings
@@ -37,10 +37,8 @@ def add_pack(git: Git, blocks: Iterable[bytes]) -> None:
             requests.writelines(blocks)
             requests.close()
             replies.read()
-    except GitError as error:
-        # The machine's fault must not pass for the source's, which would drop a good history.
-        if "No space left on device" in error.output or "Disk quota exceeded" in error.output:
-            raise
+    # A fault of this machine's disk must not pass for the source's, which would drop a good history.
+    except GitRefusedError as error:
         raise UnreadableHistoryError("git cannot read one of its packs") from error
 
 
@@ -59,7 +57,7 @@ def checked(git: Git, references: References) -> References:
     try:
         with git.talk("rev-list", "--objects", "--quiet", "--stdin") as (requests, _):
             requests.write(_lines(references.tips))
-    except GitError as error:
+    except GitRefusedError as error:
         raise UnreadableHistoryError("its history is incomplete") from error
     return references.model_copy(update={"shallow": shallow})
 

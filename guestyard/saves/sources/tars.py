@@ -17,6 +17,9 @@ from guestyard.saves.sources.errors import SourceError, damaged, reporting_damag
 from guestyard.saves.sources.marks import tracked_count
 
 _END_BLOCK = bytes(tarfile.BLOCKSIZE)
+# The checksum and the type of a header, and 100 bytes later the format's name.
+_HEADER = re.compile(rb"[0-7]{6}[0-7\0 ]{2}.{101}ustar", re.DOTALL)
+_VOLUME_LABEL = b"V"
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 # All headers together may take this much, and a little more for each entry. No single one may take more.
 _HEADER_BYTES = 4 * MIB
@@ -51,7 +54,7 @@ def tar_entries(file: Path) -> Generator[Entry, None, None]:
             if info.size < 0 or archive.offset <= info.offset:
                 raise damaged()
             stream.in_content = True
-            yield replace(_entry(archive, info), tracked=tracked_left > 0)
+            yield replace(_entry(archive, info, tracked_left > 0), tracked=tracked_left > 0)
             tracked_left -= 1
             stream.in_content = False
             stream.allowance = min(stream.allowance + _HEADER_BYTES_PER_ENTRY, _HEADER_BYTES)
@@ -61,7 +64,11 @@ def tar_entries(file: Path) -> Generator[Entry, None, None]:
         if stream.last_read != _END_BLOCK:
             raise damaged()
         # A compressed stream's checksum comes after the padding.
-        plain.read(_HEADER_BYTES)
+        if _HEADER.search(plain.read(_HEADER_BYTES)):
+            raise SourceError(
+                "The source has more entries after the end of its tar, so it is damaged or is several tars "
+                "joined together. Make one archive of it all."
+            )
 
 
 def _decompressed(file: Path) -> io.BufferedIOBase:
@@ -86,7 +93,9 @@ def _open(stream: _MeteredStream) -> tarfile.TarFile:
         ) from None
 
 
-def _entry(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Entry:
+def _entry(archive: tarfile.TarFile, info: tarfile.TarInfo, is_tracked: bool) -> Entry:
+    if info.type == _VOLUME_LABEL:
+        return Entry(info.name, "metadata")
     if info.isdir():
         return Entry(info.name, "folder")
     if info.issym():
@@ -98,7 +107,8 @@ def _entry(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Entry:
         return Entry(info.name, "special", info.size)
     content = cast(io.BufferedReader, archive.extractfile(info))
     # macOS keeps the extended attributes of NAME in an entry called ._NAME.
-    if info.name.rpartition("/")[2].startswith("._") and content.peek().startswith(_APPLE_DOUBLE):
+    may_be_litter = info.name.rpartition("/")[2].startswith("._") and not is_tracked
+    if may_be_litter and content.peek().startswith(_APPLE_DOUBLE):
         return Entry(info.name, "metadata", info.size)
     return Entry(
         info.name, "file", info.size, bool(info.mode & stat.S_IXUSR), read_blocks(content, info.size)
