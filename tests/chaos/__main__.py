@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tests.chaos.figures import added_up, figures_of
 from tests.chaos.history import History
+from tests.chaos.layout import Layout
 from tests.chaos.promises import broken
 from tests.chaos.run import run_seed
 
@@ -47,10 +48,9 @@ def holds(seed, arguments):
     history, started = History(), time.monotonic()
     asyncio.run(stoppable(run_seed(folder, history, seed, jobs=arguments.jobs, faults=arguments.faults)))
     findings, seconds = broken(history), time.monotonic() - started
-    figures.write_text(json.dumps(figures_of(history, findings, seconds)))
-    print(
-        f"Seed {seed}: {len(findings)} breaches in {seconds:.0f} s", *findings[:SHOWN], sep="\n  ", flush=True
-    )
+    figures.write_text(json.dumps(figures_of(history, Layout.of(seed), findings, seconds)))
+    verdict = f"Seed {seed} ({Layout.of(seed)}): {len(findings)} breaches in {seconds:.0f} s"
+    print(verdict, *findings[:SHOWN], sep="\n  ", flush=True)
     if findings:
         print(f"  Its history and logs are in {folder}", flush=True)
     elif not arguments.keep:

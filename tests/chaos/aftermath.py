@@ -1,18 +1,37 @@
 """What is there once the jobs have ended and the faults are mended."""
 
+import asyncio
 import re
 from contextlib import suppress
 
-from tests.chaos.world import PATIENCE_SECONDS, WARM
+from tests.chaos.editions import WARM
+from tests.chaos.layout import PATIENCE_SECONDS
+from tests.chaos.webhooks import undelivered
 from tests.rig.basics import until
 
 # Keys that belong to the deployment, its projects and its warm guests, whose number the pool's check bounds.
 STANDING = re.compile(r"meta|metrics|ready|workers|worker-load|(instance|spare|guest):.*|guests(:.*)?")
 
 
-async def note_leftovers(world, admin):
+async def await_follow_ups(world, clients):
+    """Until every webhook and release has had its last try. The checks tell if one has not."""
+
     async def look():
-        found[:] = [*await _guests(world, admin), *_keys(world)]
+        await asyncio.sleep(0.5)
+        if any(undelivered(world.history)):
+            return False
+        return not any("keeps trying" in (job.release_note or "") for job in await clients.jobs())
+
+    with suppress(AssertionError):
+        await until(look, PATIENCE_SECONDS)
+
+
+async def note_leftovers(world, admin, *, expire):
+    """Keys can be judged only once the jobs have expired, which removes their files too."""
+
+    async def look():
+        found[:] = [*await _guests(world, admin), *(_keys(world) if expire else ())]
+        await asyncio.sleep(0.2 if found else 0)
         return not found
 
     found = []
@@ -25,16 +44,17 @@ async def note_leftovers(world, admin):
 async def _guests(world, admin):
     slots = (await admin.pool()).guests
     warm = {guest.id for guest in slots if guest.state == "warm"}
-    vms = {vm.config.get("name", "?").rpartition("-")[2] for pve in world.hypervisors for vm in pve.guests()}
+    names = [vm.config.get("name", "?") for pve in world.hypervisors for vm in pve.guests()]
+    vms = {name.rpartition("-")[2] for name in names + world.sandboxes.names()}
     return [
         *(f"the slot of {guest.id}, {guest.state}" for guest in slots if guest.id not in warm & vms),
         *(f"the VM {name}" for name in vms - warm),
-        *(f"the warm guest {name}" for name in sorted(warm)[sum(WARM.values()) * len(world.hypervisors) :]),
+        *(f"the warm guest {name}" for name in sorted(warm)[WARM * len(world.hosts) :]),
     ]
 
 
 def _keys(world):
-    redis, key = world.redis.client, world.yard.key
+    redis, key = world.redis.primary.client, world.yard.key
     # Retention ends now. Were it short from the start, a stalled client would lose its job.
     if expiries := [timer for timer in redis.zrange(key("timers"), 0, -1) if timer.startswith("expire:")]:
         redis.zadd(key("timers"), dict.fromkeys(expiries, 0), xx=True)

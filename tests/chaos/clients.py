@@ -7,8 +7,9 @@ from contextlib import aclosing, contextmanager
 from guestyard import AsyncClient
 from guestyard.errors import ApiError, GuestyardError
 from guestyard.transcript import Reply
-from tests.chaos.workload import OWNERS, STAMP
-from tests.chaos.world import PATIENCE_SECONDS
+from tests.chaos.layout import PATIENCE_SECONDS
+from tests.chaos.reading import note_files, note_head
+from tests.chaos.workload import HOOKED, OWNERS, STAMP
 from tests.rig.deployment import secret
 
 # More than the guests, so that there is a queue.
@@ -40,7 +41,7 @@ class Clients:
 
         async def one_after_another():
             for plan in plans:
-                await _Owner(plan, self._clients, self._world.history).run()
+                await self.see_through(plan)
                 await self._count(self._ended + 1)
                 patience.reschedule(loop.time() + PATIENCE_SECONDS)
 
@@ -51,6 +52,12 @@ class Clients:
         except TimeoutError:
             await self._count(len(self._world.plans))
 
+    async def see_through(self, plan):
+        await _Owner(plan, self._clients, self._world.history).run(self._world.editions.newest.name)
+
+    def of(self, owner):
+        return self._clients[owner][0]
+
     async def progress(self, count):
         """Waits until this many jobs have ended."""
         async with self._changed:
@@ -59,14 +66,17 @@ class Clients:
     def are_done(self):
         return self._ended >= len(self._world.plans)
 
-    async def list_jobs(self):
-        cursor = None
+    async def jobs(self, state=None):
+        found, cursor = [], None
         while True:
-            page = await self.admin.jobs(cursor=cursor, limit=200)
-            for job in page.jobs:
-                self._world.history.add("listed", **_view(job))
+            page = await self.admin.jobs(state=state, cursor=cursor, limit=200)
+            found += page.jobs
             if not (cursor := page.next):
-                return
+                return found
+
+    async def list_jobs(self):
+        for job in await self.jobs():
+            self._world.history.add("listed", **_view(job))
 
     async def _count(self, ended):
         self._ended = ended
@@ -83,7 +93,7 @@ def _view(job):
 
 
 @contextmanager
-def _unless_too_late():
+def unless_too_late():
     try:
         yield
     except ApiError as error:
@@ -99,15 +109,19 @@ class _Owner:
         self._chance = random.Random(plan.seed)
         self._id = None
 
-    async def run(self):
-        plan = self._plan
-        self._note("submitted", owner=plan.owner, project=plan.project)
+    async def run(self, newest):
+        plan, request = self._plan, self._plan.request(newest)
+        wanted = {name: request[name] for name in ("project", "image", "model")}
+        self._note("submitted", owner=plan.owner, writes=plan.writes, hooked=plan.owner in HOOKED, **wanted)
         try:
-            self._id = self._saw(await self._client().submit(**plan.request())).id
+            self._id = self._saw(await self._client().submit(**request)).id
             async with asyncio.TaskGroup() as self._acts:
                 await self._watch()
-                self._saw(await self._client().get(self._id))
+                ended = self._saw(await self._client().get(self._id))
             await self._review()
+            await note_files(self._history, self._client(), ended)
+            if plan.project:
+                await note_head(self._history, self._client(), plan.owner, plan.project)
         except* GuestyardError as group:
             self._note("failed", errors=[repr(error) for error in group.exceptions])
 
@@ -132,7 +146,7 @@ class _Owner:
 
     async def _act(self, act):
         await asyncio.sleep(act.delay)
-        with _unless_too_late():
+        with unless_too_late():
             self._saw(await getattr(self, f"_{act.name}")())
 
     async def _cancel(self):
@@ -140,6 +154,7 @@ class _Owner:
         return await self._client().cancel(self._id)
 
     async def _finish(self):
+        self._note("finishing")
         return await self._client().finish(self._id)
 
     async def _tell(self):
@@ -157,11 +172,16 @@ class _Owner:
         decisions = {"run": 85, "cancel": 5, "silence": 5, "change": 5 * (question["kind"] == "confirm")}
         (decision,) = self._chance.choices(list(decisions), decisions.values())
         await asyncio.sleep(self._chance.choice([0, self._chance.random()]))
+        # A job saves before it asks, and a later save must hold all of this one.
+        if question["kind"] == "ask":
+            await note_files(self._history, self._client(), await self._client().get(self._id))
         if decision == "cancel":
             self._note("cancelling")
+        self._note("answering", decision=decision)
         if decision != "silence":
-            with _unless_too_late():
+            with unless_too_late():
                 self._saw(await self._client().answer(self._id, question["id"], "Yes.", decision=decision))
+                self._note("answered", question=question["id"])
 
     async def _review(self):
         """Reads the job's whole record afresh, to hold against what was seen as it happened."""

@@ -1,17 +1,22 @@
 """The faults, and when a seed lets each fall. Those with different targets overlap."""
 
 import asyncio
+import math
 import random
 import signal
+import time
 from collections import defaultdict
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from itertools import chain, compress
 
-from tests.chaos.hypervisor import Machine
+from tests.chaos.layout import LEASE_SECONDS
 from tests.chaos.model import ERRORS, HANGS
+from tests.chaos.redis_site import RedisSite
 from tests.chaos.relay import Relay
-from tests.chaos.world import LEASE_SECONDS, Role
+from tests.chaos.roles import Role
+from tests.chaos.webhooks import REFUSALS
+from tests.rig.small_disk import SmallDisk
 
 
 class _MissedError(Exception):
@@ -23,13 +28,6 @@ async def _ended(number, role):
     await role.end(number)
     yield
     await role.start()
-
-
-@asynccontextmanager
-async def _redis_killed(redis):
-    redis.kill()
-    yield
-    await asyncio.to_thread(redis.start)
 
 
 @asynccontextmanager
@@ -45,17 +43,6 @@ async def _outage(pve):
     await asyncio.to_thread(pve.go_down)
     yield
     await asyncio.to_thread(pve.come_up)
-
-
-async def _harm_a_guest(harm, pve):
-    """Runs on the stand-in's thread. False if no guest is in mid-command."""
-    for vm in pve.guests():
-        if vm.running and not (vm.paused or vm.lock.locked()) and vm.machine.is_in_a_command():
-            async with vm.lock:
-                pve.history.add("harmed", vm=vm.machine.vm, how=harm.__name__)
-                await harm(vm.machine)
-            return True
-    return False
 
 
 _killed = partial(_ended, signal.SIGKILL)
@@ -85,6 +72,13 @@ class Faults:
                 await self._clients.progress(moment)
                 group.create_task(self._strike(*strike))
 
+    async def take_snapshot(self, moment):
+        """Once this many jobs have ended, and while Redis meets no fault."""
+        await self._clients.progress(moment)
+        async with self._turns[self._world.redis]:
+            self._world.history.add("snapshot")
+            await self._world.redis.back_up()
+
     def _kinds(self):
         """Each has a name, its possible targets, and what it does to one for as long as it lasts."""
         world = self._world
@@ -93,18 +87,28 @@ class Faults:
             yield f"{name} SIGKILL", roles, _killed
             yield f"{name} SIGSTOP", roles, Role.frozen
             yield f"{name} SIGTERM", roles, _terminated
-        yield "Redis SIGKILL", [world.redis], _redis_killed
+        yield "Redis SIGKILL", [world.redis], RedisSite.killed
         yield "worker cut off from Redis", worker_link, Relay.down
         yield "worker's writes to Redis delayed", worker_link, partial(Relay.silent, way="requests")
         yield "API cut off from Redis", api_link, Relay.down
-        yield "hypervisor errors and lost replies", world.hypervisors, partial(_set, "fault_rate", 0.3)
-        yield "clones stall", world.hypervisors, partial(_set, "clone_seconds", 600)
-        yield "instance outage", world.hypervisors, _outage
+        if world.layout.sentinel:
+            yield "Redis fail-over", [world.redis], RedisSite.failed_over
+        if world.layout.s3:
+            yield "S3 outage", [world.s3_link], Relay.down
+            yield "requests to S3 delayed", [world.s3_link], partial(Relay.silent, way="requests")
+        else:
+            yield "blob store full", [world.disk], SmallDisk.full
+        yield "webhook receiver fails", [world.receiver], partial(_set, "statuses", REFUSALS)
+        yield "settings change", [world.editions], self._rolled
+        if world.hypervisors:
+            yield "hypervisor errors and lost replies", world.hypervisors, partial(_set, "fault_rate", 0.3)
+            yield "clones stall", world.hypervisors, partial(_set, "clone_seconds", 600)
+            yield "instance outage", world.hypervisors, _outage
+            yield "guest reboots", world.hypervisors, partial(self._harmed, "reboot")
         yield "model errors", [world.model], partial(_set, "troubles", ERRORS)
         yield "model hangs", [world.model], partial(_set, "troubles", HANGS)
-        yield "guest dies", world.hypervisors, partial(self._harmed, Machine.stop)
-        yield "guest reboots", world.hypervisors, partial(self._harmed, Machine.reboot)
-        yield "runner SIGKILL", world.hypervisors, partial(self._harmed, Machine.kill_runner)
+        yield "guest dies", list(world.hosts.values()), partial(self._harmed, "stop")
+        yield "runner SIGKILL", list(world.hosts.values()), partial(self._harmed, "kill_runner")
         if world.gitea:
             yield "Gitea refuses a worker", world.gitea_links, partial(_set, "is_down", True)
             yield "worker SIGKILL in mid-release", [world.gitea], partial(self._in_mid_release, _killed)
@@ -114,13 +118,30 @@ class Faults:
         async with self._turns[target]:
             with suppress(_MissedError):
                 self._need_jobs()
+                since = time.time()
                 async with fault(target):
-                    self._world.history.add("fault", name=name, seconds=seconds)
+                    record = self._world.history.add("fault", name=name, since=since, until=math.inf)
                     await asyncio.sleep(seconds)
+                record.until = time.time()
 
     @asynccontextmanager
-    async def _harmed(self, harm, pve):
-        while not await asyncio.to_thread(pve.run, _harm_a_guest(harm, pve)):
+    async def _rolled(self, editions):
+        """A worker and an API get new settings. Then another starts with the old ones, as if it were late."""
+        world = self._world
+        worker, api, late = world.workers[-1], world.apis[-1], self._chance.choice(world.followers)
+        async with self._turns[worker]:
+            await worker.end(signal.SIGTERM)
+            await world.introduce_settings()
+        await world.note_slots(self._clients.admin)
+        for role, edition in ((api, editions.newest), (late, editions.previous)):
+            async with self._turns[role]:
+                await role.end(signal.SIGTERM)
+                await role.start(edition)
+        yield
+
+    @asynccontextmanager
+    async def _harmed(self, how, host):
+        while not await host.harm(how):
             self._need_jobs()
             await asyncio.sleep(0.1)
         yield

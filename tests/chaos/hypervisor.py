@@ -1,15 +1,11 @@
 """The Proxmox stand-in as a witness: of each VM's life, and of the marks that commands leave in it."""
 
+import asyncio
 import os
-import signal
-from contextlib import suppress
-from pathlib import Path
 
-from tests.chaos.workload import MARKS
+from tests.chaos.guests import Marks, kill_runner
 from tests.rig.proxmox import StandIn
-from tests.rig.proxmox.bubble import Bubble, descendants
-
-TEMPLATES = {"common": 9000, "rare": 9001}
+from tests.rig.proxmox.bubble import Bubble
 
 
 class Hypervisor(StandIn):
@@ -17,10 +13,38 @@ class Hypervisor(StandIn):
         self.name, self.history = name, history
         super().__init__(version)
         self.vms = _Vms(self)
-        self.add_template(TEMPLATES["rare"])
+        self.images = {}
+
+    def table(self, max_guests, images):
+        """Its table in the settings. It gets a template for each image that is new."""
+        for name in images:
+            if name not in self.images:
+                self.images[name] = template = 9001 + len(self.images)
+                self.add_template(template)
+        # The firewall's check takes a quarter of a job's calls, so the common image goes without.
+        tables = {
+            name: image | {"template": self.images[name], "require_firewall": name != "common"}
+            for name, image in images.items()
+        }
+        # Few ids, so that each is used again and again.
+        more = {"vmids": [500, 599], "request_seconds": 3, "agent_calls_per_node": 16}
+        return self.instance(max_guests, tables, clones_per_storage=6, **more)
 
     def new_machine(self):
         return Machine(self, self.folder / os.urandom(4).hex())
+
+    async def harm(self, how):
+        """False if no guest is in mid-command."""
+        return await asyncio.to_thread(self.run, self._harm(how))
+
+    async def _harm(self, how):
+        for vm in self.guests():
+            if vm.running and not (vm.paused or vm.lock.locked()) and vm.machine.marks.is_in_a_command():
+                async with vm.lock:
+                    self.history.add("harmed", vm=vm.machine.vm, how=how)
+                    await getattr(vm.machine, how)()
+                return True
+        return False
 
 
 class _Vms(dict):
@@ -35,7 +59,8 @@ class _Vms(dict):
         if "vmgenid" in vm.config:
             clones = (call.given for call in reversed(self._pve.calls) if call.name == "POST clone")
             asked = next(given for given in clones if int(given["newid"]) == vmid)
-            image = next(name for name, template in TEMPLATES.items() if template == int(asked["vmid"]))
+            images = {template: name for name, template in list(self._pve.images.items())}
+            image = images[int(asked["vmid"])]
             where = {"instance": self._pve.name, "image": image}
             self._pve.history.add("made", vm=vm.config["vmgenid"], name=asked["name"], **where)
 
@@ -52,6 +77,7 @@ class Machine(Bubble):
     def __init__(self, pve, folder):
         super().__init__(folder)
         self.vm = None
+        self.marks = Marks(folder / "agent")
         self._pve = pve
         self._is_on = False
 
@@ -70,21 +96,8 @@ class Machine(Bubble):
 
     async def discard(self):
         await self.stop()
-        for kind, job, stamp, at in self._marks():
-            self._pve.history.add(kind, at=float(at), job=int(job), stamp=stamp, vm=self.vm)
+        self.marks.note(self._pve.history, self.vm)
         await super().discard()
 
     async def kill_runner(self):
-        for pid in descendants(self._process.pid):
-            with suppress(OSError):
-                if b"runner.pyz" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    os.kill(pid, signal.SIGKILL)
-
-    def is_in_a_command(self):
-        return any(kind == "began" for kind, *_ in self._marks()[-1:])
-
-    def _marks(self):
-        try:
-            return [line.split() for line in (self.folder / MARKS.lstrip("/")).read_text().splitlines()]
-        except FileNotFoundError:
-            return []
+        kill_runner(self._process.pid)

@@ -30,14 +30,16 @@ class Model(ModelServer):
         self._server.handle_error = lambda *_: None
 
     def reply_to(self, request):
-        if (troubles := self.troubles) and random.random() < 0.5:
-            return random.choice(troubles)
         messages = request["messages"]
         plan = self._plans[messages[1]["content"]]
+        if (troubles := self.troubles) and random.random() < 0.5:
+            self._history.add("troubled", job=plan.number)
+            return random.choice(troubles)
         earlier = [STAMP.search(json.dumps(each))[0] for each in messages if each["role"] == "assistant"]
         step, stamp = len(earlier), f"s{len(earlier)}-{secrets.token_hex(4)}"
         notes = re.findall(r"note-\d+", " ".join(m["content"] for m in messages if m["role"] == "user"))
-        self._history.add("asked", job=plan.number, earlier=earlier, notes=notes, stamp=stamp)
+        asked = {"model": request["model"], "earlier": earlier, "notes": notes, "stamp": stamp}
+        self._history.add("asked", job=plan.number, **asked)
         if step >= len(plan.steps) or not request.get("tools"):
             return say(f"This is report {stamp}.")
         time.sleep(plan.steps[step].thinks_for)

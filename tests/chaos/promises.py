@@ -1,44 +1,47 @@
-"""One function for each promise. It yields what breaks that promise in a history.
+"""Each check yields what breaks its promise in a history. The longer ones have files of their own.
 
 None measures a time. Where two witnesses are compared, one's record must have caused the other's.
 """
 
-import math
 import re
 from collections import Counter, defaultdict
-from itertools import accumulate
 
 from guestyard.jobs import State
-from tests.chaos.history import grouped
+from tests.chaos.caps import no_cap_exceeded, replaced_caps_stay_replaced
+from tests.chaos.endings import every_ending_has_a_cause, jobs_get_what_they_asked_for
+from tests.chaos.history import guests_by_job, is_final
+from tests.chaos.saved_work import (
+    done_means_saved,
+    heads_hold_their_jobs_work,
+    heads_only_grow,
+    saved_work_stays,
+)
+from tests.chaos.webhooks import undelivered, webhooks_are_true
 from tests.chaos.workload import STAMP
+
+
+def no_call_failed(history):
+    for failure in history.of("failed"):
+        yield f"the client of job {failure.job} failed: {failure.errors}"
 
 
 def one_final_state(history):
     views, reviews = history.by("job", "seen", "listed"), history.by("job", "reviewed")
     listed, cancels = history.by("job", "listed"), history.by("job", "cancelling")
-    for failure in history.of("failed"):
-        yield f"the client of job {failure.job} failed: {failure.errors}"
     for job in history.by("job", "submitted"):
         if len(ids := {view.id for view in views[job]}) > 1:
             yield f"job {job} was submitted once, and became {sorted(ids)}"
-        if not (reviews[job] and listed[job] and _is_final(listed[job][0])):
+        if not (reviews[job] and listed[job] and is_final(listed[job][0])):
             yield f"job {job} was never seen to end, or is not listed as ended"
             continue
         events = reviews[job][0].events
         finals = [event for event in events if event["type"] == "state" and State(event["state"]).is_final]
         endings = {(event["state"], event["reason"], event["report"]) for event in finals}
-        endings |= {(view.state, view.reason, view.report) for view in views[job] if _is_final(view)}
+        endings |= {(view.state, view.reason, view.report) for view in views[job] if is_final(view)}
         if finals != events[-1:] or len(endings) != 1:
             yield f"job {job} has {len(finals)} final events, and the endings {sorted(endings)}"
         if listed[job][0].reason == "user" and not cancels[job]:
             yield f"job {job} ended as cancelled, and nobody cancelled it"
-
-
-def no_cap_exceeded(history):
-    (caps,) = history.of("caps")
-    for what, (peak, cap) in peaks(history, caps).items():
-        if peak > cap:
-            yield f"{what} had {peak} guests at once, and a cap of {cap}"
 
 
 def one_guest_and_one_attempt(history):
@@ -76,7 +79,7 @@ def hand_overs_keep_guest_and_transcript(history):
         history.by("vm", "harmed"),
         _replies_acted_on(history),
     )
-    guests = _guests(history)
+    guests = guests_by_job(history)
     for job, began in marks.items():
         if len(vms := {mark.vm for mark in began}) > 1:
             yield f"job {job} ran commands in the VMs {sorted(vms)}"
@@ -94,9 +97,9 @@ def hand_overs_keep_guest_and_transcript(history):
 
 
 def final_means_off(history):
-    guests, power = _guests(history), history.by("vm", "on", "off")
+    guests, power = guests_by_job(history), history.by("vm", "on", "off")
     for view in history.of("seen"):
-        if _is_final(view) and (view.guest or {}).get("state") != "stop_pending":
+        if is_final(view) and (view.guest or {}).get("state") != "stop_pending":
             for vm in guests[view.job]:
                 if any(last.kind == "on" or last.at > view.at for last in power[vm][-1:]):
                     yield f"job {view.job} was shown as {view.state} while the VM {vm} still ran"
@@ -140,73 +143,40 @@ def messages_read_or_owned_up_to(history):
                 yield f"job {job} never read {sorted(unread)}, and its report owns up to {admitted}"
 
 
-CHECKS = [
+# These hold only while Redis keeps the writes that it acknowledged.
+UNTIL_THE_RESTORE = [
     ("promise 1", one_final_state),
     ("promise 2", no_cap_exceeded),
     ("promise 3", one_guest_and_one_attempt),
     ("promise 4", commands_run_once),
     ("promise 4", hand_overs_keep_guest_and_transcript),
     ("promise 5", final_means_off),
-    ("promise 6", nothing_left_over),
     ("promise 7", events_once_in_order),
     ("promise 8", one_release),
+    ("promise 10", every_ending_has_a_cause),
+    ("promise 10", jobs_get_what_they_asked_for),
+    ("promise 10", replaced_caps_stay_replaced),
     ("messages", messages_read_or_owned_up_to),
+    ("webhooks", undelivered),
+    ("webhooks", webhooks_are_true),
+]
+THROUGHOUT = [
+    ("promise 1", no_call_failed),
+    ("promise 6", nothing_left_over),
+    ("promise 9", done_means_saved),
+    ("promise 9", saved_work_stays),
+    ("promise 9", heads_only_grow),
+    ("promise 9", heads_hold_their_jobs_work),
 ]
 
 
 def broken(history):
-    return [f"{name}: {finding}" for name, check in CHECKS for finding in check(history)]
-
-
-def peaks(history, caps):
-    """The most guests at once under each cap, with that cap."""
-    spans = {}
-    for what, cap, start, end in (*_lives(history, caps), *_uses(history, caps)):
-        spans.setdefault((what, cap), []).extend([(start, 1), (end, -1)])
-    return {what: (max(accumulate(n for _, n in sorted(steps))), cap) for (what, cap), steps in spans.items()}
-
-
-def _lives(history, caps):
-    gone = {record.vm: record.at for record in history.of("gone")}
-    for made in history.of("made"):
-        span = made.at, gone.get(made.vm, math.inf)
-        yield "the deployment", caps.deployment, *span
-        yield f"the instance {made.instance}", caps.instance, *span
-        yield f"the image {made.image} at {made.instance}", caps.image[made.image], *span
-
-
-def _uses(history, caps):
-    """A VM is an owner's from its first command until it is off, or until its job has ended all the same."""
-    off = {record.vm: record.at for record in history.of("off")}
-    ends = {review.job: review.events[-1]["at"] for review in history.of("reviewed")}
-    submitted = history.by("job", "submitted")
-    for vm, (first, *_) in history.by("vm", "began").items():
-        (job,) = submitted[first.job]
-        if (end := min(off.get(vm, math.inf), ends.get(job.job, math.inf))) > first.at:
-            yield job.owner, caps.owner, first.at, end
-            if job.project:
-                yield f"the project {job.project} of {job.owner}", caps.project, first.at, end
+    parts = (history.before_the_restore(), UNTIL_THE_RESTORE), (history, THROUGHOUT)
+    return [f"{name}: {found}" for part, checks in parts for name, check in checks for found in check(part)]
 
 
 def _step(stamp):
     return stamp.partition("-")[0]
-
-
-def _is_final(view):
-    return State(view.state).is_final
-
-
-def _guests(history):
-    """For each job, the VMs in which it ran and the one that it was shown to end with."""
-    named = grouped(history.of("made"), "name")
-    by_id = {name.rpartition("-")[2]: {made.vm for made in vms} for name, vms in named.items()}
-    guests = defaultdict(set)
-    for mark in history.of("began"):
-        guests[mark.job].add(mark.vm)
-    for view in history.of("seen"):
-        if _is_final(view) and view.guest:
-            guests[view.job] |= by_id.get(view.guest["id"], set())
-    return guests
 
 
 def _replies_acted_on(history):

@@ -8,7 +8,7 @@ from guestyard.tasks import cancel_all
 
 class Relay:
     def __init__(self, port):
-        self._target = port
+        self.target = port
         self._is_down = False
         self._writers = set()
         self._passing = {"requests": asyncio.Event(), "replies": asyncio.Event()}
@@ -58,7 +58,7 @@ class Relay:
     async def _relay(self, reader, writer):
         with suppress(OSError), closing(writer):
             if not self._is_down:
-                replies, requests = await asyncio.open_connection("127.0.0.1", self._target)
+                replies, requests = await asyncio.open_connection("127.0.0.1", self.target)
                 await asyncio.gather(
                     self._pump("requests", reader, requests), self._pump("replies", replies, writer)
                 )

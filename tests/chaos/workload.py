@@ -2,11 +2,16 @@
 
 import random
 import re
-from dataclasses import dataclass
+import zipfile
+from dataclasses import dataclass, replace
 
 OWNERS = [f"owner-{number}" for number in range(5)]
-PROJECTS = ["first", "second", "third"]
-# A folder that the guests share with the stand-in, and that the service knows nothing of.
+# The other owners' keys have no webhook.
+HOOKED = OWNERS[:3]
+PROJECTS = ["first", "second"]
+# A seed's last jobs all have a project. Redis's snapshot is taken among them.
+LAST_JOBS = 8
+# A folder that the guests share with their witness, and that the service knows nothing of.
 MARKS = "/agent/marks"
 STAMP = re.compile(r"\bs\d+-[0-9a-f]{8}\b")
 
@@ -35,6 +40,10 @@ class Plan:
     project: str | None
     confirm: str
     is_script: bool
+    writes: bool
+    # Whether it asks for the image, and for the model, that only the newest settings have.
+    new_image: bool
+    new_model: bool
     steps: list[Step]
     acts: list[Act]
     # For the choices that depend on what happens.
@@ -44,11 +53,13 @@ class Plan:
     def task(self):
         return f"Do job number {self.number}."
 
-    def request(self):
+    def request(self, newest):
+        """`newest` is the name of the image and the model that the newest settings have added."""
         work = {"script": self.command(0, "s0-00000000")} if self.is_script else {"task": self.task}
         labels = {"number": str(self.number)}
         return work | {
-            "image": self.image,
+            "image": newest if self.new_image else self.image,
+            "model": None if self.is_script else newest if self.new_model else "default",
             "project": self.project,
             "confirm": self.confirm,
             "labels": labels,
@@ -58,16 +69,34 @@ class Plan:
         """Leaves a mark as it begins and ends. The stamp names the step and the reply that asked for it."""
         mark = f"echo {{}} {self.number} {stamp} $EPOCHREALTIME >> {MARKS}".format
         work = [f"echo {stamp}"]
-        if self.project:
+        if self.writes:
             work.append(f"echo {self.number} {stamp} >> log")
         if seconds := self.steps[step].runs_for:
             work.append(f"sleep {seconds}")
+        if self.writes:
+            work.append(f"echo {stamp} > job-{self.number}-{stamp}")
         return "; ".join([mark("began"), *work, mark("ended")])
+
+
+def written_by(job, stamp):
+    """What a command that writes has written by its end, in the form of `work_in`."""
+    return {f"log: {job} {stamp}", f"job-{job}-{stamp}: {stamp}"}
+
+
+def work_in(archive):
+    """Each line of each file in a zip, as "PATH: LINE". Commands only ever add to these."""
+    with zipfile.ZipFile(archive) as files:
+        texts = {name: files.read(name).decode(errors="replace") for name in files.namelist()}
+    return [f"{name}: {line}" for name, text in texts.items() for line in text.splitlines()]
 
 
 def plans(seed, count, project_share):
     chance = random.Random(f"jobs {seed}")
-    return [_plan(chance, number, project_share) for number in range(count)]
+    made = [_plan(chance, number, project_share) for number in range(count)]
+    for plan in made[-LAST_JOBS:] if project_share else ():
+        owner = OWNERS[plan.number % (LAST_JOBS // 2)]
+        made[plan.number] = replace(plan, owner=owner, project=PROJECTS[0], writes=True)
+    return made
 
 
 def _plan(chance, number, project_share):
@@ -89,13 +118,17 @@ def _plan(chance, number, project_share):
     ]
     # These race with admission, and with the clone.
     acts += [Act("cancel", 1, chance.choice([0, chance.random()]))] if chance.random() < 0.12 else []
+    project = chance.choice(PROJECTS) if chance.random() < project_share else None
     return Plan(
         number=number,
         owner=chance.choices(OWNERS, [4, 3, 3, 2, 2])[0],
         image="rare" if chance.random() < 0.12 else "common",
-        project=chance.choice(PROJECTS) if chance.random() < project_share else None,
+        project=project,
         confirm=chance.choices(["never", "if_watched", "required"], [80, 7, 13])[0],
         is_script=is_script,
+        writes=bool(project) or chance.random() < 0.7,
+        new_image=chance.random() < 0.08,
+        new_model=chance.random() < 0.15,
         steps=steps,
         acts=acts,
         seed=chance.getrandbits(32),

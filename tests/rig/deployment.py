@@ -127,9 +127,10 @@ class Deployment:
         self._need_providers()
         await self._stack.enter_async_context(WorkerService(self.settings, self.store).running())
 
-    def spawn(self, *arguments, **environment):
+    def spawn(self, *arguments, config=None, under=(), **environment):
+        """`config` is another settings file, and `under` a command that runs the process."""
         log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
-        command = [*GUESTYARD, *arguments, "--config", str(self.config)]
+        command = [*under, *GUESTYARD, *arguments, "--config", str(config or self.config)]
         self.processes.append(Process(command, log, env=clean_environment(**environment)))
         return self.processes[-1]
 

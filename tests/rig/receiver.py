@@ -36,8 +36,7 @@ class Receiver:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
-                status = receiver.statuses.pop(0) if receiver.statuses[1:] else receiver.statuses[0]
-                receiver.received.append(Received(self.path, dict(self.headers), body))
+                status = receiver.take(Received(self.path, dict(self.headers), body))
                 if status is SILENCE:
                     receiver._closed.wait(120)
                     return
@@ -51,6 +50,12 @@ class Receiver:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+
+    def take(self, message):
+        """Returns the status to answer with."""
+        status = self.statuses.pop(0) if self.statuses[1:] else self.statuses[0]
+        self.received.append(message)
+        return status
 
     def key(self, name, **more):
         """The settings of a key whose webhooks come here."""

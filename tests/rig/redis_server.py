@@ -1,9 +1,10 @@
+import shutil
 import subprocess
 import time
 
 import redis
 
-from tests.rig.basics import free_port, need
+from tests.rig.basics import free_port, need, until
 
 
 def self_signed(path):
@@ -51,6 +52,23 @@ class RedisServer:
                 assert self._process.poll() is None, "redis-server exited"
                 assert time.monotonic() < deadline, "redis-server does not answer"
                 time.sleep(0.01)
+
+    def back_up(self, path):
+        command = [need("redis-cli"), "-u", self.url, "--rdb", path]
+        subprocess.run(command, check=True, capture_output=True)
+
+    async def restore(self, path, seconds=40):
+        """By the steps in docs/scaling.md."""
+        self.kill()
+        shutil.rmtree(self.folder / "appendonlydir")
+        shutil.copy(path, self.folder / "dump.rdb")
+        self.start("--appendonly", "no").client.config_set("appendonly", "yes")
+        await until(self.has_written_its_file, seconds)
+
+    def has_written_its_file(self):
+        """False while it writes a new append-only file, as after a restore or a replica's first copy."""
+        info = self.client.info("persistence")
+        return not (info["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"])
 
     def signal(self, number):
         self._process.send_signal(number)

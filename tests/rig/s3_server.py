@@ -21,11 +21,12 @@ class S3Server:
         self.folder = folder
         self._ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
         self._grpc_ports = {part: free_port() for part in self._ports}
+        self.port = self._ports["s3"]
         self._process = None
 
-    def settings(self):
-        """A `[blobs]` table, under a prefix of its own."""
-        endpoint = f"http://127.0.0.1:{self._ports['s3']}"
+    def settings(self, port=None):
+        """A `[blobs]` table, under a prefix of its own. `port` is that of a relay to this server."""
+        endpoint = f"http://127.0.0.1:{port or self.port}"
         return {"url": f"s3://{BUCKET}/{secrets.token_hex(4)}", "endpoint": endpoint, **LOGIN}
 
     def start(self):

@@ -11,16 +11,18 @@ AT_ONCE = "repl-diskless-sync-delay 0"
 class SentinelSet:
     """A real primary, its replica and their sentinels. `pem` is a certificate for all of them to serve."""
 
-    def __init__(self, folder, sentinels=3, password=None, sentinel_password=None, pem=None):
+    def __init__(
+        self, folder, sentinels=3, password=None, sentinel_password=None, pem=None, *, down_ms=1500, config=()
+    ):
         def node(name, *lines):
             more = [f'masterauth "{password}"'] if password else []
-            return RedisServer(folder / name, *lines, *more, AT_ONCE, password=password, pem=pem)
+            return RedisServer(folder / name, *lines, *config, *more, AT_ONCE, password=password, pem=pem)
 
         self.primary = node("primary")
         self.replica = node("replica", f"replicaof 127.0.0.1 {self.primary.port}")
         watching = [
             f"sentinel monitor {SERVICE} 127.0.0.1 {self.primary.port} {sentinels // 2 + 1}",
-            f"sentinel down-after-milliseconds {SERVICE} 1500",
+            f"sentinel down-after-milliseconds {SERVICE} {down_ms}",
             f"sentinel failover-timeout {SERVICE} 4000",
             *([f'sentinel auth-pass {SERVICE} "{password}"'] if password else []),
         ]
@@ -41,7 +43,7 @@ class SentinelSet:
             sentinel.start("--sentinel")
         return self
 
-    async def can_fail_over(self):
+    async def can_fail_over(self, seconds=40):
         """Waits until each sentinel knows the others and the replica."""
 
         def is_ready(client):
@@ -49,22 +51,22 @@ class SentinelSet:
             links = [each.get("master-link-status") for each in client.sentinel_slaves(SERVICE)]
             return (others, links) == (len(self.sentinels) - 1, ["ok"])
 
-        await until(lambda: all(is_ready(each.client) for each in self.sentinels))
+        await until(lambda: all(is_ready(each.client) for each in self.sentinels), seconds)
 
-    async def hold_writes(self):
+    async def hold_writes(self, seconds=40):
         """The replica then has every write that the primary acknowledged."""
         self.primary.client.client_pause(600_000, all=False)
         written = self.primary.client.info()["master_repl_offset"]
-        await until(lambda: self.replica.client.info()["slave_repl_offset"] >= written)
+        await until(lambda: self.replica.client.info()["slave_repl_offset"] >= written, seconds)
 
-    async def order_fail_over(self):
+    async def order_fail_over(self, seconds=40):
         def accepted():
             try:
                 return self.sentinels[0].client.sentinel_failover(SERVICE)
             except redis.ResponseError:
                 return False
 
-        await until(accepted)
+        await until(accepted, seconds)
 
     def close(self):
         for server in (*self.sentinels, self.replica, self.primary):

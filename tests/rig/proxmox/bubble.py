@@ -5,10 +5,10 @@ import os
 import shutil
 import signal
 import subprocess
-from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 
+from guestyard_vmpool.runner.processes import descendants
 from tests.rig.basics import need
 
 GREETING = b"RFB 003.008\n"
@@ -36,17 +36,6 @@ def _agent():
         "-b",
         blocked,
     ]
-
-
-def descendants(pid):
-    children = defaultdict(list)
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
-            children[int(stat.read(512).rpartition(b")")[2].split()[1])].append(int(name))
-    family = [pid]
-    for member in family:
-        family += children[member]
-    return family[1:]
 
 
 class Bubble:

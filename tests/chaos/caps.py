@@ -1,0 +1,94 @@
+"""The checks of the caps, which change with each edition of the settings.
+
+A lowered cap drains, so guests may stay above it. But the last of them to get its slot got it under one edition's
+cap, while all the others held theirs. That edition is no older than any under which one of them surely came.
+"""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+
+from tests.chaos.history import guest_ids
+
+
+def no_cap_exceeded(history):
+    for what, crowd in _worst(history, lambda crowd: max(crowd.caps)).items():
+        yield f"{what} had {crowd.count} guests at once, and a cap of {max(crowd.caps)}"
+
+
+def replaced_caps_stay_replaced(history):
+    for what, crowd in _worst(history, lambda crowd: crowd.cap_in_force).items():
+        yield f"{what} grew to {crowd.count} guests after its cap had become {crowd.cap_in_force}"
+
+
+def reached(history):
+    return sorted({crowd.what for crowd in _crowds(history) if crowd.count >= crowd.cap_in_force})
+
+
+class _Crowd:
+    """The guests under one cap at one moment. `caps` are those of each edition so far."""
+
+    def __init__(self, what, editions, caps):
+        self.what, self.count, self.caps = what, len(editions), caps
+        self.cap_in_force = max(caps[max(editions) :])
+
+
+def _worst(history, cap_of):
+    over = [crowd for crowd in _crowds(history) if crowd.count > cap_of(crowd)]
+    return {crowd.what: crowd for crowd in sorted(over, key=lambda crowd: crowd.count - cap_of(crowd))}
+
+
+def _crowds(history):
+    editions, oldest = history.of("caps"), _oldest_editions(history)
+    written, steps, caps = [edition.at for edition in editions], defaultdict(list), {}
+    for what, caps[what], vm, start, end in (*_lives(history, editions), *_uses(history, editions)):
+        if end > start:
+            steps[what] += [(start, True, vm), (end, False, vm)]
+    for what, changes in steps.items():
+        present = {}
+        for at, comes, vm in sorted(changes):
+            if comes:
+                present[vm] = oldest.get(vm, 0)
+                yield _Crowd(what, present.values(), caps[what][: bisect_right(written, at)])
+            else:
+                del present[vm]
+
+
+def _oldest_editions(history):
+    """For each VM, the number of the oldest edition under which it can have got its slot."""
+    written, ids = [edition.at for edition in history.of("caps")], guest_ids(history)
+    readings = [(slots, bisect_right(written, slots.at) - 1) for slots in history.of("slots")]
+    return {
+        made.vm: max(
+            (number for slots, number in readings if slots.at < made.at and ids[made.vm] not in slots.ids),
+            default=0,
+        )
+        for made in history.of("made")
+    }
+
+
+def _lives(history, editions):
+    gone = {record.vm: record.at for record in history.of("gone")}
+    for made in history.of("made"):
+        span = made.vm, made.at, gone.get(made.vm, math.inf)
+        yield "the deployment", [each.deployment for each in editions], *span
+        yield (
+            f"the instance {made.instance}",
+            [each.instances.get(made.instance, 0) for each in editions],
+            *span,
+        )
+        caps = [each.images.get(made.image, math.inf) for each in editions]
+        yield f"the image {made.image} at {made.instance}", caps, *span
+
+
+def _uses(history, editions):
+    """A VM is an owner's from its first command until it is off, or until its job has ended all the same."""
+    off = {record.vm: record.at for record in history.of("off")}
+    ends = {review.job: review.events[-1]["at"] for review in history.of("reviewed")}
+    submitted = history.by("job", "submitted")
+    for vm, (first, *_) in history.by("vm", "began").items():
+        for job in submitted[first.job]:
+            span = vm, first.at, min(off.get(vm, math.inf), ends.get(job.job, math.inf))
+            yield job.owner, [each.owner for each in editions], *span
+            if job.project:
+                yield f"the project {job.project} of {job.owner}", [each.project for each in editions], *span

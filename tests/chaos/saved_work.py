@@ -1,0 +1,90 @@
+"""The checks of saved work. Commands only ever add lines and files, so whatever is missing later was lost."""
+
+import math
+from collections import defaultdict
+from itertools import takewhile
+
+from tests.chaos.history import guest_ids
+from tests.chaos.workload import written_by
+
+# A job's note when its save did not become its project's head.
+_KEPT_OUT = "stays with the job"
+
+
+def done_means_saved(history):
+    writers, ids = {job.job for job in history.of("submitted") if job.writes}, guest_ids(history)
+    # By guest, because a job that a restore has brought back runs again in another.
+    written = defaultdict(set)
+    for mark in history.of("ended"):
+        if mark.job in writers:
+            written[mark.job, ids.get(mark.vm)] |= written_by(mark.job, mark.stamp)
+    for read in history.of("files"):
+        if read.state == "done" and (lost := written[read.job, read.guest].difference(read.work)):
+            yield f"job {read.job} is done, and its files lack {_some(lost)}"
+
+
+def saved_work_stays(history):
+    """A job's own files are found through its record, so a restore takes back what came after the snapshot."""
+    snapshot, restore = (_moment(history, kind) for kind in ("snapshot", "restore"))
+    for job, reads in history.by("job", "files").items():
+        for earlier, later in _in_order(reads):
+            is_taken_back = snapshot < earlier.at < restore < later.at
+            if not is_taken_back and (lost := set(earlier.work).difference(later.work)):
+                yield f"job {job} had saved {_some(lost)}, which its files lacked later"
+
+
+def heads_only_grow(history):
+    for (owner, project), heads in _heads(history).items():
+        for earlier, later in _in_order(heads):
+            if lost := set(earlier.work).difference(later.work):
+                yield f"the project {project} of {owner} had {_some(lost)}, which it lacked later"
+            elif lost := set(earlier.commits).difference(later.commits):
+                yield f"the project {project} of {owner} had the commits {_some(lost)}, which it lacked later"
+
+
+def heads_hold_their_jobs_work(history):
+    heads, restore = _heads(history), _moment(history, "restore")
+    reads, reviews = history.by("job", "files"), history.by("job", "reviewed")
+    for job in history.of("submitted"):
+        its_heads = heads[job.owner, job.project]
+        for read in reads[job.job] if job.project else ():
+            if read.state != "done":
+                continue
+            if _KEPT_OUT in (read.note or ""):
+                # Jobs on a project take turns, so only a restore can make one start from an old head.
+                if read.at < restore or job.at > restore:
+                    yield f"job {job.job} is done, and its work was kept out of its project: {read.note}"
+                continue
+            for head in its_heads:
+                if head.began > read.at and (lost := set(read.work).difference(head.work)):
+                    yield f"job {job.job} is done, and its project lacks {_some(lost)}"
+        for review in reviews[job.job]:
+            for head in its_heads:
+                if head.began > review.at and (lost := _led(review.events).difference(head.commits)):
+                    yield f"job {job.job} saved the commits {_some(lost)}, which its project lacks"
+
+
+def _led(events):
+    """The commits that a job said it had saved. Those on the timer, and after a stop, do not last in a project."""
+    running = takewhile(lambda event: event.get("state") != "stopping", events)
+    saves = [event for event in running if event["type"] == "saved" and not event.get("note")]
+    return {event["commit"] for event in saves if "work in progress" not in event["message"]}
+
+
+def _heads(history):
+    heads = defaultdict(list)
+    for head in history.of("head"):
+        heads[head.owner, head.project].append(head)
+    return heads
+
+
+def _in_order(reads):
+    return [(earlier, later) for earlier in reads for later in reads if earlier.at < later.began]
+
+
+def _moment(history, kind):
+    return min((record.at for record in history.of(kind)), default=math.inf)
+
+
+def _some(items):
+    return sorted(items)[:5]
