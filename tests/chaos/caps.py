@@ -1,7 +1,7 @@
 """The checks of the caps, which change with each edition of the settings.
 
-A lowered cap drains, so guests may stay above it. But the last of them to get its slot got it under one edition's
-cap, while all the others held theirs. That edition is no older than any under which one of them surely came.
+A lowered cap drains, so guests may stay above it for a while. But the last of them to get its slot got it
+while all the others held theirs. So if one of them came after a change, together they must fit the new cap.
 """
 
 import math

@@ -6,7 +6,9 @@ from collections import defaultdict
 from tests.chaos.history import guests_by_job, is_final
 
 # The words with which a report blames the settings. No fault explains these.
-_LACK = re.compile(r"settings have no|in the settings|No instance has|no such (model|image|instance)")
+_LACK = re.compile(
+    r"settings have no|in the settings|No instance has|workers lack|no such (model|image|instance)"
+)
 _OF_INSTANCES = re.compile("hypervisor|clones|instance")
 # What the report says of the last of five fruitless attempts, and the faults that can do that.
 _CRASHES = {
@@ -25,8 +27,8 @@ def every_ending_has_a_cause(history):
 def jobs_get_what_they_asked_for(history):
     wanted = {job.job: job for job in history.of("submitted")}
     for request in history.of("asked"):
-        if request.model != wanted[request.job].model:
-            yield f"job {request.job} asked for the model {wanted[request.job].model}, and got {request.model}"
+        if request.model != (model := wanted[request.job].model):
+            yield f"job {request.job} asked for the model {model}, and got {request.model}"
     images = {made.vm: made.image for made in history.of("made")}
     for job, vms in guests_by_job(history).items():
         if job in wanted and (others := {images[vm] for vm in vms if vm in images} - {wanted[job].image}):
@@ -51,29 +53,21 @@ class _Causes:
                 self._unanswered[record.job].add(question["kind"])
 
     def explain(self, view):
-        job = view.job
-        match view.reason:
-            case "completed":
-                return True
-            case "user" | "declined":
-                return self._did["cancelling"][job]
-            case "change_requested":
-                return (job, "change") in self._decisions
-            case "asked_to_finish":
-                return self._did["finishing"][job]
-            case "unconfirmed":
-                return "confirm" in self._unanswered[job]
-            case "unanswered":
-                return self._unanswered[job] - {"confirm"}
-            case "guest_lost" | "script_failed" | "save_failed":
-                return job in self._harmed
-            case "model_error":
-                return self._did["troubled"][job]
-            case "start_failed":
-                return view.guest and "attempts in a row" in view.report and self._met(view, _OF_INSTANCES)
-            case "crashed":
-                return any(words in view.report and self._met(view, of) for words, of in _CRASHES.items())
-        return False
+        job, report = view.job, view.report or ""
+        if view.reason == "start_failed":
+            return "attempts in a row" in report and self._met(view, _OF_INSTANCES)
+        if view.reason == "crashed":
+            return any(words in report and self._met(view, names) for words, names in _CRASHES.items())
+        return {
+            "completed": True,
+            "change_requested": (job, "change") in self._decisions,
+            "asked_to_finish": self._did["finishing"][job],
+            "unconfirmed": "confirm" in self._unanswered[job],
+            "unanswered": self._unanswered[job] - {"confirm"},
+            "model_error": self._did["troubled"][job],
+            **dict.fromkeys(("user", "declined"), self._did["cancelling"][job]),
+            **dict.fromkeys(("guest_lost", "script_failed", "save_failed"), job in self._harmed),
+        }.get(view.reason)
 
     def _met(self, view, names):
         since = self._submitted[view.job]

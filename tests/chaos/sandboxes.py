@@ -1,8 +1,8 @@
 """A witness of each sandbox's life, and of the marks that commands leave in it.
 
-Workers find a script of ours under the name `bwrap`. It tells the witness its process id, gets a folder for the
-marks, and then becomes the real bubblewrap with that folder added. A sandbox counts only for as long as it was
-seen alive, so a slow witness can miss a breach but cannot invent one.
+Workers find a script of ours under the name `bwrap`. It tells the witness its process id, gets a folder for
+the marks, and then becomes the real bubblewrap with that folder added. A sandbox counts only for as long as
+it was seen alive, so a slow witness can miss a breach but cannot invent one.
 """
 
 import os

@@ -24,7 +24,7 @@ def done_means_saved(history):
 
 
 def saved_work_stays(history):
-    """A job's own files are found through its record, so a restore takes back what came after the snapshot."""
+    """A job's own files are found through its record, so a restore takes back its later saves."""
     snapshot, restore = (_moment(history, kind) for kind in ("snapshot", "restore"))
     for job, reads in history.by("job", "files").items():
         for earlier, later in _in_order(reads):
@@ -43,29 +43,28 @@ def heads_only_grow(history):
 
 
 def heads_hold_their_jobs_work(history):
-    heads, restore = _heads(history), _moment(history, "restore")
-    reads, reviews = history.by("job", "files"), history.by("job", "reviewed")
-    for job in history.of("submitted"):
-        its_heads = heads[job.owner, job.project]
-        for read in reads[job.job] if job.project else ():
-            if read.state != "done":
-                continue
-            if _KEPT_OUT in (read.note or ""):
-                # Jobs on a project take turns, so only a restore can make one start from an old head.
-                if read.at < restore or job.at > restore:
-                    yield f"job {job.job} is done, and its work was kept out of its project: {read.note}"
-                continue
-            for head in its_heads:
-                if head.began > read.at and (lost := set(read.work).difference(head.work)):
-                    yield f"job {job.job} is done, and its project lacks {_some(lost)}"
-        for review in reviews[job.job]:
-            for head in its_heads:
-                if head.began > review.at and (lost := _led(review.events).difference(head.commits)):
-                    yield f"job {job.job} saved the commits {_some(lost)}, which its project lacks"
+    heads, jobs = _heads(history), {job.job: job for job in history.of("submitted") if job.project}
+
+    def later_heads(record):
+        job = jobs.get(record.job)
+        return [head for head in heads[job.owner, job.project] if head.began > record.at] if job else []
+
+    restore = _moment(history, "restore")
+    for read in (read for read in history.of("files") if read.state == "done" and read.job in jobs):
+        if _KEPT_OUT not in (read.note or ""):
+            if lost := {each for head in later_heads(read) for each in set(read.work).difference(head.work)}:
+                yield f"job {read.job} is done, and its project lacks {_some(lost)}"
+        # Jobs on a project take turns, so only one that a restore has brought back can have an old head.
+        elif not jobs[read.job].at < restore < read.at:
+            yield f"job {read.job} is done, and its work was kept out of its project: {read.note}"
+    for review in history.of("reviewed"):
+        saved = _led(review.events)
+        if lost := {each for head in later_heads(review) for each in saved.difference(head.commits)}:
+            yield f"job {review.job} saved the commits {_some(lost)}, which its project lacks"
 
 
 def _led(events):
-    """The commits that a job said it had saved. Those on the timer, and after a stop, do not last in a project."""
+    """The commits that a job said it had saved. Those on the timer or after a stop do not count."""
     running = takewhile(lambda event: event.get("state") != "stopping", events)
     saves = [event for event in running if event["type"] == "saved" and not event.get("note")]
     return {event["commit"] for event in saves if "work in progress" not in event["message"]}

@@ -9,22 +9,27 @@ from pathlib import Path
 import pytest
 
 from guestyard.tasks import background
-from tests.chaos import promises
+from tests.chaos import caps, endings, promises, saved_work
 from tests.chaos.history import History
+from tests.chaos.layout import PROXMOX, SANDBOXES, Layout
 from tests.chaos.run import run_seed
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 PACKAGES = ["guestyard", "guestyard_api", "guestyard_vmpool", "guestyard_worker", "guestyard_cli"]
+ON_PROXMOX = Layout(PROXMOX, s3=False, sentinel=False)
+ON_SANDBOXES = Layout(SANDBOXES, s3=False, sentinel=False)
 
 
 async def test_a_short_run_breaks_no_promise(tmp_path):
+    """Seed 0 has both kinds of guest, S3 and Sentinel."""
     history = History()
-    await run_seed(tmp_path, history, 0, jobs=80, faults=21, project_share=0.1)
+    await run_seed(tmp_path, history, 0, jobs=80, faults=26)
     assert promises.broken(history) == [], f"The history and logs are in {tmp_path}"
     assert len(history.of("reviewed")) == 80
     assert len(history.by("name", "fault")) >= 10
-    assert all(history.of(kind) for kind in ("began", "told", "release"))
+    assert all(history.of(kind) for kind in ("began", "told", "release", "webhook", "restore"))
+    assert all(any(read.work for read in history.of(kind)) for kind in ("files", "head"))
 
 
 @pytest.fixture
@@ -41,11 +46,13 @@ def mutate(file, safeguard, instead):
     file.write_text(text.replace(safeguard, instead))
 
 
-async def first_breaches(source, check, faults):
+async def first_breaches(source, check, faults, layout=ON_PROXMOX):
     """Runs until the check finds something, or else to the end."""
     history = History()
-    options = {"jobs": 300, "faults": 60 if faults else 0, "only": faults, "project_share": 0}
-    async with background(run_seed(source.parent, history, 0, source=source, **options)) as (run,):
+    options = {"jobs": 300, "faults": 60 if faults else 0, "only": faults, "layout": layout}
+    async with background(run_seed(source.parent, history, 0, source=source, project_share=0, **options)) as (
+        run,
+    ):
         while not (run.done() or (history.of("caps") and any(check(history)))):
             await asyncio.wait([run], timeout=0.5)
         run.cancel()
@@ -68,4 +75,19 @@ async def test_without_once_only_ids_a_command_is_seen_to_run_twice(source):
 
 async def test_without_the_cap_too_many_guests_are_seen(source):
     mutate(source / "guestyard/store/lua/lib/guests.lua", "rules.limits.guests or math.huge", "math.huge")
-    assert "the deployment had" in await first_breaches(source, promises.no_cap_exceeded, [])
+    assert "the deployment had" in await first_breaches(source, caps.no_cap_exceeded, [])
+
+
+async def test_if_a_failed_save_is_ignored_a_done_job_is_seen_to_lack_its_files(source):
+    saves = source / "guestyard_worker/saves"
+    mutate(saves / "saver.py", "if not may_pass or time.monotonic() >= until:", "if True:")
+    mutate(saves / "keeper.py", "if result.is_whole or outcome.state is not State.DONE:", "if True:")
+    found = await first_breaches(source, saved_work.done_means_saved, ["blob store full"], ON_SANDBOXES)
+    assert "is done, and its files lack" in found
+
+
+async def test_if_any_worker_takes_any_job_one_is_seen_to_fail_for_no_cause(source):
+    mutate(
+        source / "guestyard/store/lua/begin.lua", "#lacking(args.abilities, attempt_needs(job)) > 0", "false"
+    )
+    assert "with no cause" in await first_breaches(source, endings.every_ending_has_a_cause, [], ON_SANDBOXES)

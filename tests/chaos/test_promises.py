@@ -2,39 +2,53 @@
 
 import pytest
 
+from guestyard.jobs import Reason
 from tests.chaos.history import History
+from tests.chaos.layout import Layout
 from tests.chaos.promises import broken
 
 STAMP, REPORT, OTHER = "s0-aaaaaaaa", "s1-bbbbbbbb", "s0-cccccccc"
 ENDING = {"state": "done", "reason": "completed", "report": REPORT}
 VIEW = {"job": 1, "id": "f00d", "guest": {"id": "g1", "state": "stopped"}, "release_url": "url", **ENDING}
+WORK = [f"log: 1 {STAMP}", f"job-1-{STAMP}: {STAMP}"]
+QUESTION = {"id": "q", "kind": "ask"}
 
 
 @pytest.fixture
 def history():
-    """One job, which runs one command, reads one message and publishes."""
+    """One job, which runs one command, saves, asks, reads one message and publishes."""
     events = [
         {"id": 1, "type": "tool_call", "call_id": "c", "name": "shell", "arguments": {"command": STAMP}},
         {"id": 2, "type": "tool_result", "call_id": "c", "status": "ok", "output": STAMP},
-        {"id": 3, "type": "state", "at": 10, **ENDING},
+        {"id": 3, "type": "saved", "commit": "c1", "message": "Do it"},
+        {"id": 4, "type": "question", "question": QUESTION},
+        {"id": 5, "type": "state", "at": 10, **ENDING},
     ]
     made = History()
-    made.add("caps", deployment=1, instance=1, image={"common": 1}, owner=1, project=1)
-    made.add("submitted", job=1, owner="ann", project="site")
+    made.add("caps", at=0, deployment=1, instances={"north": 1}, images={"common": 1}, owner=1, project=1)
+    wanted = {"project": "site", "image": "common", "model": "default"}
+    made.add("submitted", at=0.5, job=1, owner="ann", writes=True, hooked=True, **wanted)
     made.add("made", at=1, vm="a", name="gy-d-g1", instance="north", image="common")
     for at, kind in ((2, "on"), (8, "off"), (9, "gone")):
         made.add(kind, at=at, vm="a")
-    made.add("asked", job=1, earlier=[], notes=[], stamp=STAMP)
+    made.add("asked", at=2, job=1, model="default", earlier=[], notes=[], stamp=STAMP)
     for at, kind in ((3, "began"), (4, "ended")):
         made.add(kind, at=at, job=1, stamp=STAMP, vm="a")
-    made.add("told", job=1, note="note-1")
-    made.add("asked", job=1, earlier=[STAMP], notes=["note-1"], stamp=REPORT)
+    made.add("told", at=4, job=1, note="note-1")
+    made.add("asked", at=5, job=1, model="default", earlier=[STAMP], notes=["note-1"], stamp=REPORT)
     for event in events:
-        made.add("event", job=1, event=event)
+        made.add("event", at=10, job=1, event=event)
     made.add("seen", at=11, **VIEW)
-    made.add("reviewed", job=1, events=events, replies=[STAMP, REPORT])
-    made.add("listed", **VIEW)
-    made.add("release", url="url", text="Job f00d", assets=1)
+    made.add("answered", at=6, job=1, question="q")
+    made.add("reviewed", at=12, job=1, events=events, replies=[STAMP, REPORT])
+    made.add("files", began=13, at=14, job=1, state="done", guest="g1", note=None, work=WORK)
+    made.add("head", began=15, at=16, owner="ann", project="site", commits=["c1"], work=WORK)
+    for number, news in enumerate(("the question q", f"the ending done, done, completed: {REPORT}")):
+        made.add(
+            "webhook", at=17, id=f"m{number}", is_signed=True, is_taken=True, key="ann", job=1, says=news
+        )
+    made.add("listed", at=18, **VIEW)
+    made.add("release", at=19, url="url", text="Job f00d", assets=1)
     return made
 
 
@@ -57,6 +71,43 @@ def result_twice(history):
 
 def interrupted(history):
     history.of("event")[1].event["status"] = "interrupted"
+
+
+def all_of(*changes):
+    return lambda history: [change(history) for change in changes]
+
+
+def added(kind, **fields):
+    return lambda history: history.add(kind, **fields)
+
+
+def ends(reason, report=REPORT):
+    return changed("seen", state="failed", reason=reason, report=report)
+
+
+def fault(name, since=1, until=5):
+    return added("fault", at=since, name=name, since=since, until=until)
+
+
+def restored(snapshot_at):
+    return all_of(added("snapshot", at=snapshot_at), added("restore", at=20))
+
+
+def lowered(*slots):
+    """The deployment's cap goes from 2 to 1 while it has these slots. Then a second guest is made."""
+    return all_of(
+        changed("caps", deployment=2),
+        again("caps", at=4, deployment=1),
+        added("slots", at=5, ids=slots),
+        again("made", at=6, vm="b", name="gy-d-g2", instance="south"),
+        lambda history: [caps.instances.update(south=1) for caps in history.of("caps")],
+    )
+
+
+LATER = {"began": 21, "at": 22}
+SILENT = "5 attempts in a row ended without a step. The last: its worker went silent."
+NO_MODEL = "The worker's settings have no [models.new-1]."
+KEPT_OUT = "Its work stays with the job, and is not in the project."
 
 
 def test_a_sound_history_breaks_nothing(history):
@@ -88,11 +139,40 @@ def test_a_sound_history_breaks_nothing(history):
         (changed("off", at=12), "promise 5", "still ran"),
         (again("on", at=12), "promise 5", "still ran"),
         (lambda history: history.add("left_over", what="the key k"), "promise 6", "the key k"),
-        (again("event"), "promise 7", "[1, 2, 3, 3]"),
-        (without("event"), "promise 7", "[2, 3]"),
+        (again("event"), "promise 7", "[1, 2, 3, 4, 5, 5]"),
+        (without("event"), "promise 7", "[2, 3, 4, 5]"),
         (again("release", url="another"), "promise 8", "another"),
         (without("release"), "promise 8", "Gitea has []"),
         (changed("release", assets=2), "promise 8", "2 assets"),
+        (added("failed", job=1, errors=["404"]), "promise 1", "failed: ['404']"),
+        (changed("files", work=WORK[:1]), "promise 9", "is done, and its files lack ['job-1"),
+        (again("files", **LATER, state="failed", work=[]), "promise 9", "files lacked later"),
+        (
+            all_of(restored(15), again("files", **LATER, state="unknown", work=[])),
+            "promise 9",
+            "lacked later",
+        ),
+        (all_of(restored(1), again("files", **LATER, work=[])), "promise 9", "is done, and its files lack"),
+        (all_of(restored(1), again("head", **LATER, work=WORK[1:])), "promise 9", "site of ann had ['log"),
+        (again("head", **LATER, commits=["c2"]), "promise 9", "had the commits ['c1']"),
+        (changed("head", work=[]), "promise 9", "is done, and its project lacks"),
+        (changed("head", commits=["c0"]), "promise 9", "saved the commits ['c1']"),
+        (changed("files", note=KEPT_OUT), "promise 9", "kept out"),
+        *((ends(reason), "promise 10", "no cause") for reason in Reason if reason != "completed"),
+        (all_of(added("troubled", job=1), ends("model_error", NO_MODEL)), "promise 10", "no cause"),
+        (all_of(fault("worker SIGKILL", 12, 13), ends("crashed", SILENT)), "promise 10", "no cause"),
+        (all_of(fault("model hangs"), ends("crashed", SILENT)), "promise 10", "no cause"),
+        (changed("asked", model="other"), "promise 10", "got other"),
+        (changed("made", image="rare"), "promise 10", "got ['rare']"),
+        (lowered("g1"), "promise 10", "the deployment grew to 2"),
+        (changed("webhook", is_taken=False), "webhooks", "never took 'the ending"),
+        (without("webhook"), "webhooks", "never took 'the question"),
+        (changed("webhook", is_signed=False), "webhooks", "wrong signature"),
+        (changed("webhook", key="bob"), "webhooks", "the key bob"),
+        (again("webhook", id="m3", says="the ending failed"), "webhooks", "never had"),
+        (changed("submitted", hooked=False), "webhooks", "never had"),
+        (changed("webhook", id="m0"), "webhooks", "the id m0 was used for"),
+        (again("webhook", id="m3"), "webhooks", "under the ids"),
         (changed("asked", notes=[]), "messages", "never read"),
         (changed("asked", notes=["note-1"] * 2), "messages", "twice"),
     ],
@@ -100,6 +180,39 @@ def test_a_sound_history_breaks_nothing(history):
 def test_a_spoiled_history_is_found_out(history, spoil, name, words):
     spoil(history)
     assert any(finding.startswith(name) and words in finding for finding in broken(history))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lowered("g1", "g2"),
+        all_of(restored(13.5), again("files", **LATER, state="unknown", work=[])),
+        all_of(restored(1), again("files", **LATER, note=KEPT_OUT)),
+        all_of(restored(1), again("began", at=21)),
+        again("webhook", is_taken=False),
+    ],
+)
+def test_what_the_docs_allow_is_no_breach(history, change):
+    change(history)
+    assert broken(history) == []
+
+
+@pytest.mark.parametrize(
+    ("cause", "ending"),
+    [
+        (added("troubled", job=1), ends("model_error")),
+        (added("harmed", vm="a"), ends("save_failed")),
+        (without("answered"), ends("unanswered")),
+        (fault("worker SIGKILL"), ends("crashed", SILENT)),
+    ],
+)
+def test_a_job_may_fail_for_what_was_done_to_it(history, cause, ending):
+    all_of(cause, ending)(history)
+    assert not [finding for finding in broken(history) if finding.startswith("promise 10")]
+
+
+def test_the_default_seeds_have_every_layout():
+    assert len({Layout.of(seed) for seed in range(1, 21)}) == 3 * 2 * 2
 
 
 def test_a_job_may_end_before_its_guest_is_off_if_it_says_so(history):
@@ -114,4 +227,5 @@ def test_a_message_may_go_unread_if_the_report_says_so(history):
     for view in history.of("seen", "listed"):
         view.report = report
     history.of("event")[-1].event["report"] = report
+    changed("webhook", says=f"the ending done, done, completed: {report}")(history)
     assert broken(history) == []

@@ -49,7 +49,8 @@ class SentinelSet:
         def is_ready(client):
             others = client.sentinel_master(SERVICE)["num-other-sentinels"]
             links = [each.get("master-link-status") for each in client.sentinel_slaves(SERVICE)]
-            return (others, links) == (len(self.sentinels) - 1, ["ok"])
+            # Whoever has taken a backup stays listed as a replica that is down.
+            return others == len(self.sentinels) - 1 and "ok" in links
 
         await until(lambda: all(is_ready(each.client) for each in self.sentinels), seconds)
 
