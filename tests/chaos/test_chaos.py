@@ -26,7 +26,7 @@ async def test_a_short_run_breaks_no_promise(tmp_path):
     history = History()
     await run_seed(tmp_path, history, 0, jobs=80, faults=26)
     assert promises.broken(history) == [], f"The history and logs are in {tmp_path}"
-    assert len(history.of("reviewed")) == 80
+    assert len(history.before_the_restore().of("reviewed")) == 80
     assert len(history.by("name", "fault")) >= 10
     assert all(history.of(kind) for kind in ("began", "told", "release", "webhook", "restore"))
     assert all(any(read.work for read in history.of(kind)) for kind in ("files", "head"))
