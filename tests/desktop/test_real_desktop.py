@@ -1,5 +1,6 @@
 """Whole jobs on a real VM's desktop, judged by what the guest itself recorded."""
 
+import asyncio
 import io
 import json
 import string
@@ -10,6 +11,7 @@ from PIL import Image, ImageChops
 
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.screen.checks import check_desktop
+from guestyard_vmpool.screen.rfb import Connection, pointer_event
 from tests.desktop.model_view import images, results
 from tests.rig.basics import until
 from tests.rig.model_server import HANG, call, calls, repeat_result, say, shell
@@ -83,13 +85,39 @@ async def test_a_job_opens_a_window_clicks_it_and_types(desk, model, tmp_path):
     assert Image.open(io.BytesIO(newest.content)).size == (1024, 768)
 
 
-async def test_every_key_button_and_wheel_arrives_and_a_terminal_takes_a_paste(desk, model):
+@pytest.fixture
+def slow_release(monkeypatch):
+    """As on a busy host, the left button's release reaches the guest well after its press."""
+    press = pointer_event((600, 500), 1)
+
+    def start(connection, *arguments, start=Connection.__init__):
+        start(connection, *arguments)
+
+        async def send(data, send=connection.send):
+            if data.startswith(press):
+                await send(press)
+                await asyncio.sleep(3)
+            await send(data.removeprefix(press))
+
+        connection.send = send
+
+    monkeypatch.setattr(Connection, "__init__", start)
+
+
+async def test_every_key_button_and_wheel_arrives_and_a_terminal_takes_a_paste(desk, model, slow_release):
+    late = Path(__file__).with_name("late_window_manager.py").read_text()
     printable = string.ascii_letters + string.digits + string.punctuation + " "
     terminal = "xterm -geometry 60x10+0+500 -e sh -c 'touch ready; head -n 2 > draft; mv draft pasted'"
     task = model.script(
         OPEN_WINDOW,
         calls(
-            ("click", {"x": 930, "y": 150, "count": 2}),
+            ("write_file", {"path": "late.py", "content": late}),
+            ("shell", {"command": "python3 late.py & until [ -e held ]; do sleep 0.2; done"}),
+            ("click", {"x": 600, "y": 500, "count": 2}),
+            (
+                "shell",
+                {"command": "kill -CONT $(pidof openbox); until grep -q up record.json; do sleep 0.2; done"},
+            ),
             ("click", {"x": 610, "y": 510, "button": "right"}),
             ("drag", {"x": 500, "y": 450, "to_x": 800, "to_y": 600}),
             ("scroll", {"x": 620, "y": 520, "direction": "down", "amount": 2}),
@@ -109,7 +137,7 @@ async def test_every_key_button_and_wheel_arrives_and_a_terminal_takes_a_paste(d
     record = json.loads(recorded)
     assert record["text"] == printable + "\nBAc"
     assert record["events"] == [
-        *[["down", 1, *near(930, 150)], ["up", 1, *near(930, 150)]] * 2,
+        *[["down", 1, *near(600, 500)], ["up", 1, *near(600, 500)]] * 2,
         ["down", 3, *near(610, 510)],
         ["down", 1, *near(500, 450)],
         ["up", 1, *near(800, 600)],

@@ -115,7 +115,8 @@ async def test_a_click_is_pressed_and_released_in_one_write(seeing, model, peer)
     peer.on_input = peer.drop
     await yard.run(model.script(call("click", x=5, y=6, count=2), repeat_result))
 
-    assert peer.pointer == [(0, 5, 6), (1, 5, 6), (0, 5, 6)]
+    # This guest has no X11, so after a first move the clicks go through the tablet.
+    assert peer.pointer == [(0, 5, 6), (0, 5, 6), (1, 5, 6), (0, 5, 6)]
 
 
 async def test_old_screenshots_leave_the_context_all_at_once_and_before_any_text(seeing, model, peer):

@@ -9,10 +9,6 @@ root.title("Recorder")
 root.geometry("520x300+420+380")
 box = tkinter.Text(root, background="#ffe066", font=("DejaVu Sans", 16))
 box.pack(fill="both", expand=True)
-# For double clicks: on a managed window, a slow window manager can make X11 merge them. See docs/desktop.md.
-pad = tkinter.Toplevel(background="white")
-pad.overrideredirect(True)
-pad.geometry("100x100+880+100")
 events = []
 
 
@@ -27,9 +23,8 @@ def note(kind):
     return lambda event: events.append([kind, event.num, event.x_root, event.y_root])
 
 
-for widget in (box, pad):
-    widget.bind("<ButtonPress>", note("down"))
-    widget.bind("<ButtonRelease-1>", note("up"))
+box.bind("<ButtonPress>", note("down"))
+box.bind("<ButtonRelease-1>", note("up"))
 box.bind("<Control-Shift-F5>", lambda event: events.append(["ctrl+shift+f5"]))
 root.wait_visibility()
 root.update()

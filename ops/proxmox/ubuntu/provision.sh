@@ -29,7 +29,7 @@ add qemu-guest-agent
 systemctl start qemu-guest-agent
 # The cloud image's kernel lacks display drivers. Without its recommendations, Xfce has no screen lock.
 add linux-image-generic xserver-xorg x11-xserver-utils dbus-x11 lightdm lightdm-gtk-greeter \
-  xfce4 xfce4-terminal xterm adwaita-icon-theme fonts-dejavu-core xclip \
+  xfce4 xfce4-terminal xterm adwaita-icon-theme fonts-dejavu-core xclip libxtst6 \
   python3 python3-tk python3-pip python3-venv git curl
 apt-get clean
 

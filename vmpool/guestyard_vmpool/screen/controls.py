@@ -11,6 +11,7 @@ from guestyard_vmpool.screen.keys import Chord, chords_for, has_keys, parse_chor
 from guestyard_vmpool.screen.pixels import Point
 from guestyard_vmpool.screen.rfb import key_event, pointer_event
 from guestyard_vmpool.screen.session import Session
+from guestyard_vmpool.screen.x11_clicks import click_inside
 
 MAX_KEYED_CHARACTERS = 100
 DRAG_STEPS = 8
@@ -39,11 +40,17 @@ class Screen:
         self._session = Session(lambda: lease.provider.screen(lease.guest))
         self._runner = lease.runner
         self._clipboard = CLIPBOARDS[lease.image.os]
+        self._has_x11 = lease.image.os == "linux"
 
     async def picture(self) -> Image.Image:
         return await self._session.picture()
 
     async def click(self, point: Point, button: Button = "left", count: int = 1) -> Image.Image:
+        if count > 1 and self._has_x11:
+            # The tablet goes there too, or it would not report a later move back to where it was.
+            _, before = await self._session.deliver([pointer_event(point)])
+            if await click_inside(self._runner, point, _BUTTONS[button].bit_length(), count):
+                return await self._session.after_input(before)
         return await self._tap(point, _BUTTONS[button], count)
 
     async def scroll(self, point: Point, direction: Direction, notches: int) -> Image.Image:

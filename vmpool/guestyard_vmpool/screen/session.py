@@ -46,6 +46,10 @@ class Session:
 
     async def send(self, events: Sequence[bytes]) -> Image.Image:
         """Send input once, at a pace, and return the screen when it has come to rest."""
+        return await self._at_rest(*await self.deliver(events))
+
+    async def deliver(self, events: Sequence[bytes]) -> tuple[Image.Image, Image.Image]:
+        """Gives the screen from just before the input, and from just after it."""
         # A write to a connection that has dropped may succeed, so it is proved before and after.
         before = await self.picture()
         connection = await self._connect()
@@ -58,7 +62,14 @@ class Session:
         except _FAULTS as error:
             await self.close()
             raise InputUncertainError(_why(error)) from None
-        return await self._at_rest(before, after)
+        return before, after
+
+    async def after_input(self, before: Image.Image) -> Image.Image:
+        """The screen at rest, after input that reached the guest in another way."""
+        try:
+            return await self._at_rest(before, await self.picture())
+        except ScreenError as error:
+            raise InputUncertainError(str(error)) from None
 
     async def close(self) -> None:
         self._connection = None
