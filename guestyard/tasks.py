@@ -3,15 +3,26 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import structlog
 
-from guestyard.errors import GuestyardError
+from guestyard.errors import GuestyardError, StoreUnavailableError
 
 log = structlog.get_logger()
 
 RETRY_SECONDS = 0.25
+
+T = TypeVar("T")
+
+
+async def until_redis_answers(call: Callable[[], Awaitable[T]]) -> T:
+    """Make a call that is safe to repeat, waiting for as long as Redis is away."""
+    while True:
+        try:
+            return await call()
+        except StoreUnavailableError:
+            await asyncio.sleep(RETRY_SECONDS)
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:

@@ -13,8 +13,8 @@ from guestyard_cli.private_redis import find_server
 from guestyard_cli.stores import TooFewRightsError, inspected, throwaway_store
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.trial import FileTrial, alone, try_guest
+from guestyard_worker.agent.diagnosis import diagnose_model
 from guestyard_worker.gitea.diagnosis import diagnose_gitea
-from guestyard_worker.model.diagnosis import diagnose_model
 
 Findings = AsyncIterator[tuple[str, Finding]]
 

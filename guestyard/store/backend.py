@@ -34,7 +34,7 @@ from guestyard.rules import Rules
 from guestyard.settings.redis_url import parse_sentinel_url, read_certificates, uses_tls
 from guestyard.store.connections import Connections
 from guestyard.store.sentinel import SentinelPool
-from guestyard.tasks import RETRY_SECONDS
+from guestyard.tasks import until_redis_answers
 
 log = structlog.get_logger()
 
@@ -209,11 +209,7 @@ class Backend:
 
     async def insist(self, script: str, **arguments: object) -> Reply:
         """Run a script that is safe to repeat, waiting for as long as Redis is away."""
-        while True:
-            try:
-                return await self.run(script, **arguments)
-            except StoreUnavailableError:
-                await asyncio.sleep(RETRY_SECONDS)
+        return await until_redis_answers(lambda: self.run(script, **arguments))
 
     async def listen(
         self, pattern: str, on_message: Callable[[str, str], None], on_connect: Callable[[], None]

@@ -1,5 +1,5 @@
-from guestyard_worker.agent.basic_tools import EditFile
-from guestyard_worker.agent.screen_tools import TakeScreenshot
+from guestyard_worker.tools.files import EditFile
+from guestyard_worker.tools.screen import TakeScreenshot
 from tests.agent.rig import said, statuses
 from tests.rig.model_server import call, calls, repeat_result, say, shell
 
@@ -61,7 +61,7 @@ async def test_a_call_that_an_earlier_version_ran_with_an_extra_argument_still_r
     yard, model, monkeypatch
 ):
     with monkeypatch.context() as earlier_version:
-        earlier_version.setattr("guestyard_worker.agent.tool.Tool.unknown_among", lambda given: [])
+        earlier_version.setattr("guestyard_worker.tools.tool.Tool.unknown_among", lambda given: [])
         recorded = await yard.run(model.script(shell("echo ran", description="Say it"), say("Done.")))
     job = await yard.final(await yard.client().replay(recorded.id))
 
@@ -72,7 +72,7 @@ async def test_a_call_that_an_earlier_version_started_goes_on_despite_an_extra_a
     yard, model, monkeypatch
 ):
     with monkeypatch.context() as earlier_version:
-        earlier_version.setattr("guestyard_worker.agent.tool.Tool.unknown_among", lambda given: [])
+        earlier_version.setattr("guestyard_worker.tools.tool.Tool.unknown_among", lambda given: [])
         task = model.script(call("ask_user", question="Colour?", urgent=True), repeat_result)
         job = await yard.reaches(await yard.client().submit(task), "waiting")
     await yard.client().answer(job.id, job.question.id, "blue")

@@ -4,8 +4,8 @@ import base64
 import json
 import random
 
-from guestyard_worker.agent.basic_tools import Shell
 from guestyard_worker.model.tokens import count_tokens
+from guestyard_worker.tools.commands import Shell
 from tests.agent.rig import Held, last_said, models, or_report, said, statuses
 from tests.rig.basics import processes_with, until
 from tests.rig.gate import Gate

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from guestyard_worker.agent.read_only import LINUX_READERS, WINDOWS_READERS
+from guestyard_worker.tools.read_only import LINUX_READERS, WINDOWS_READERS
 from tests.agent.rig import Held, models, offered, or_report, said, statuses
 from tests.rig.basics import until
 from tests.rig.model_server import HANG, call, calls, delta, repeat_result, say, shell, sse

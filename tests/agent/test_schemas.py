@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from guestyard_worker.agent.basic_tools import AskUser, WindowsShell
-from guestyard_worker.agent.tool import Tool
+from guestyard_worker.agent.asking import AskUser
+from guestyard_worker.tools.commands import WindowsShell
+from guestyard_worker.tools.tool import Tool
 
 
 class Span(BaseModel):

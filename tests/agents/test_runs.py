@@ -7,7 +7,7 @@ import pytest
 from guestyard.agents import ToolName
 from guestyard.jobs import Turn
 from guestyard_api.origins import MAX_HISTORY_CHARACTERS, _latest
-from guestyard_worker.agent.tool import Tool
+from guestyard_worker.tools.tool import Tool
 from tests.agents.test_sharing import status_of, upload
 from tests.rig.basics import until
 from tests.rig.model_server import HANG, call, repeat_result, say, shell

@@ -1,8 +1,6 @@
-import dataclasses
-
 import pytest
 
-from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.sandbox.provider import SandboxProvider
 from guestyard_vmpool.screen import session
 from tests.desktop.peer import Peer
@@ -18,11 +16,10 @@ def hurried(monkeypatch):
 @pytest.fixture
 def lease_as(monkeypatch):
     def change(**image):
-        async def attach(*arguments, attach=Pool.attach, **options):
-            lease = await attach(*arguments, **options)
-            return dataclasses.replace(lease, image=lease.image.model_copy(update=image))
+        def start(guest, record, settings, *rest, start=Guest.__init__):
+            start(guest, record, settings.model_copy(update=image), *rest)
 
-        monkeypatch.setattr(Pool, "attach", attach)
+        monkeypatch.setattr(Guest, "__init__", start)
 
     return change
 

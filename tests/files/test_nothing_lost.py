@@ -10,7 +10,8 @@ from guestyard.blobs import Blobs, BlobStoreError, Shelf
 from guestyard.jobs import JobSpec
 from guestyard.saves.expiry import remove_job
 from guestyard.saves.pack import PackWriter
-from guestyard_worker.saves import last_save, saver
+from guestyard_vmpool import transfer
+from guestyard_worker.saves import last_save
 from guestyard_worker.saves.history import History
 from tests.files.looking import as_source, cloned, fetched, git, saves_of, stored
 from tests.rig.basics import until
@@ -31,7 +32,7 @@ async def names_in(yard, project):
 
 
 async def test_a_cancel_stops_the_commands_and_then_saves(yard, monkeypatch):
-    counts, fetch = [], saver.fetch_archive
+    counts, fetch = [], transfer.fetch_archive
 
     async def watched(runner, packing):
         for _ in range(2):
@@ -40,7 +41,7 @@ async def test_a_cancel_stops_the_commands_and_then_saves(yard, monkeypatch):
         async for piece in fetch(runner, packing):
             yield piece
 
-    monkeypatch.setattr(saver, "fetch_archive", watched)
+    monkeypatch.setattr(transfer, "fetch_archive", watched)
     count = "while :; do echo >> count; sleep 0.01; done"
     job = await busy(yard, f"echo > count; setsid sh -c '{count}' & echo ready; {count}")
     await yard.client().cancel(job.id)
@@ -89,7 +90,7 @@ async def test_a_job_says_what_was_lost_when_no_last_save_is_made(yard, monkeypa
     async def never(*_):
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(last_save, "stop_commands", never)
+    monkeypatch.setattr(transfer, "stop_commands", never)
     monkeypatch.setattr(last_save, "GUEST_SECONDS", 0.1)
     stubborn = await busy(yard)
     await yard.client().cancel(stubborn.id)

@@ -9,9 +9,9 @@ import pytest
 
 from guestyard import ApiError
 from guestyard.local.branches import make_branch
+from guestyard_vmpool import transfer
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.runner.archive import header
-from guestyard_worker.saves import saver
 from tests.files.looking import as_source, cloned, fetched, git, stored
 from tests.rig.basics import until
 from tests.rig.model_server import say, shell
@@ -197,7 +197,7 @@ async def test_a_repository_that_git_finds_fault_with_reaches_no_bundle(yard, re
         entries = [header("a", size=0), header("", repository=True, size=len(references)), references]
         yield gzip.compress(b"".join([*entries, pack and header("", pack=0, size=len(pack)), pack]))
 
-    monkeypatch.setattr(saver, "fetch_archive", fetch_archive)
+    monkeypatch.setattr(transfer, "fetch_archive", fetch_archive)
     job = await yard.run(script="true")
     clone = await cloned(yard, f"/v1/jobs/{job.id}/bundle")
     assert (git(clone, "log", "--all", "--format=%s"), git(clone, "ls-files")) == ("Run a script", "a")

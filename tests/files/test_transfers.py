@@ -5,8 +5,8 @@ import os
 import pytest
 
 from guestyard.saves.workspace import Workspace, remove_abandoned
+from guestyard_vmpool import transfer
 from guestyard_vmpool.transfer import fetch_archive, send_archive
-from guestyard_worker.saves import inputs
 from tests.rig.deployment import sandboxes
 
 
@@ -21,7 +21,7 @@ async def test_a_restore_that_comes_again_or_late_changes_nothing(yard, monkeypa
         sent.append((runner, b"".join([piece async for piece in pieces]), rest))
         return await send_archive(runner, whole(sent[0][1]), *rest)
 
-    monkeypatch.setattr(inputs, "send_archive", remembering)
+    monkeypatch.setattr(transfer, "send_archive", remembering)
     script = "echo new > a; echo ready; until [ -e go ]; do sleep 0.02; done; cat a; ls /tmp"
     job = await yard.client().submit(script=script, project="work")
     await yard.prints(job, "ready")
@@ -41,7 +41,7 @@ async def test_only_what_changed_leaves_the_guest(yard, monkeypatch):
             moved.append(len(piece))
             yield piece
 
-    monkeypatch.setattr("guestyard_worker.saves.saver.fetch_archive", counting)
+    monkeypatch.setattr(transfer, "fetch_archive", counting)
     job = await yard.run(script="touch large small", project="work")
     assert (job.saved.files, sum(moved) < 200) == (2, True)
 

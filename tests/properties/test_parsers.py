@@ -15,9 +15,9 @@ from guestyard.transcript import ENTRY
 from guestyard_vmpool.provider import ChannelError
 from guestyard_vmpool.screen.reader import ScreenError
 from guestyard_vmpool.screen.rfb import connect
-from guestyard_worker.agent.basic_tools import Shell
 from guestyard_worker.model.client import ModelClient, ModelError
 from guestyard_worker.model.wire import assistant_message
+from guestyard_worker.tools.commands import Shell
 from tests.properties.seeded import examples
 from tests.rig.model_server import delta, sse
 

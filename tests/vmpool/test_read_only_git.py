@@ -2,7 +2,7 @@
 
 import pytest
 
-from guestyard_worker.agent.read_only import LINUX_READERS
+from guestyard_worker.tools.read_only import LINUX_READERS
 
 REPOSITORY = """
 git init -q; echo one > a; git add a; git commit -qm first

@@ -8,10 +8,10 @@ from structlog.testing import CapturingLogger
 
 from guestyard.settings import ModelSettings
 from guestyard.sse import read_sse
+from guestyard_worker.agent.diagnosis import diagnose_model
 from guestyard_worker.model import progress
 from guestyard_worker.model.chunks import Chunk
 from guestyard_worker.model.client import ContextOverflowError, ModelError
-from guestyard_worker.model.diagnosis import diagnose_model
 from guestyard_worker.model.stream import ReplyBuilder
 from guestyard_worker.model.tokens import estimate_tokens
 from guestyard_worker.model.wire import assistant_message

@@ -6,8 +6,8 @@ from urllib.parse import quote
 import pytest
 
 from guestyard.settings import ModelSettings
+from guestyard_worker.agent.diagnosis import diagnose_model
 from guestyard_worker.model.client import ModelError
-from guestyard_worker.model.diagnosis import diagnose_model
 from guestyard_worker.model.endpoint import Endpoint
 from tests.rig.model_server import Raw, shell, sse
 

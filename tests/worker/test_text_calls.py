@@ -5,9 +5,11 @@ import json
 
 import pytest
 
-from guestyard_worker.agent.basic_tools import AskUser, ReadFile, Shell, WriteFile
-from guestyard_worker.agent.screen_tools import TakeScreenshot
+from guestyard_worker.agent.asking import AskUser
 from guestyard_worker.model.text_calls.finding import recover_calls
+from guestyard_worker.tools.commands import Shell
+from guestyard_worker.tools.files import ReadFile, WriteFile
+from guestyard_worker.tools.screen import TakeScreenshot
 from tests.rig.model_server import delta, repeat_result, say, shell, sse
 
 TOOLS = [tool.definition() for tool in (Shell, ReadFile, WriteFile, AskUser, TakeScreenshot)]

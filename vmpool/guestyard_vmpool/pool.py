@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from guestyard.errors import LeaseLostError
 from guestyard.guests import GuestRecord
@@ -13,7 +12,7 @@ from guestyard.settings.qemu import QemuSettings
 from guestyard.settings.sandbox import SandboxSettings
 from guestyard.store import Store
 from guestyard.text import one_line
-from guestyard.transcript import new_call_id
+from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.host import host_identity
 from guestyard_vmpool.provider import GuestLostError, Provider, ProviderContext, ProviderError
 from guestyard_vmpool.providers import build_provider
@@ -24,16 +23,6 @@ _LOCAL_SETTINGS: dict[str, Callable[[], InstanceSettings]] = {
     "sandbox": SandboxSettings,
     "qemu": QemuSettings,
 }
-
-
-@dataclass(frozen=True)
-class Lease:
-    """A guest that is ready for requests."""
-
-    guest: GuestRecord
-    image: ImageSettings
-    provider: Provider
-    runner: RunnerClient
 
 
 class Pool:
@@ -58,7 +47,7 @@ class Pool:
             return self._build(guest.instance, defaults())
         raise ProviderError(f"This worker's settings have no [instances.{guest.instance}].")
 
-    async def attach(self, guest: GuestRecord, token: str, *, unused: bool = False) -> Lease:
+    async def attach(self, guest: GuestRecord, token: str, *, unused: bool = False) -> Guest:
         """Make the guest if nobody has yet, or resume it, and see that its runner is there.
 
         A warm guest that is still `unused` gets little patience, because another can take its place.
@@ -75,11 +64,12 @@ class Pool:
                 await runner.generation()
         except TimeoutError:
             raise GuestLostError("it did not answer when it was leased.") from None
+        ready = Guest(guest, image or ImageSettings(), provider, runner)
         if guest.job is None:
-            await _exercise(runner)
+            await _exercise(ready)
         if guest.state == "starting":
             await self._store.guests.report(guest.id, token, "made")
-        return Lease(guest, image or ImageSettings(), provider, runner)
+        return ready
 
     async def pause(self, guest: GuestRecord, token: str) -> None:
         await self.provider(guest).pause(guest)
@@ -124,10 +114,9 @@ class Pool:
         return build_provider(instance, context)
 
 
-async def _exercise(runner: RunnerClient) -> None:
+async def _exercise(guest: Guest) -> None:
     """Proves that a warm guest runs commands, and leaves its shell in the cache for the job's first."""
-    request = {"operation": "shell", "command": "exit 0", "timeout_seconds": 300}
-    result = await runner.run(new_call_id(), await runner.generation(), request)
+    result = await guest.run("exit 0", 300)
     if result.exit_code != 0:
         raise ProviderError(
             f"A new guest cannot run a command ({result.state}): {one_line(result.text(), 200)}"

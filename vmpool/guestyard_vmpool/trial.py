@@ -15,13 +15,12 @@ from guestyard.settings import Settings
 from guestyard.settings.fields import OperatingSystem
 from guestyard.store import Store
 from guestyard.text import one_line
-from guestyard.transcript import new_call_id
-from guestyard_vmpool.output import RunResult
-from guestyard_vmpool.pool import Lease, Pool
+from guestyard_vmpool.guest import Guest
+from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.provider import ChannelError
 from guestyard_vmpool.screen.checks import check_desktop
 from guestyard_vmpool.survey import Survey
-from guestyard_vmpool.transfer import OnProgress, TransferError, download, upload
+from guestyard_vmpool.transfer import OnProgress, TransferError
 
 COMMAND_SECONDS = 120
 TREE_SECONDS = 8
@@ -96,23 +95,18 @@ async def _lease_and_try(
     intake = store.intake("doctor")
     attempt = await intake.begin(*await intake.read(1, 1))
     async with asyncio.timeout(settings.limits.start_seconds):
-        lease = await pool.attach(attempt.guest, attempt.token)
-    yield Finding("lease", f"{lease.guest.name} started, and its runner answers.")
+        guest = await pool.attach(attempt.guest, attempt.token)
+    yield Finding("lease", f"{guest.record.name} started, and its runner answers.")
 
-    yield _expect("UTF-8", (await _shell(lease, f"echo '{_TEXT}'")).text().strip(), _TEXT)
-    yield _expect("exit codes", (await _shell(lease, "exit 7")).exit_code, 7)
-    yield await _tree_kill(lease)
-    yield await _round_trip(lease, files)
-    if lease.image.os == "windows":
-        result = await _shell(lease, f"set X={_TEXT}\necho %X%\nexit /b 3", shell="cmd")
+    yield _expect("UTF-8", (await guest.run(f"echo '{_TEXT}'", COMMAND_SECONDS)).text().strip(), _TEXT)
+    yield _expect("exit codes", (await guest.run("exit 7", COMMAND_SECONDS)).exit_code, 7)
+    yield await _tree_kill(guest)
+    yield await _round_trip(guest, files)
+    if guest.image.os == "windows":
+        result = await guest.run(f"set X={_TEXT}\necho %X%\nexit /b 3", COMMAND_SECONDS, shell="cmd")
         yield _expect("batch", (result.text().strip(), result.exit_code), (_TEXT, 3))
-    for finding in await check_desktop(lease) if lease.image.desktop else ():
+    for finding in await check_desktop(guest) if guest.image.desktop else ():
         yield finding
-
-
-async def _shell(lease: Lease, command: str, seconds: float = COMMAND_SECONDS, **more: str) -> RunResult:
-    request = {"operation": "shell", "command": command, "timeout_seconds": seconds, **more}
-    return await lease.runner.run(new_call_id(), await lease.runner.generation(), request)
 
 
 def _expect(name: str, got: object, wanted: object) -> Finding:
@@ -121,24 +115,22 @@ def _expect(name: str, got: object, wanted: object) -> Finding:
     return Finding(name, f"Wanted {wanted!r}, and got {one_line(repr(got), 200)}.", fix=_RUNNER_FIX)
 
 
-async def _tree_kill(lease: Lease) -> Finding:
-    commands, mark = _COMMANDS[lease.image.os], str(10**8 + secrets.randbelow(10**8))
-    started = await _shell(lease, commands.start_tree.replace("MARK", mark), TREE_SECONDS)
-    left = await _shell(lease, commands.count_tree.replace("MARK", mark))
+async def _tree_kill(guest: Guest) -> Finding:
+    commands, mark = _COMMANDS[guest.image.os], str(10**8 + secrets.randbelow(10**8))
+    started = await guest.run(commands.start_tree.replace("MARK", mark), TREE_SECONDS)
+    left = await guest.run(commands.count_tree.replace("MARK", mark), COMMAND_SECONDS)
     seen = f"{started.text().strip()}, {started.state}, {left.text().strip()} left"
     return _expect("tree kill", seen, "started, timeout, 0 left")
 
 
-async def _round_trip(lease: Lease, trial: FileTrial) -> Finding:
+async def _round_trip(guest: Guest, trial: FileTrial) -> Finding:
     sent, received, size = secrets.token_bytes(trial.size), io.BytesIO(), trial.size
     began = time.monotonic()
     try:
-        await upload(
-            lease.runner, io.BytesIO(sent), size, "trial", lambda done, _: trial.on_progress(done, 2 * size)
-        )
+        await guest.upload(io.BytesIO(sent), size, "trial", lambda done, _: trial.on_progress(done, 2 * size))
         turned = time.monotonic()
-        await download(
-            lease.runner, "trial", received, size, lambda done, _: trial.on_progress(size + done, 2 * size)
+        await guest.download(
+            "trial", received, size, lambda done, _: trial.on_progress(size + done, 2 * size)
         )
     except (TransferError, ChannelError) as error:
         return Finding("files", str(error), fix="Check that the guest has room on its disk.")

@@ -1,23 +1,25 @@
 """One attempt at a job: load, attach, continue. A first start, a take-over and an answer all come here."""
 
 import asyncio
+from contextlib import aclosing
 
 import structlog
 
 from guestyard.errors import GuestyardError, LeaseLostError, StoreUnavailableError
 from guestyard.jobs import Outcome, Question, Reason, State
-from guestyard.requests import RecordedCall
 from guestyard.saves.service import Saves
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
-from guestyard.tasks import RETRY_SECONDS
+from guestyard.tasks import until_redis_answers
 from guestyard_vmpool.pool import Pool
 from guestyard_vmpool.provider import GuestLostError, InstanceDownError, ProviderError
-from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.setting_up import Agent
+from guestyard_worker.kinds.kind import Services, Work
+from guestyard_worker.kinds.registry import KINDS
 from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.keeper import Keeper, RestoreError
+from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.screenshots import Screenshots
 
 log = structlog.get_logger()
 
@@ -27,9 +29,8 @@ class AttemptRunner:
         self, settings: Settings, store: Store, pool: Pool, models: ModelClients, saves: Saves
     ) -> None:
         self._settings = settings
-        self._store = store
         self._pool = pool
-        self._agent = Agent(settings.agent, models, store.coordination, saves.stores.blobs)
+        self._services = Services(settings.agent, store, saves.stores.blobs, models)
         self._saves = saves
 
     async def run(self, attempt: Attempt) -> None:
@@ -70,24 +71,25 @@ class AttemptRunner:
 
     async def _continue(self, attempt: Attempt) -> Outcome | Question:
         job = attempt.job
+        journal = Journal(
+            attempt, await until_redis_answers(lambda: self._services.store.jobs.transcript(job.id))
+        )
         try:
-            journal, recorded = await self._load(attempt)
-            lease = await self._pool.attach(attempt.guest, attempt.token, unused=job.state is State.STARTING)
+            guest = await self._pool.attach(attempt.guest, attempt.token, unused=job.state is State.STARTING)
         except InstanceDownError:
             raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
+        keeper = Keeper(attempt, guest, self._settings, self._saves)
+        work = Work(journal, guest, Screenshots(guest, self._services.blobs, journal), keeper, self._services)
         try:
-            keeper = Keeper(attempt, lease.runner, self._settings, self._saves)
-            return await keeper.around(lambda: self._agent.work(journal, recorded, lease, keeper))
+            return await keeper.around(lambda: _drive(work))
         except RestoreError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
 
-    async def _load(self, attempt: Attempt) -> tuple[Journal, list[RecordedCall]]:
-        jobs, job = self._store.jobs, attempt.job
-        while True:
-            try:
-                journal = Journal(attempt, await jobs.transcript(job.id))
-                return journal, await jobs.recorded_calls(job.id) if job.kind == "replay" else []
-            except StoreUnavailableError:
-                await asyncio.sleep(RETRY_SECONDS)
+
+async def _drive(work: Work) -> Outcome | Question:
+    # Makes the job `running`, and so starts its clock.
+    await work.journal.add()
+    async with aclosing(work.guest.screen):
+        return await KINDS[work.job.kind](work)

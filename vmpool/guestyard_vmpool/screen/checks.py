@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
 from contextlib import aclosing
 
 from PIL import Image, ImageChops
@@ -10,9 +9,8 @@ from PIL import Image, ImageChops
 from guestyard.settings.fields import OperatingSystem
 from guestyard.tasks import background
 from guestyard.text import one_line
-from guestyard.transcript import new_call_id
+from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.output import RunResult
-from guestyard_vmpool.pool import Lease
 from guestyard_vmpool.provider import Finding
 from guestyard_vmpool.screen.controls import Screen
 from guestyard_vmpool.screen.pixels import Point
@@ -59,9 +57,9 @@ _WINDOW_FIX = (
 _TYPING_FIX = "The image needs a US keyboard layout, a USB tablet and, on Linux, xclip. See docs/desktop.md."
 
 
-async def check_desktop(lease: Lease) -> list[Finding]:
+async def check_desktop(guest: Guest) -> list[Finding]:
     """Leaves a file, and perhaps a window, so the guest must not serve a job afterwards."""
-    async with aclosing(Screen(lease)) as screen, background(_run_window(lease)) as (window,):
+    async with aclosing(guest.screen) as screen, background(_run_window(guest)) as (window,):
         try:
             point = await _find_window(screen, window)
         except ScreenError as error:
@@ -71,13 +69,9 @@ async def check_desktop(lease: Lease) -> list[Finding]:
         return [seen, await _check_typing(screen, point, window)]
 
 
-async def _run_window(lease: Lease) -> RunResult:
-    async def run(request: Mapping[str, object]) -> RunResult:
-        return await lease.runner.run(new_call_id(), await lease.runner.generation(), request)
-
-    await run({"operation": "write_file", "path": _FILE, "content": _PROGRAM})
-    command = f"{_PYTHON[lease.image.os]} {_FILE}"
-    return await run({"operation": "shell", "command": command, "timeout_seconds": WINDOW_SECONDS})
+async def _run_window(guest: Guest) -> RunResult:
+    await guest.write_file(_FILE, _PROGRAM)
+    return await guest.run(f"{_PYTHON[guest.image.os]} {_FILE}", WINDOW_SECONDS)
 
 
 async def _find_window(screen: Screen, window: asyncio.Task[RunResult]) -> Point:

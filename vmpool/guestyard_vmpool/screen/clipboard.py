@@ -1,15 +1,18 @@
 """Puts text on a guest's clipboard. It travels as base64, so no shell ever reads it as code."""
 
 import base64
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from guestyard.settings.fields import OperatingSystem
 from guestyard.text import one_line
-from guestyard.transcript import new_call_id
-from guestyard_vmpool.runner_client import RunnerClient
+from guestyard_vmpool.output import RunResult
 from guestyard_vmpool.screen.reader import ScreenError
 
 COPY_SECONDS = 60
+
+# Runs a command in the guest, for at most so many seconds.
+Run = Callable[[str, float], Awaitable[RunResult]]
 
 # Shift+Insert pastes in terminals too, though there from the primary selection, so both are set.
 # xclip returns before it owns the selection, and then stays behind to serve it.
@@ -38,9 +41,8 @@ class Clipboard:
         encoded = base64.b64encode(text.replace("\n", self.line_end).encode())
         return self.script.replace("BASE64", encoded.decode())
 
-    async def copy(self, runner: RunnerClient, text: str) -> None:
-        request = {"operation": "shell", "command": self.command(text), "timeout_seconds": COPY_SECONDS}
-        result = await runner.run(new_call_id(), await runner.generation(), request)
+    async def copy(self, run: Run, text: str) -> None:
+        result = await run(self.command(text), COPY_SECONDS)
         if result.state != "exited" or result.exit_code:
             why = one_line(result.text(), 300) or f"{result.state}, with code {result.exit_code}."
             raise ScreenError(f"Nothing was typed, because the guest's clipboard could not be set: {why}")

@@ -5,12 +5,12 @@ from typing import Literal
 
 from PIL import Image
 
-from guestyard_vmpool.pool import Lease
-from guestyard_vmpool.screen.clipboard import CLIPBOARDS
+from guestyard.settings.fields import OperatingSystem
+from guestyard_vmpool.screen.clipboard import CLIPBOARDS, Run
 from guestyard_vmpool.screen.keys import Chord, chords_for, has_keys, parse_chords
 from guestyard_vmpool.screen.pixels import Point
 from guestyard_vmpool.screen.rfb import key_event, pointer_event
-from guestyard_vmpool.screen.session import Session
+from guestyard_vmpool.screen.session import OpenWire, Session
 from guestyard_vmpool.screen.x11_clicks import click_inside
 
 MAX_KEYED_CHARACTERS = 100
@@ -36,11 +36,11 @@ def _stroke(chord: Chord) -> bytes:
 
 
 class Screen:
-    def __init__(self, lease: Lease) -> None:
-        self._session = Session(lambda: lease.provider.screen(lease.guest))
-        self._runner = lease.runner
-        self._clipboard = CLIPBOARDS[lease.image.os]
-        self._has_x11 = lease.image.os == "linux"
+    def __init__(self, open_wire: OpenWire, system: OperatingSystem, run: Run) -> None:
+        self._session = Session(open_wire)
+        self._run = run
+        self._clipboard = CLIPBOARDS[system]
+        self._has_x11 = system == "linux"
 
     async def picture(self) -> Image.Image:
         return await self._session.picture()
@@ -49,7 +49,7 @@ class Screen:
         if count > 1 and self._has_x11:
             # The tablet goes there too, or it would not report a later move back to where it was.
             _, before = await self._session.deliver([pointer_event(point)])
-            if await click_inside(self._runner, point, _BUTTONS[button].bit_length(), count):
+            if await click_inside(self._run, point, _BUTTONS[button].bit_length(), count):
                 return await self._session.after_input(before)
         return await self._tap(point, _BUTTONS[button], count)
 
@@ -70,7 +70,7 @@ class Screen:
         lines = text.replace("\r\n", "\n")
         if goes_by_keys(text):
             return await self.press(chords_for(lines))
-        await self._clipboard.copy(self._runner, lines)
+        await self._clipboard.copy(self._run, lines)
         return await self.press(parse_chords(self._clipboard.paste_keys))
 
     async def aclose(self) -> None:

@@ -19,6 +19,8 @@ LOOK_SECONDS = 0.25
 REACT_SECONDS = 1.0
 SETTLE_SECONDS = 3.0
 
+OpenWire = Callable[[], AbstractAsyncContextManager[ScreenWire]]
+
 _FAULTS = (ScreenError, ChannelError, ProviderError, TimeoutError)
 
 
@@ -31,7 +33,7 @@ def _why(error: Exception) -> str:
 
 
 class Session:
-    def __init__(self, open_wire: Callable[[], AbstractAsyncContextManager[ScreenWire]]) -> None:
+    def __init__(self, open_wire: OpenWire) -> None:
         self._open_wire = open_wire
         self._stack = AsyncExitStack()
         self._connection: Connection | None = None

@@ -6,8 +6,7 @@ outside the guest cannot rule that out. A client that has grabbed the server can
 """
 
 from guestyard.text import one_line
-from guestyard.transcript import new_call_id
-from guestyard_vmpool.runner_client import RunnerClient
+from guestyard_vmpool.screen.clipboard import Run
 from guestyard_vmpool.screen.pixels import Point
 from guestyard_vmpool.screen.session import InputUncertainError
 
@@ -32,11 +31,10 @@ x11.XSync(display, 0)
 """
 
 
-async def click_inside(runner: RunnerClient, point: Point, button: int, count: int) -> bool:
+async def click_inside(run: Run, point: Point, button: int, count: int) -> bool:
     """False if nothing was clicked, because the guest lacks X11 or its XTEST library."""
     command = _COMMAND.format(x=point[0], y=point[1], button=button, count=count, begun=_BEGUN)
-    request = {"operation": "shell", "command": command, "timeout_seconds": CLICK_SECONDS}
-    result = await runner.run(new_call_id(), await runner.generation(), request)
+    result = await run(command, CLICK_SECONDS)
     if result.state in ("exited", "not_started") and _BEGUN not in result.text():
         return False
     if result.state != "exited" or result.exit_code:

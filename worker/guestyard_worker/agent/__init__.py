@@ -1,1 +1,1 @@
-"""The agent loop, its tools, and what drives it: a model, a script or a recording."""
+"""The loop in which a model does a task, with its context, plan, helpers and review."""

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from guestyard.text import one_line
 from guestyard.transcript import Call, Compaction, Prompt, Reply, Result, Transcript
 from guestyard_worker.agent.messages import Part
-from guestyard_worker.agent.reports import headline
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.tokens import count_tokens
+from guestyard_worker.steps.reports import headline
 
 # Each compaction voids the server's cache, so it should buy this many steps. A few may come sooner.
 STEPS_BETWEEN, EARLY_COMPACTIONS = 14, 2

@@ -8,7 +8,6 @@ from typing import Any
 from guestyard.settings import ModelSettings
 from guestyard.transcript import Compaction, Reply
 from guestyard_worker.agent.compaction import compact, size
-from guestyard_worker.agent.journal import Journal
 from guestyard_worker.agent.messages import (
     Message,
     Messages,
@@ -17,9 +16,10 @@ from guestyard_worker.agent.messages import (
     with_images,
     without_images,
 )
-from guestyard_worker.agent.pictures import Pictures
 from guestyard_worker.model.client import ContextOverflowError, ModelError
 from guestyard_worker.model.tokens import count_tokens
+from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.pictures import Pictures
 
 MAX_REPLY_TOKENS = 8192
 MAX_RESULT_TOKENS = 5000

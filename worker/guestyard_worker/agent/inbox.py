@@ -11,10 +11,13 @@ from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
 from guestyard.jobs import InputFile, Message
 from guestyard.store.attempt import Closing
 from guestyard.transcript import Prompt
+from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.transfer import TransferError
-from guestyard_worker.agent.pictures import MODEL_BOX, Scaled
-from guestyard_worker.agent.tool import Bench
+from guestyard_worker.agent.model_calls import ModelCalls
 from guestyard_worker.saves.inputs import place_inputs, read_input
+from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.pictures import Pictures, Scaled
+from guestyard_worker.tools.screen import SCREENSHOT_BOX
 
 MAX_IMAGES = 4
 MAX_IMAGE_BYTES = 20 * 2**20
@@ -22,13 +25,16 @@ MAX_IMAGE_PIXELS = 50_000_000
 
 
 class Inbox:
-    def __init__(self, bench: Bench, blobs: Blobs) -> None:
-        self._bench = bench
+    def __init__(self, journal: Journal, guest: Guest, models: ModelCalls, blobs: Blobs) -> None:
+        self._journal = journal
+        self._guest = guest
+        self._models = models
+        self._pictures = Pictures(blobs, journal.attempt.job.id)
         self._blobs = blobs
 
     async def read(self, close: Closing | None = None) -> bool:
         """Put new messages in the transcript. True if there were any."""
-        journal = self._bench.journal
+        journal = self._journal
         messages = await journal.attempt.messages(len(journal.said("message")), close)
         for message in messages:
             await journal.add(await self._prompt(message))
@@ -36,20 +42,20 @@ class Inbox:
 
     def has_news(self) -> bool:
         """As of the last write, which spares most steps a call to Redis."""
-        return self._bench.journal.attempt.messages_sent > len(self._bench.journal.said("message"))
+        return self._journal.attempt.messages_sent > len(self._journal.said("message"))
 
     async def close(self) -> None:
         """The store's report owns up to any message that is left."""
-        await self._bench.journal.attempt.messages(len(self._bench.journal.said("message")), "now")
+        await self._journal.attempt.messages(len(self._journal.said("message")), "now")
 
     async def images_among(self, files: Sequence[InputFile]) -> list[str]:
         """Digests of the pictures, if the model can see. Told by content, not by declared type."""
-        models, digests = self._bench.models, list[str]()
+        models, digests = self._models, list[str]()
         for file in files if models.settings(models.current()).vision else ():
             if len(digests) < MAX_IMAGES and file.size <= MAX_IMAGE_BYTES:
                 with suppress(BlobMissingError, BlobStoreError):
                     if picture := await asyncio.to_thread(_decode, await read_input(self._blobs, file)):
-                        await self._bench.desktop.pictures.store(picture)
+                        await self._pictures.store(picture)
                         digests.append(picture.digest)
         return digests
 
@@ -57,7 +63,7 @@ class Inbox:
         text, names = message.text, ", ".join(file.name for file in message.files)
         if message.files:
             try:
-                await place_inputs(self._bench.runner, self._blobs, message.files)
+                await place_inputs(self._guest, self._blobs, message.files)
                 text += f"\n\n[Now in the project folder: {names}]"
             except (BlobMissingError, BlobStoreError, TransferError) as error:
                 text += f"\n\n[These could not be delivered: {names}. {error}]"
@@ -70,7 +76,7 @@ def _decode(data: bytes) -> Scaled | None:
         suppress(Exception),
         Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP", "BMP")) as image,
     ):
-        image.draft("RGB", MODEL_BOX)
+        image.draft("RGB", SCREENSHOT_BOX)
         if image.width * image.height <= MAX_IMAGE_PIXELS:
             upright = ImageOps.exif_transpose(image).convert("RGBA")
             return Scaled.of(

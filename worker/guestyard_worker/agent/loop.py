@@ -1,23 +1,86 @@
-"""The loop that runs every kind of job, and every helper. Its whole state is the transcript."""
+"""The loop of an agent or a helper: ask the model, and run its calls. Its whole state is the transcript."""
 
-from typing import Protocol
+from guestyard.jobs import Outcome, Question, Reason, State
+from guestyard.text import clip
+from guestyard.transcript import Prompt, Reply
+from guestyard_worker.agent.context import Context
+from guestyard_worker.agent.inbox import Inbox
+from guestyard_worker.agent.model_calls import ModelCalls
+from guestyard_worker.agent.reminders import reminders, took_stock
+from guestyard_worker.model.client import ModelError
+from guestyard_worker.model.meter import BudgetSpentError, Meter
+from guestyard_worker.model.text_calls.finding import recover_calls
+from guestyard_worker.steps.reports import REPORT_CHARACTERS, stopped_early
+from guestyard_worker.steps.toolbox import Toolbox
 
-from guestyard.jobs import Outcome, Question
-from guestyard_worker.agent.tool import Bench
-from guestyard_worker.agent.toolbox import run_call
 
+class Loop:
+    """The transcript already has the system prompt and the task. A helper has no inbox."""
 
-class Driver(Protocol):
-    async def advance(self) -> Outcome | None:
-        """Record the next step, or say how the work ends."""
+    def __init__(
+        self, toolbox: Toolbox, models: ModelCalls, stock_steps: int, inbox: Inbox | None = None
+    ) -> None:
+        self._toolbox = toolbox
+        self._models = models
+        self._stock_steps = stock_steps
+        self._inbox = inbox
+        self._definitions = [tool.definition() for tool in toolbox.tools.values()]
+        self._context = Context(toolbox.journal, toolbox.screenshots.pictures, self._definitions)
 
+    async def run(self) -> Outcome | Question:
+        while True:
+            if ending := await self._toolbox.run_open_calls() or await self._advance():
+                return ending
 
-async def run_loop(bench: Bench, driver: Driver) -> Outcome | Question:
-    while True:
-        for call, started in bench.journal.transcript.open_calls():
-            if question := await run_call(bench, call, started):
-                return question
-        if not (bench.journal.helper or bench.budget.interruption()):
-            await bench.desktop.show()
-        if outcome := await driver.advance():
+    async def _advance(self) -> Outcome | None:
+        """Record the model's next reply, or say how the work ends."""
+        budget = self._toolbox.budget
+        if outcome := self._outcome():
             return outcome
+        wrap_up, meter = budget.running_out(), self._models.meter()
+        try:
+            await self._step(wrap_up, meter)
+        except (TimeoutError, BudgetSpentError, ModelError) as error:
+            if meter.usage.total_tokens:
+                unfinished = Reply(cut=True, usage=meter.usage, discarded=meter.usage, wraps_up=wrap_up)
+                await self._toolbox.journal.add(unfinished)
+            if isinstance(error, ModelError):
+                why = f"{budget.describe(wrap_up)} {error}" if wrap_up else str(error)
+                return stopped_early(wrap_up or Reason.MODEL_ERROR, budget, why)
+            return stopped_early(wrap_up, budget) if wrap_up else None
+        return None
+
+    def _outcome(self) -> Outcome | None:
+        budget, transcript = self._toolbox.budget, self._toolbox.journal.transcript
+        last = transcript.last(Reply)
+        if last and last.wraps_up:
+            if not last.is_answer:
+                return stopped_early(last.wraps_up, budget)
+            return _reported(last, last.wraps_up).noting(budget.describe(last.wraps_up))
+        if last and last.is_answer and not (transcript.since_reply(Prompt) or took_stock(budget.journal)):
+            return _reported(last, Reason.COMPLETED)
+        reason = budget.spent()
+        return stopped_early(reason, budget) if reason else None
+
+    async def _step(self, wrap_up: Reason | None, meter: Meter) -> None:
+        toolbox = self._toolbox
+        if self._inbox and (wrap_up or self._inbox.has_news()):
+            await self._inbox.read(close="now" if wrap_up else None)
+        if due := reminders(toolbox, self._stock_steps, wrap_up):
+            await toolbox.journal.add(*due)
+        if wrap_up:
+            reply = await self._models.converse(self._context, [], toolbox.budget.seconds_left, meter)
+            # Offered no tools, a small model writes its next call as text.
+            text, written = recover_calls(reply.text, self._definitions)
+            # What leads up to a call is no report.
+            cut = reply.cut or bool(reply.calls or written)
+            reply = reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": [], "cut": cut})
+        else:
+            reply = await self._models.converse(
+                self._context, self._definitions, toolbox.budget.working_seconds, meter
+            )
+        await toolbox.journal.add(reply)
+
+
+def _reported(reply: Reply, reason: Reason) -> Outcome:
+    return Outcome(state=State.DONE, reason=reason, report=clip(reply.text, REPORT_CHARACTERS))

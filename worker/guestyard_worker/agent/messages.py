@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from guestyard.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
-from guestyard_worker.agent.reports import result_text
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.tokens import TOKENS_PER_IMAGE, count_tokens
 from guestyard_worker.model.wire import assistant_message
+from guestyard_worker.steps.reports import result_text
 
 Message = dict[str, Any]
 

@@ -12,9 +12,9 @@ from guestyard.store.coordination import Coordination
 from guestyard.text import one_line
 from guestyard.transcript import Fallback, Reply, Verdict
 from guestyard_worker.agent.context import Context
-from guestyard_worker.agent.journal import Journal
 from guestyard_worker.model.client import ContextOverflowError, ModelClients, ModelError
 from guestyard_worker.model.meter import Meter
+from guestyard_worker.steps.journal import Journal
 
 Parts = Sequence[Mapping[str, Any]]
 

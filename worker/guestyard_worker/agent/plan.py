@@ -3,8 +3,8 @@
 from guestyard.jobs import PLAN_OPTIONS, Outcome, Question, Reason, State
 from guestyard.store.jobs import digest
 from guestyard.transcript import Prompt
-from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.tool import ALL_RISKS, Risk
+from guestyard_worker.steps.journal import Journal
+from guestyard_worker.tools.tool import ALL_RISKS, Risk
 
 _APPROVALS = (PLAN_OPTIONS[0], "approved", "yes", "ok", "run")
 _REFUSALS = (PLAN_OPTIONS[1], "no")

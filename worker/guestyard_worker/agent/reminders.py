@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from guestyard.jobs import Reason
 from guestyard.transcript import Prompt, Reply, Result, Topic, Transcript
-from guestyard_worker.agent.budget import Budget
-from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.tool import Bench
+from guestyard_worker.steps.budget import Budget
+from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.toolbox import Toolbox
 
 _SHARES = {0.1: "a tenth", 0.25: "a quarter", 0.5: "half"}
 REPEATS, REPEAT_WINDOW = 3, 6
@@ -57,32 +57,34 @@ def _repeat(transcript: Transcript, told_at: int) -> Iterator[Prompt]:
         yield _say("repeat", len(replies), text)
 
 
-def _no_answer(bench: Bench, steps: int) -> Iterator[Prompt]:
-    last = bench.journal.transcript.last(Reply)
+def _no_answer(toolbox: Toolbox, steps: int) -> Iterator[Prompt]:
+    last = toolbox.journal.transcript.last(Reply)
     if last and not (last.calls or last.is_answer):
         # Some servers drop a call to an unknown tool, and send nothing in its place.
         what = "cut off by the token limit" if last.cut else "empty, or its call could not be read"
-        text = f"Your reply was {what}. Call a tool ({', '.join(bench.tools)}), or write a short report."
+        text = f"Your reply was {what}. Call a tool ({', '.join(toolbox.tools)}), or write a short report."
         yield _say("no_answer", steps, text)
-    elif last and last.is_answer and took_stock(bench.journal):
+    elif last and last.is_answer and took_stock(toolbox.journal):
         yield _say("no_answer", steps, "Go on with what is left. If nothing is, write your report.")
 
 
-def _due(bench: Bench, wrap_up: Reason | None) -> Iterator[Prompt]:
-    journal = bench.journal
+def _due(toolbox: Toolbox, stock_steps: int, wrap_up: Reason | None) -> Iterator[Prompt]:
+    journal = toolbox.journal
     steps = len(journal.transcript.replies())
     if wrap_up:
         ask = "You have no tools now. Write your report: what is done, what is not, and what you found."
-        yield _say("wrap_up", "", f"{bench.budget.describe(wrap_up)} {ask}")
+        yield _say("wrap_up", "", f"{toolbox.budget.describe(wrap_up)} {ask}")
         return
-    yield from _time(bench.budget)
-    yield from _stock(steps, bench.settings.stock_steps)
+    yield from _time(toolbox.budget)
+    yield from _stock(steps, stock_steps)
     yield from _repeat(
         journal.transcript, max((int(each.mark or 0) for each in journal.said("repeat")), default=0)
     )
-    yield from _no_answer(bench, steps)
+    yield from _no_answer(toolbox, steps)
 
 
-def reminders(bench: Bench, wrap_up: Reason | None) -> list[Prompt]:
-    said = {(prompt.topic, prompt.mark) for prompt in bench.journal.transcript.every(Prompt)}
-    return [prompt for prompt in _due(bench, wrap_up) if (prompt.topic, prompt.mark) not in said]
+def reminders(toolbox: Toolbox, stock_steps: int, wrap_up: Reason | None) -> list[Prompt]:
+    said = {(prompt.topic, prompt.mark) for prompt in toolbox.journal.transcript.every(Prompt)}
+    return [
+        prompt for prompt in _due(toolbox, stock_steps, wrap_up) if (prompt.topic, prompt.mark) not in said
+    ]

@@ -8,9 +8,9 @@ from guestyard.jobs import InputFile
 from guestyard.saves.reading import Reader, blob_chunks
 from guestyard.saves.records import EXECUTABLE, FOLDER, Snapshot
 from guestyard.saves.workspace import each_in_thread
+from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.runner.archive import header
-from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.transfer import TransferError, send_archive
+from guestyard_vmpool.transfer import TransferError
 
 _GZIP = 31
 
@@ -42,7 +42,7 @@ async def read_input(blobs: Blobs, file: InputFile) -> bytes:
 
 
 async def place_inputs(
-    runner: RunnerClient, blobs: Blobs, files: Sequence[InputFile], on_progress: OnProgress | None = None
+    guest: Guest, blobs: Blobs, files: Sequence[InputFile], on_progress: OnProgress | None = None
 ) -> None:
     """Put each file in the project folder, in place of any of its name."""
 
@@ -53,11 +53,11 @@ async def place_inputs(
             yield from blocks
 
     if files:
-        await _send(runner, archive(), sum(file.size for file in files), None, on_progress)
+        await _send(guest, archive(), sum(file.size for file in files), None, on_progress)
 
 
 async def place_save(
-    runner: RunnerClient,
+    guest: Guest,
     reader: Reader,
     save: Snapshot,
     uploads: Container[str],
@@ -86,12 +86,12 @@ async def place_save(
                 )
 
     return await _send(
-        runner, archive(), save.manifest.size + save.details.history_size, baseline, on_progress
+        guest, archive(), save.manifest.size + save.details.history_size, baseline, on_progress
     )
 
 
 async def _send(
-    runner: RunnerClient,
+    guest: Guest,
     archive: Iterable[bytes],
     size: int,
     baseline: str | None,
@@ -114,4 +114,4 @@ async def _send(
         if on_progress:
             await on_progress(min(sent / (size or 1), 1))
 
-    return await send_archive(runner, each_in_thread(pieces()), baseline, on_piece)
+    return await guest.send_archive(each_in_thread(pieces()), baseline, on_piece)

@@ -12,8 +12,8 @@ from guestyard.settings import Settings
 from guestyard.store.attempt import Attempt
 from guestyard.tasks import background, cancel_all
 from guestyard.text import one_line
+from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.provider import GuestLostError
-from guestyard_vmpool.runner_client import RunnerClient
 from guestyard_worker.saves.history import History
 from guestyard_worker.saves.inputs import place_inputs, place_save
 from guestyard_worker.saves.saver import Occasion, Result, Saver, baseline_name, why
@@ -32,13 +32,13 @@ def title_of(job: Job) -> str:
 
 
 class Keeper:
-    def __init__(self, attempt: Attempt, runner: RunnerClient, settings: Settings, saves: Saves) -> None:
+    def __init__(self, attempt: Attempt, guest: Guest, settings: Settings, saves: Saves) -> None:
         self._attempt = attempt
-        self._runner = runner
+        self._guest = guest
         self._settings = settings
         self._limits = settings.files
         self._history = History(attempt, saves, settings.files)
-        self._saver = Saver(attempt, runner, self._history, settings)
+        self._saver = Saver(attempt, guest, self._history, settings)
         self._one_at_a_time = asyncio.Lock()
         self._saving: set[asyncio.Task[Result]] = set()
 
@@ -117,8 +117,8 @@ class Keeper:
         are_in_it = save is not None and save.manifest.is_uploads and save.manifest.job == history.job.id
         if save:
             baseline, names = baseline_name(history.saved), {file.name for file in uploads if are_in_it}
-            held = await place_save(self._runner, history.saves.reader, save, names, baseline, on_progress)
+            held = await place_save(self._guest, history.saves.reader, save, names, baseline, on_progress)
             if held != baseline:
                 raise GuestLostError("the copying of the job's files into it was cut off.")
         if not are_in_it:
-            await place_inputs(self._runner, history.saves.stores.blobs, uploads, on_progress)
+            await place_inputs(self._guest, history.saves.stores.blobs, uploads, on_progress)

@@ -14,7 +14,6 @@ from guestyard.store.attempt import Attempt
 from guestyard.store.guests import GuestStore
 from guestyard.tasks import background
 from guestyard_vmpool.pool import Pool
-from guestyard_vmpool.transfer import stop_commands
 from guestyard_worker.saves.history import History
 from guestyard_worker.saves.keeper import title_of
 from guestyard_worker.saves.saver import Saver, why
@@ -50,9 +49,9 @@ class LastSaves:
     async def _save(self, attempt: Attempt, guest: GuestRecord, token: str, fetched: asyncio.Event) -> None:
         history = History(attempt, self._saves, self._settings.files)
         try:
-            runner = (await self._pool.attach(guest, token)).runner
-            await stop_commands(runner)
-            await Saver(attempt, runner, history, self._settings).save(
+            attached = await self._pool.attach(guest, token)
+            await attached.stop_commands()
+            await Saver(attempt, attached, history, self._settings).save(
                 title_of(attempt.job), "stopped", fetched
             )
         finally:

@@ -22,9 +22,9 @@ from guestyard.saves.stores import NewSave
 from guestyard.saves.workspace import Workspace
 from guestyard.settings import Settings
 from guestyard.store.attempt import Attempt
+from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.provider import ChannelError, GuestLostError
-from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.transfer import Packing, TransferCutError, fetch_archive
+from guestyard_vmpool.transfer import Packing, TransferCutError
 from guestyard_worker.saves.changes import RefusedError, most_archive_bytes, too_large
 from guestyard_worker.saves.history import DIVERGED, History
 from guestyard_worker.saves.left_out import REPOSITORY_APART, LeftOut, note_on
@@ -90,8 +90,8 @@ class _Incoming:
 
 
 class Saver:
-    def __init__(self, attempt: Attempt, runner: RunnerClient, history: History, settings: Settings) -> None:
-        self._attempt, self._runner, self._history = attempt, runner, history
+    def __init__(self, attempt: Attempt, guest: Guest, history: History, settings: Settings) -> None:
+        self._attempt, self._guest, self._history = attempt, guest, history
         self._settings, self._limits = settings, settings.files
 
     async def save(self, message: str, occasion: Occasion, fetched: asyncio.Event | None = None) -> Result:
@@ -155,7 +155,7 @@ class Saver:
             most_files=limits.job_files,
             most_bytes=limits.job_mb << 20,
         )
-        async with aclosing(fetch_archive(self._runner, packing)) as pieces:
+        async with aclosing(self._guest.fetch_archive(packing)) as pieces:
             async for piece in pieces:
                 incoming.workspace = incoming.workspace or Workspace(self._settings)
                 with (incoming.workspace.folder / "archive").open("ab") as file:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from guestyard.jobs import Outcome, Reason
 from guestyard.text import clip, one_line
 from guestyard.transcript import Call, Result
-from guestyard_worker.agent.budget import Budget
+from guestyard_worker.steps.budget import Budget
 
 REPORT_CHARACTERS = 20_000
 _LAST_CALLS = 3
@@ -39,6 +39,13 @@ def list_calls(calls: Sequence[tuple[Call, Result]], limit: int) -> str:
     each = max(limit // max(len(calls), 1), 200)
     parts = [f"{headline(call.name, call.arguments)}\n{result_text(result, each)}" for call, result in calls]
     return "\n\n".join(parts)
+
+
+def why_failed(result: Result, budget: Budget, otherwise: Reason) -> Reason:
+    """The reason of a job that ends because this call did not succeed."""
+    if result.status == "timeout":
+        return Reason.TIME_LIMIT
+    return (result.status == "cancelled" and budget.interruption()) or otherwise
 
 
 def stopped_early(reason: Reason, budget: Budget, why: str = "") -> Outcome:

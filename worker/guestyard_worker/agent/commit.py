@@ -1,11 +1,13 @@
-"""The agent's side: the `commit` tool, and what it is told about its files."""
+"""The `commit` tool, and what the agent is told about its files."""
 
 import json
 
 from guestyard.jobs import Job
 from guestyard.text import clip, storable
 from guestyard.transcript import Call, Result
-from guestyard_worker.agent.tool import Bench, Ending, Tool
+from guestyard_worker.saves.keeper import Keeper
+from guestyard_worker.steps.handlers import Ending, Handler
+from guestyard_worker.tools.tool import Tool
 
 # Names no place for scratch work: a small model would put its results there too, and they would be lost.
 _WHERE = (
@@ -17,14 +19,18 @@ _WHERE = (
 class Commit(Tool):
     name = "commit"
     description = "Save the project folder now, at a milestone. It is saved at the end anyway."
-
     risk = "write"
 
     message: str = ""
 
-    async def perform(self, bench: Bench, call: Call) -> Ending:
-        message = clip(storable(self.message).strip(), 2000) or "Save the work so far"
-        result = await bench.keeper.save(message)
+
+class CommitHandler(Handler[Commit]):
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+
+    async def perform(self, tool: Commit, call: Call, *, resumed: bool) -> Ending:
+        message = clip(storable(tool.message).strip(), 2000) or "Save the work so far"
+        result = await self._keeper.save(message)
         return [
             Result(call_id=call.call_id, status="ok" if result.is_whole else "failed", output=result.line)
         ]

@@ -10,9 +10,7 @@ from PIL import Image
 from guestyard.blobs import Blobs, BlobStoreError
 from guestyard.transcript import screenshot_blob
 from guestyard_vmpool.screen.pixels import fitted, to_png
-
-# A model server that shrinks a picture does not say so, and the model's clicks would then miss.
-MODEL_BOX = (1280, 768)
+from guestyard_worker.tools.screen import SCREENSHOT_BOX
 
 
 def _digest(png: bytes) -> str:
@@ -27,7 +25,7 @@ class Scaled:
 
     @classmethod
     def of(cls, picture: Image.Image) -> Self:
-        size = fitted(picture.size, MODEL_BOX)
+        size = fitted(picture.size, SCREENSHOT_BOX)
         png = to_png(picture, size)
         return cls(_digest(png), size, png)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from guestyard.jobs import Reason
-from guestyard_worker.agent.journal import Journal
+from guestyard_worker.steps.journal import Journal
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,8 @@ class Budget:
     journal: Journal
     seconds: float
     steps: int
+    # Whether some of the time is kept back for a model's last report.
+    ends_with_report: bool
     ends_at: float = 0
 
     def seconds_left(self) -> float:
@@ -23,7 +25,7 @@ class Budget:
 
     def reserve(self) -> float:
         """The time that a model needs for a last report."""
-        if self.journal.attempt.job.kind != "task":
+        if not self.ends_with_report:
             return 0
         # That call has no tools, so the server's cache misses and it is slower than any before it.
         slowest = max((reply.seconds for reply in self.journal.transcript.replies()[-10:]), default=0)

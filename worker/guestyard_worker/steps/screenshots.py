@@ -1,4 +1,4 @@
-"""A job's screen as the agent and people get it: scaled, stored, and referred to from the transcript."""
+"""A job's screenshots, for the agent and for people: scaled, stored, and referred to from the transcript."""
 
 import asyncio
 import time
@@ -8,13 +8,11 @@ from PIL import Image
 
 from guestyard.blobs import Blobs, BlobStoreError
 from guestyard.transcript import Screenshot
-from guestyard_vmpool.pool import Lease
+from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.provider import GuestLostError
-from guestyard_vmpool.screen.controls import Screen
-from guestyard_vmpool.screen.pixels import Point, fitted, rescaled
 from guestyard_vmpool.screen.reader import ScreenError
-from guestyard_worker.agent.journal import Journal
-from guestyard_worker.agent.pictures import MODEL_BOX, Pictures, Scaled
+from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.pictures import Pictures, Scaled
 
 log = structlog.get_logger()
 
@@ -35,12 +33,9 @@ def _encode(picture: Image.Image, call_id: str | None) -> tuple[Screenshot, Scal
     return screenshot, scaled
 
 
-class Desktop:
-    """Connects to nothing until it is used."""
-
-    def __init__(self, lease: Lease, blobs: Blobs, journal: Journal) -> None:
-        self.screen = Screen(lease)
-        self._exists = lease.image.desktop
+class Screenshots:
+    def __init__(self, guest: Guest, blobs: Blobs, journal: Journal) -> None:
+        self._guest = guest
         self.pictures = Pictures(blobs, journal.attempt.job.id)
         self._journal = journal
         self._show_from = 0.0
@@ -50,22 +45,11 @@ class Desktop:
         await self.pictures.store(scaled)
         return screenshot
 
-    async def locate(self, *points: Point) -> list[Point]:
-        """From the pixels of the screenshot that the model has seen to the screen's own."""
-        size, seen = (await self.screen.picture()).size, self._journal.transcript.last_seen()
-        if seen and (seen.screen_width, seen.screen_height) != size:
-            raise ScreenError("Nothing was done, because the screen's size has changed. Take a screenshot.")
-        width, height = (seen.width, seen.height) if seen else fitted(size, MODEL_BOX)
-        for x, y in points:
-            if not (0 <= x < width and 0 <= y < height):
-                raise ScreenError(f"Nothing was done: {x},{y} is outside the {width}x{height} screenshot.")
-        return [rescaled(point, (width, height), size) for point in points]
-
     async def show(self) -> None:
         """After a step, show people the screen if it has changed. A failure never fails the job."""
         transcript, now = self._journal.transcript, time.monotonic()
         left = self._journal.attempt.seconds_left()
-        if not (self._exists and transcript.replies() and self._show_from <= now and left > 0):
+        if not (self._guest.image.desktop and transcript.replies() and self._show_from <= now and left > 0):
             return
         if isinstance(transcript.entries[-1], Screenshot):
             return
@@ -79,11 +63,8 @@ class Desktop:
         if screenshot:
             await self._journal.add(screenshot)
 
-    async def aclose(self) -> None:
-        await self.screen.aclose()
-
     async def _keep_if_changed(self) -> Screenshot | None:
-        screenshot, scaled = await asyncio.to_thread(_encode, await self.screen.picture(), None)
+        screenshot, scaled = await asyncio.to_thread(_encode, await self._guest.screen.picture(), None)
         earlier = self._journal.transcript.screenshots()
         if earlier and earlier[-1].screenshot_id == screenshot.screenshot_id:
             return None

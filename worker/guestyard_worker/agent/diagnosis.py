@@ -4,10 +4,10 @@ from guestyard.findings import Finding
 from guestyard.http import open_http
 from guestyard.settings import ModelSettings
 from guestyard.text import one_line
-from guestyard_worker.agent.basic_tools import Shell
 from guestyard_worker.model.client import ModelClient, ModelError
 from guestyard_worker.model.context import served_context
 from guestyard_worker.model.endpoint import Endpoint
+from guestyard_worker.tools.commands import Shell
 
 _PROBE = [
     {"role": "system", "content": "Do the user's task by calling a tool."},

@@ -1,0 +1,108 @@
+"""One guest that is ready for work. This is the only way to its commands, its files and its screen."""
+
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO, Literal
+
+from guestyard.guests import GuestRecord
+from guestyard.settings.instances import ImageSettings
+from guestyard.transcript import new_call_id
+from guestyard_vmpool import transfer
+from guestyard_vmpool.output import RunResult
+from guestyard_vmpool.provider import ChannelLimits, Provider
+from guestyard_vmpool.runner_client import RunnerClient
+from guestyard_vmpool.screen.controls import Screen
+from guestyard_vmpool.transfer import OnProgress, Packing
+
+WindowsShell = Literal["powershell", "cmd"]
+# Gets all of a command's output so far, each time that there is more.
+OnOutput = Callable[[RunResult], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class CallKey:
+    """A guest performs the call with this key once. Sending it again only waits for the same result."""
+
+    id: str
+    # Names the runner that may perform it. A runner that has restarted since reports it as interrupted.
+    generation: str
+
+
+class Guest:
+    """All that it returns may be hostile. Calls raise GuestLostError once it is dead.
+
+    A call with no `key` gets a new one. To go on with a call after a crash, record its key first.
+    A relative path starts at the project folder.
+    """
+
+    def __init__(
+        self, record: GuestRecord, image: ImageSettings, provider: Provider, runner: RunnerClient
+    ) -> None:
+        self.record = record
+        self.image = image
+        self._runner = runner
+        # It connects on first use, and whoever uses it closes it.
+        self.screen = Screen(lambda: provider.screen(record), image.os, self.run)
+
+    @property
+    def limits(self) -> ChannelLimits:
+        return self._runner.channel.limits
+
+    async def new_key(self, call_id: str | None = None) -> CallKey:
+        return CallKey(call_id or new_call_id(), await self._runner.generation())
+
+    async def run(
+        self,
+        command: str,
+        seconds: float,
+        *,
+        key: CallKey | None = None,
+        shell: WindowsShell | None = None,
+        program: Sequence[str] | None = None,
+        on_output: OnOutput | None = None,
+    ) -> RunResult:
+        """With `program`, those words are run in place of `command`, with no shell."""
+        return await self._call(
+            "shell", key, on_output, command=command, timeout_seconds=seconds, shell=shell, program=program
+        )
+
+    async def read_file(self, path: str, *, key: CallKey | None = None) -> RunResult:
+        return await self._call("read_file", key, path=path)
+
+    async def write_file(
+        self, path: str, content: str, *, append: bool = False, key: CallKey | None = None
+    ) -> RunResult:
+        # An operation of its own, because an older runner would ignore a flag and replace the file.
+        return await self._call("append_file" if append else "write_file", key, path=path, content=content)
+
+    async def edit_file(self, path: str, old: str, new: str, *, key: CallKey | None = None) -> RunResult:
+        return await self._call("edit_file", key, path=path, old=old, new=new)
+
+    async def cancel(self, key: CallKey) -> RunResult:
+        """Stop a call, or see that it never starts. Returns its own result if it had already ended."""
+        return await self._call("cancel", key)
+
+    async def stop_commands(self) -> None:
+        """Kill every command, and all that commands left in the background. Files can still be fetched."""
+        await transfer.stop_commands(self._runner)
+
+    async def upload(self, source: BinaryIO, size: int, path: str, on_progress: OnProgress) -> None:
+        await transfer.upload(self._runner, source, size, path, on_progress)
+
+    async def download(self, path: str, target: BinaryIO, limit: int, on_progress: OnProgress) -> int:
+        return await transfer.download(self._runner, path, target, limit, on_progress)
+
+    async def send_archive(
+        self, pieces: AsyncIterable[bytes], baseline: str | None, on_piece: Callable[[], Awaitable[None]]
+    ) -> str:
+        return await transfer.send_archive(self._runner, pieces, baseline, on_piece)
+
+    def fetch_archive(self, packing: Packing) -> AsyncGenerator[bytes, None]:
+        return transfer.fetch_archive(self._runner, packing)
+
+    async def _call(
+        self, operation: str, key: CallKey | None, on_output: OnOutput | None = None, **fields: object
+    ) -> RunResult:
+        key = key or await self.new_key()
+        given = {name: value for name, value in fields.items() if value is not None}
+        return await self._runner.run(key.id, key.generation, {"operation": operation, **given}, on_output)

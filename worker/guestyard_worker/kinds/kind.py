@@ -1,0 +1,67 @@
+"""What a kind of job is, and what it is given."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from guestyard.blobs import Blobs
+from guestyard.jobs import Job, Outcome, Question
+from guestyard.settings import AgentSettings
+from guestyard.store import Store
+from guestyard_vmpool.guest import Guest
+from guestyard_worker.model.client import ModelClients
+from guestyard_worker.saves.keeper import Keeper
+from guestyard_worker.steps.budget import Budget
+from guestyard_worker.steps.checks import Checks
+from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.screenshots import Screenshots
+from guestyard_worker.steps.toolbox import Toolbox
+from guestyard_worker.tools.registry import guest_tools
+from guestyard_worker.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class Services:
+    """What a worker shares among its jobs."""
+
+    settings: AgentSettings
+    store: Store
+    blobs: Blobs
+    models: ModelClients
+
+
+@dataclass(frozen=True)
+class Work:
+    """One attempt at a running job. Its files are in its guest, and are saved when the attempt ends."""
+
+    journal: Journal
+    guest: Guest
+    screenshots: Screenshots
+    keeper: Keeper
+    services: Services
+
+    @property
+    def job(self) -> Job:
+        return self.journal.attempt.job
+
+    def toolbox(
+        self, tools: Iterable[type[Tool]] | None = None, *, ends_with_report: bool = False
+    ) -> Toolbox:
+        """With these tools, or else all of the guest's, less those that the job may not use."""
+        image, job = self.guest.image, self.job
+        offered = guest_tools(image.os, screen=image.desktop) if tools is None else tools
+        return Toolbox(
+            guest=self.guest,
+            budget=Budget(self.journal, job.limits.seconds, job.limits.steps, ends_with_report),
+            screenshots=self.screenshots,
+            command_seconds=self.services.settings.command_seconds,
+            tools={tool.name: tool for tool in offered if job.tools is None or tool.name in job.tools},
+        )
+
+    def checks(self) -> Checks:
+        return Checks(self.guest, self.journal, self.services.settings.command_seconds)
+
+
+class Kind(Protocol):
+    async def __call__(self, work: Work, /) -> Outcome | Question:
+        """Go on from the transcript until the job ends or must wait. A worker may die at any `await`."""

@@ -1,0 +1,1 @@
+"""What all kinds of job share: recording steps, running their tool calls within a budget, and checks."""

@@ -1,0 +1,98 @@
+"""A handler performs the calls of some tools for a job, and says what to record of each."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import ClassVar, Generic, TypeVar
+
+from guestyard.blobs import BlobStoreError
+from guestyard.jobs import Question
+from guestyard.store.attempt import OutputMark
+from guestyard.transcript import Call, CallStatus, Entry, Result
+from guestyard_vmpool.guest import CallKey, Guest
+from guestyard_vmpool.output import RunResult
+from guestyard_worker.steps.budget import Budget
+from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.screenshots import Screenshots
+from guestyard_worker.tools.guest_tool import GuestCall, GuestTool, ToolResult
+from guestyard_worker.tools.tool import Tool
+
+T = TypeVar("T", bound=Tool)
+# A call's result with whatever is recorded beside it, or a question that the job must wait on.
+Ending = list[Entry] | Question
+
+
+class Handler(ABC, Generic[T]):
+    # False for one that keeps to the job's time by itself.
+    needs_deadline: ClassVar[bool] = True
+
+    @abstractmethod
+    async def perform(self, tool: T, call: Call, *, resumed: bool) -> Ending:
+        """A call is `resumed` if an earlier attempt started it."""
+
+    async def stop(self, tool: T, call: Call, status: CallStatus) -> Result:
+        """End a call that was cut off, and say what came of it. This has half a second."""
+        return Result(call_id=call.call_id, status=status, output="")
+
+
+def recorded(call_id: str, result: ToolResult) -> Result:
+    return Result(
+        call_id=call_id,
+        status=result.status,
+        output=result.output,
+        exit_code=result.exit_code,
+        seconds=result.seconds,
+    )
+
+
+class GuestHandler(Handler[GuestTool]):
+    """Publishes a call's output as it comes, and stores the screenshot that the call ends with."""
+
+    def __init__(
+        self, guest: Guest, budget: Budget, screenshots: Screenshots, command_seconds: float
+    ) -> None:
+        self._guest = guest
+        self._budget = budget
+        self._screenshots = screenshots
+        self._command_seconds = command_seconds
+
+    async def perform(self, tool: GuestTool, call: Call, *, resumed: bool) -> Ending:
+        journal = self._budget.journal
+        given = GuestCall(
+            key=CallKey(call.call_id, call.generation),
+            seconds=min(tool.seconds() or self._command_seconds, self._budget.working_seconds()),
+            on_output=_OutputRelay(journal, call.call_id),
+            seen=journal.transcript.last_seen,
+        )
+        result = await (tool.resume if resumed else tool.perform)(self._guest, given)
+        taken: list[Entry] = []
+        try:
+            if result.picture:
+                taken.append(await self._screenshots.keep(result.picture, call.call_id))
+        except BlobStoreError as error:
+            # A call that only looks has failed without its picture. Any other has still been done.
+            status = "failed" if tool.risk == "read" else result.status
+            result = replace(result, status=status, output=f"{result.output} There is no screenshot. {error}")
+        return [recorded(call.call_id, result), *taken]
+
+    async def stop(self, tool: GuestTool, call: Call, status: CallStatus) -> Result:
+        result = await tool.stop(self._guest, CallKey(call.call_id, call.generation))
+        return recorded(
+            call.call_id, replace(result, status=status) if result.status == "cancelled" else result
+        )
+
+
+class _OutputRelay:
+    """Publishes a command's new output, from where any earlier attempt left off."""
+
+    def __init__(self, journal: Journal, call_id: str) -> None:
+        self._journal = journal
+        mark = journal.attempt.output_mark
+        self._mark = mark if mark.call_id == call_id else OutputMark(call_id, 0)
+
+    async def __call__(self, result: RunResult) -> None:
+        if chunk := result.since(self._mark.offset):
+            self._mark = OutputMark(self._mark.call_id, chunk.end)
+            event = {"call_id": self._mark.call_id, "text": chunk.text, "skipped": chunk.skipped}
+            await self._journal.attempt.record(
+                events=[self._journal.signed(("output", event))], output_mark=self._mark
+            )

@@ -1,0 +1,1 @@
+"""Tools that act on a guest. Each takes a `Guest` and gives a `ToolResult`, and knows nothing of jobs."""

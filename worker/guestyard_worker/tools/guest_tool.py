@@ -1,0 +1,58 @@
+"""What a tool that acts on a guest is given, and what it gives back."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from PIL import Image
+
+from guestyard.transcript import CallStatus, Screenshot
+from guestyard_vmpool.guest import CallKey, Guest, OnOutput
+from guestyard_vmpool.output import RunResult
+from guestyard_worker.tools.tool import Tool
+
+_STATUS: dict[str, CallStatus] = {
+    "timeout": "timeout",
+    "cancelled": "cancelled",
+    "interrupted": "interrupted",
+    "not_started": "failed",
+}
+
+
+@dataclass(frozen=True)
+class GuestCall:
+    key: CallKey
+    # How long a command may run.
+    seconds: float
+    on_output: OnOutput | None = None
+    # Finds the screenshot that the caller's coordinates refer to.
+    seen: Callable[[], Screenshot | None] = lambda: None
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    status: CallStatus
+    output: str
+    exit_code: int | None = None
+    seconds: float = 0
+    # The screen as the call left it.
+    picture: Image.Image | None = None
+
+    @classmethod
+    def of(cls, run: RunResult) -> Self:
+        status = _STATUS.get(run.state, "failed" if run.exit_code else "ok")
+        return cls(status, run.text(), run.exit_code, round(run.seconds, 3))
+
+
+class GuestTool(Tool):
+    @abstractmethod
+    async def perform(self, guest: Guest, call: GuestCall) -> ToolResult: ...
+
+    async def resume(self, guest: Guest, call: GuestCall) -> ToolResult:
+        """Go on with a call that an earlier attempt started. A guest performs each key only once."""
+        return await self.perform(guest, call)
+
+    async def stop(self, guest: Guest, key: CallKey) -> ToolResult:
+        """End a call that was cut off. The status is `cancelled` unless it had just ended by itself."""
+        return ToolResult.of(await guest.cancel(key))
