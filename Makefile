@@ -19,7 +19,7 @@ test-slow: setup-all
 
 # Not in CI: Open WebUI is a large install, in an environment of its own.
 test-open-webui: setup-dev $(OPEN_WEBUI)/bin/open-webui
-	OPEN_WEBUI=$(OPEN_WEBUI) $(BIN)/pytest -q tests/open_webui/in_a_browser.py $(ARGS)
+	OPEN_WEBUI=$(OPEN_WEBUI) $(BIN)/pytest -q tests/ops/open_webui/in_a_browser.py $(ARGS)
 
 # PyTorch goes first and through pip, whose settings may name a CPU build.
 $(OPEN_WEBUI)/bin/open-webui: | setup-dev

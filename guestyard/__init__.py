@@ -1,15 +1,15 @@
 """Guestyard's Python client and the types that it returns."""
 
-from guestyard.agents import Agent
-from guestyard.client import AsyncClient
-from guestyard.errors import ApiError, GuestyardError, UnreachableError
-from guestyard.files import JobFiles, ProjectList
-from guestyard.guests import PoolStatus
-from guestyard.jobs import Event, InputFile, Job, JobPage, Question, Reason, State
-from guestyard.local.packing import SourceLimits
-from guestyard.local.unpacking import Unpacked
-from guestyard.sync_client import Client
-from guestyard.transcript import Transcript
+from guestyard.client.async_client import AsyncClient
+from guestyard.client.local.packing import SourceLimits
+from guestyard.client.local.unpacking import Unpacked
+from guestyard.client.sync_client import Client
+from guestyard.types.agents import Agent
+from guestyard.types.errors import ApiError, GuestyardError, UnreachableError
+from guestyard.types.files import JobFiles, ProjectList
+from guestyard.types.guests import PoolStatus
+from guestyard.types.jobs import Event, InputFile, Job, JobPage, Question, Reason, State
+from guestyard.types.transcript import Transcript
 
 __all__ = [
     "Agent",

@@ -20,10 +20,10 @@ import structlog
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
 
-from guestyard.errors import GuestyardError, NotFoundError
 from guestyard.settings import Settings
 from guestyard.settings.blobs import BlobSettings
 from guestyard.store.jobs import digest
+from guestyard.types.errors import GuestyardError, NotFoundError
 
 log = structlog.get_logger()
 

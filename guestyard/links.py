@@ -8,10 +8,10 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from guestyard.errors import ForbiddenError
-from guestyard.jobs import Job
 from guestyard.settings import Settings
 from guestyard.store import Store
+from guestyard.types.errors import ForbiddenError
+from guestyard.types.jobs import Job
 
 PREFIX = "/v1/links"
 # Long enough to sign a page of jobs with one read. A Redis that loses its data makes a new secret.

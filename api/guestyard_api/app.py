@@ -5,27 +5,25 @@ from types import ModuleType
 
 from fastapi import Depends, FastAPI
 
-from guestyard_api import (
-    agent_routes,
-    file_routes,
-    job_routes,
-    metrics_routes,
-    pool_routes,
-    project_routes,
-    screenshot_routes,
-    steering_routes,
-    system_routes,
-    upload_routes,
-    viewing,
-)
+from guestyard_api.chat_tool import chat_routes, tool_routes
 from guestyard_api.console import profile_routes
 from guestyard_api.console.pages import install_console
-from guestyard_api.http_metrics import HttpMetrics
-from guestyard_api.problems import DESCRIBED, install_handlers
-from guestyard_api.queries import refuse_unknown_parameters
-from guestyard_api.services import Services
-from guestyard_api.tool import chat_routes, tool_routes
-from guestyard_api.unread_bodies import DiscardUnreadBody
+from guestyard_api.metrics.requests import HttpMetrics
+from guestyard_api.routes import agents as agent_routes
+from guestyard_api.routes import files as file_routes
+from guestyard_api.routes import health as system_routes
+from guestyard_api.routes import jobs as job_routes
+from guestyard_api.routes import metrics as metrics_routes
+from guestyard_api.routes import pool as pool_routes
+from guestyard_api.routes import projects as project_routes
+from guestyard_api.routes import screenshots as screenshot_routes
+from guestyard_api.routes import steering as steering_routes
+from guestyard_api.routes import uploads as upload_routes
+from guestyard_api.web import viewing
+from guestyard_api.web.problems import DESCRIBED, install_handlers
+from guestyard_api.web.queries import refuse_unknown_parameters
+from guestyard_api.web.services import Services
+from guestyard_api.web.unread_bodies import DiscardUnreadBody
 
 _ROUTES = (
     agent_routes,

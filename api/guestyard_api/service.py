@@ -10,16 +10,16 @@ import uvicorn
 from fastapi import FastAPI
 
 from guestyard.blobs import Blobs
-from guestyard.errors import SetupError
+from guestyard.common.tasks import background
 from guestyard.saves.service import Saves
 from guestyard.saves.workspace import in_thread, remove_abandoned
 from guestyard.settings import ApiSettings, Settings
 from guestyard.store import Store
-from guestyard.tasks import background
+from guestyard.types.errors import SetupError
 from guestyard_api.app import create_app, create_metrics_app
-from guestyard_api.deployment_metrics import DeploymentMetrics
-from guestyard_api.hub import Hub
-from guestyard_api.services import Services
+from guestyard_api.metrics.deployment import DeploymentMetrics
+from guestyard_api.web.hub import Hub
+from guestyard_api.web.services import Services
 
 log = structlog.get_logger()
 

@@ -5,21 +5,19 @@ from collections.abc import Callable
 
 import typer
 
-from guestyard.errors import GuestyardError
-from guestyard_cli import (
-    agent_commands,
-    change_commands,
-    client_commands,
-    file_commands,
-    image_commands,
-    pool_commands,
-    project_commands,
-    run_commands,
-    server_commands,
-    setup_commands,
-    steering_commands,
-)
-from guestyard_cli.terminal import errors, escape_unencodable_output, plain
+from guestyard.types.errors import GuestyardError
+from guestyard_cli.commands import agents as agent_commands
+from guestyard_cli.commands import changes as change_commands
+from guestyard_cli.commands import files as file_commands
+from guestyard_cli.commands import images as image_commands
+from guestyard_cli.commands import jobs as client_commands
+from guestyard_cli.commands import pool as pool_commands
+from guestyard_cli.commands import projects as project_commands
+from guestyard_cli.commands import run as run_commands
+from guestyard_cli.commands import servers as server_commands
+from guestyard_cli.commands import setup as setup_commands
+from guestyard_cli.commands import steering as steering_commands
+from guestyard_cli.display.terminal import errors, escape_unencodable_output, plain
 
 app = typer.Typer(
     help="Hand an AI agent a disposable machine, and get one short report back.",

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from guestyard.client import AsyncClient
-from guestyard.config import Table, load_settings
-from guestyard.errors import SetupError
+from guestyard.client.async_client import AsyncClient
 from guestyard.settings import Settings
+from guestyard.settings.loading import Table, load_settings
+from guestyard.types.errors import SetupError
 
 Config = Annotated[Path | None, Option("--config", envvar="GUESTYARD_CONFIG", help="The settings file.")]
 Url = Annotated[str | None, Option("--url", envvar="GUESTYARD_URL", help="The API's address.")]

@@ -9,9 +9,9 @@ from pathlib import Path
 from guestyard.saves.git import Git, GitRefusedError
 from guestyard.saves.pack import object_id
 from guestyard.saves.records import LINK, Entry, Repository
-from guestyard.saves.references import References
 from guestyard.saves.shallow import made_whole
 from guestyard.saves.trees import TreeFile, list_tree, read_blob
+from guestyard.types.references import References
 
 # Flaws that old, honest histories have. Any other, such as a path into `.git`, keeps a repository out.
 _HARMLESS = (

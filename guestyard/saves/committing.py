@@ -1,11 +1,11 @@
 """Makes the commit that stands for a save in a bundle and in Gitea."""
 
-from guestyard.paths import path_problem
 from guestyard.saves.checkout import Checkout
 from guestyard.saves.git import AUTHOR, EMAIL
 from guestyard.saves.pack import PackWriter, object_id
 from guestyard.saves.records import SUBMODULE, Details, Entry, Snapshot, Tip
 from guestyard.saves.trees import committed, from_latin_1, only_in_commit, trees
+from guestyard.types.paths import path_problem
 
 
 def beside_the_files(

@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 
 from guestyard.blobs import BlobMissingError, Blobs
-from guestyard.errors import JobNotFoundError
-from guestyard.jobs import ProjectRef
 from guestyard.saves.projects import holder_of, stored_head
 from guestyard.saves.records import store_of
 from guestyard.saves.stores import Stores
 from guestyard.settings import Settings
 from guestyard.store import Store
+from guestyard.types.errors import JobNotFoundError
+from guestyard.types.jobs import ProjectRef
 
 # Beyond the longest life that the settings give. A job can also wait in the queue, and for people.
 ORPHAN_MARGIN_SECONDS = 30 * 24 * 3600

@@ -12,7 +12,6 @@ from typing import cast
 from pydantic import BaseModel
 
 from guestyard.blobs import BlobMissingError, Shelf
-from guestyard.jobs import Job, ProjectRef, Save
 from guestyard.saves.draft import Draft, Plan, Workbench
 from guestyard.saves.git import Git
 from guestyard.saves.importing import take_commit, take_history
@@ -22,6 +21,7 @@ from guestyard.saves.stores import NewSave, Stores
 from guestyard.saves.workspace import in_thread
 from guestyard.store.backend import Backend
 from guestyard.store.jobs import digest
+from guestyard.types.jobs import Job, ProjectRef, Save
 
 _OLD_NAME = re.compile(r"([0-9]{10}-[0-9a-f]{40})\.(head|bundle)")
 

@@ -12,7 +12,7 @@ from typing import IO, cast
 
 import structlog
 
-from guestyard.errors import GuestyardError
+from guestyard.types.errors import GuestyardError
 
 log = structlog.get_logger()
 

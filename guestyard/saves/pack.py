@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO, Literal
 
 from guestyard.blobs import CHUNK_BYTES
-from guestyard.errors import GuestyardError
 from guestyard.saves.records import Stored
+from guestyard.types.errors import GuestyardError
 
 Kind = Literal["commit", "tree", "blob"]
 _NUMBERS: dict[Kind, int] = {"commit": 1, "tree": 2, "blob": 3}

@@ -14,11 +14,11 @@ from typing import cast
 from pydantic import BaseModel
 
 from guestyard.blobs import BlobMissingError
-from guestyard.jobs import ProjectRef
 from guestyard.saves.records import Manifest, store_of
 from guestyard.saves.stores import Holder, Stores
 from guestyard.store.backend import Backend
 from guestyard.store.jobs import digest
+from guestyard.types.jobs import ProjectRef
 
 _HEAD = re.compile(r"[0-9]{10}\.json")
 

@@ -9,10 +9,10 @@ from typing import TypeVar
 from anyio import from_thread
 
 from guestyard.blobs import CHUNK_BYTES, Shelf
-from guestyard.errors import GuestyardError
 from guestyard.saves import index
 from guestyard.saves.records import Details, Entry, Manifest, Snapshot, Stored
 from guestyard.saves.stores import Stores
+from guestyard.types.errors import GuestyardError
 
 T = TypeVar("T")
 

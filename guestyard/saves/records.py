@@ -15,9 +15,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from guestyard.jobs import Save
-from guestyard.saves.references import References
-from guestyard.tolerance import Open
+from guestyard.types.jobs import Save
+from guestyard.types.references import References
+from guestyard.types.tolerance import Open
 
 # As git writes them in a tree.
 FILE, EXECUTABLE, LINK, FOLDER, SUBMODULE = "100644", "100755", "120000", "40000", "160000"

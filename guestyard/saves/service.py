@@ -4,8 +4,6 @@ import time
 from contextlib import closing
 
 from guestyard.blobs import Blobs
-from guestyard.errors import ConflictError
-from guestyard.jobs import Job, ProjectRef
 from guestyard.saves.draft import Draft, Plan, Workbench
 from guestyard.saves.format_1 import Format1
 from guestyard.saves.importing import take_save
@@ -16,6 +14,8 @@ from guestyard.saves.stores import NewSave, Stores
 from guestyard.saves.workspace import in_thread
 from guestyard.settings import Settings
 from guestyard.store.backend import Backend
+from guestyard.types.errors import ConflictError
+from guestyard.types.jobs import Job, ProjectRef
 
 
 class Saves:

@@ -1,28 +1,16 @@
 """Copies a shallow clone's commits into a history that is whole, which a bundle and Gitea need. Blocks."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
 
 from guestyard.blobs import CHUNK_BYTES
+from guestyard.common.git_commits import with_parents
 from guestyard.saves.git import Git, GitRefusedError
 from guestyard.saves.pack import PackWriter
-from guestyard.saves.references import References
+from guestyard.types.references import References
 
 _MOST_COMMITS = 100_000
 _LARGEST_COMMIT = 2**22
-# A signature would be wrong on a copy. A header continues in lines that start with a space.
-_DROPPED_HEADERS = re.compile(rb"\n(?:parent|gpgsig|gpgsig-sha256|mergetag) .*(?:\n .*)*")
-
-
-def with_parents(content: bytes, parents: Sequence[str]) -> bytes:
-    """A commit's content with these parents. If it has them already, it stays the same and keeps its id."""
-    headers, gap, message = content.partition(b"\n\n")
-    wanted = [parent.encode() for parent in parents]
-    if re.findall(rb"\nparent (\w+)", headers) == wanted:
-        return content
-    tree, *rest = _DROPPED_HEADERS.sub(b"", headers).split(b"\n")
-    return b"\n".join([tree, *(b"parent " + parent for parent in wanted), *rest]) + gap + message
 
 
 def made_whole(git: Git, references: References, most_bytes: int) -> References:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, NamedTuple
 
 from guestyard.blobs import CHUNK_BYTES
-from guestyard.paths import path_problem
 from guestyard.saves.git import Git, GitRefusedError
 from guestyard.saves.pack import blocks_of, object_id
 from guestyard.saves.records import (
@@ -18,6 +17,7 @@ from guestyard.saves.records import (
     Entry,
     folders_of,
 )
+from guestyard.types.paths import path_problem
 
 _LONGEST_ROW = 2**14
 _ROW_BYTES_ON_AVERAGE = 512

@@ -1,4 +1,4 @@
-"""Every setting, with its default. `guestyard.config` loads them."""
+"""Every setting, with its default. `guestyard.settings.loading` loads them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,8 +13,6 @@ from pydantic import (
     model_validator,
 )
 
-from guestyard.errors import SetupError as SetupError
-from guestyard.requests import ConfirmMode, matching
 from guestyard.settings.blobs import BlobSettings
 from guestyard.settings.fields import (
     Count,
@@ -38,6 +36,8 @@ from guestyard.settings.qemu import QemuSettings
 from guestyard.settings.redis_url import check_redis_url, uses_tls
 from guestyard.settings.sandbox import SandboxSettings
 from guestyard.settings.webhooks import WebhookSecret, WebhookUrl
+from guestyard.types.errors import SetupError as SetupError
+from guestyard.types.requests import ConfirmMode, matching
 
 _PROVIDERS: dict[str, type[InstanceSettings]] = {
     "sandbox": SandboxSettings,

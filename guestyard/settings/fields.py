@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
-from guestyard.errors import SetupError
-from guestyard.requests import AGENT_NAME, matching
-from guestyard.text import read_saved
+from guestyard.common.text_files import read_saved
+from guestyard.types.errors import SetupError
+from guestyard.types.requests import AGENT_NAME, matching
 
 SECRETS = (
     "redis_url",

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from guestyard.requests import matching
 from guestyard.settings.fields import LocalFile, Seconds, Section, Token, check_url
+from guestyard.types.requests import matching
 
 GiteaName = Annotated[
     str,

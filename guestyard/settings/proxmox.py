@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from guestyard.requests import matching
 from guestyard.settings.fields import LocalFile, Name, Positive, Seconds, Token, check_url, comma_list
 from guestyard.settings.instances import ImageSettings, InstanceSettings
+from guestyard.types.requests import matching
 
 API_PORT = 8006
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from guestyard.errors import SetupError
+from guestyard.common.text_files import read_saved
 from guestyard.settings.fields import check_url
-from guestyard.text import read_saved
+from guestyard.types.errors import SetupError
 
 SENTINEL_PORT = 26379
 

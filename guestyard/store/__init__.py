@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from redis.asyncio import Redis
 
-from guestyard.rules import Rules
+from guestyard.common.tasks import background, repeat
 from guestyard.settings import Settings
 from guestyard.store.agents import AgentStore
 from guestyard.store.agreement import Agreement
@@ -16,9 +16,9 @@ from guestyard.store.intake import Intake
 from guestyard.store.jobs import JobStore
 from guestyard.store.levers import Levers
 from guestyard.store.needs import abilities_of
+from guestyard.store.rules import Rules
 from guestyard.store.steering import Steering
 from guestyard.store.uploads import UploadStore
-from guestyard.tasks import background, repeat
 
 SWEEP_SECONDS = 0.2
 

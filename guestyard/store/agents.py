@@ -2,10 +2,10 @@
 
 import json
 
-from guestyard.agents import Agent, AgentDefinition
-from guestyard.errors import NotFoundError
 from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_agent
+from guestyard.types.agents import Agent, AgentDefinition
+from guestyard.types.errors import NotFoundError
 
 MAX_AGENTS_PER_AUTHOR = 100
 

@@ -7,10 +7,10 @@ from typing import NoReturn
 
 import structlog
 
-from guestyard.errors import GuestyardError
-from guestyard.rules import Rules
+from guestyard.common.tasks import repeat
 from guestyard.store.backend import Backend, Reply
-from guestyard.tasks import repeat
+from guestyard.store.rules import Rules
+from guestyard.types.errors import GuestyardError
 
 log = structlog.get_logger()
 

@@ -10,14 +10,14 @@ from typing import Literal, TypedDict, Unpack
 
 import structlog
 
-from guestyard.guests import GuestRecord
-from guestyard.jobs import Message, Outcome, Question, Save, Usage
 from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_entries
 from guestyard.store.views import job_from_view, question_argument
-from guestyard.text import storable
-from guestyard.transcript import Checked, Entry, Result, Verdict
-from guestyard.transcript import Reply as Step
+from guestyard.types.guests import GuestRecord
+from guestyard.types.jobs import Message, Outcome, Question, Save, Usage
+from guestyard.types.text import storable
+from guestyard.types.transcript import Checked, Entry, Result, Verdict
+from guestyard.types.transcript import Reply as Step
 
 log = structlog.get_logger()
 

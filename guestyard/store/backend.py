@@ -17,7 +17,12 @@ from redis import exceptions
 from redis.asyncio import Redis
 from redis.commands.core import AsyncScript
 
-from guestyard.errors import (
+from guestyard.common.tasks import until_redis_answers
+from guestyard.settings.redis_url import parse_sentinel_url, read_certificates, uses_tls
+from guestyard.store.connections import Connections
+from guestyard.store.rules import Rules
+from guestyard.store.sentinel import SentinelPool
+from guestyard.types.errors import (
     ConflictError,
     ForbiddenError,
     GuestyardError,
@@ -29,12 +34,7 @@ from guestyard.errors import (
     StaleQuestionError,
     StoreUnavailableError,
 )
-from guestyard.jobs import HELD
-from guestyard.rules import Rules
-from guestyard.settings.redis_url import parse_sentinel_url, read_certificates, uses_tls
-from guestyard.store.connections import Connections
-from guestyard.store.sentinel import SentinelPool
-from guestyard.tasks import until_redis_answers
+from guestyard.types.jobs import HELD
 
 log = structlog.get_logger()
 

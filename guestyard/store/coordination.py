@@ -5,9 +5,9 @@ import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
-from guestyard.errors import StoreUnavailableError
+from guestyard.common.tasks import background, repeat
 from guestyard.store.backend import Backend
-from guestyard.tasks import background, repeat
+from guestyard.types.errors import StoreUnavailableError
 
 LOOK_SECONDS = 0.04
 

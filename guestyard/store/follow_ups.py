@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from guestyard.store.backend import Backend
-from guestyard.text import storable
-from guestyard.tolerance import Open
+from guestyard.types.text import storable
+from guestyard.types.tolerance import Open
 
 Kind = Literal["webhook", "release"]
 Result = Literal["done", "retried", "failed"]

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from guestyard.guests import GuestRecord, PoolGuest, PoolImage, PoolInstance, PoolStatus, PoolWorker
-from guestyard.rules import InstanceRule, Rules
 from guestyard.store.attempt import Attempt
 from guestyard.store.backend import Backend, Reply
+from guestyard.store.rules import InstanceRule, Rules
+from guestyard.types.guests import GuestRecord, PoolGuest, PoolImage, PoolInstance, PoolStatus, PoolWorker
 
 _UNSURVEYED = {"problem": "No worker has counted this instance's guests yet."}
 

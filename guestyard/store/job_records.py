@@ -4,9 +4,9 @@ import time
 from collections.abc import Awaitable
 from typing import cast
 
-from guestyard.jobs import Job, Reason, State
 from guestyard.store.backend import Backend
 from guestyard.store.views import job_from_view
+from guestyard.types.jobs import Job, Reason, State
 
 _NO_END = "The command that ran this job has not recorded its end. Its files are those of its last save."
 

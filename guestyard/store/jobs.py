@@ -9,14 +9,14 @@ from typing import Any, Literal, cast
 
 from pydantic import TypeAdapter
 
-from guestyard.jobs import Job, JobPage, JobSpec, Question, State
-from guestyard.requests import Decision, RecordedCall, ReplayableTool
 from guestyard.store.backend import Backend
 from guestyard.store.needs import needs_of_job
 from guestyard.store.views import job_from_view, question_argument
-from guestyard.text import clip, storable
-from guestyard.tolerance import Open
-from guestyard.transcript import ENTRY, Entry, Transcript
+from guestyard.types.jobs import Job, JobPage, JobSpec, Question, State
+from guestyard.types.requests import Decision, RecordedCall, ReplayableTool
+from guestyard.types.text import clip, storable
+from guestyard.types.tolerance import Open
+from guestyard.types.transcript import ENTRY, Entry, Transcript
 
 EVENT_BATCH = 200
 CALLS = TypeAdapter(list[RecordedCall])

@@ -17,12 +17,12 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from guestyard.agents import AgentDefinition
-from guestyard.errors import SetupError
-from guestyard.jobs import JobSpec
-from guestyard.requests import RecordedCall
 from guestyard.settings import Settings
-from guestyard.transcript import ENTRY_TYPES, Entry, Fallback
+from guestyard.types.agents import AgentDefinition
+from guestyard.types.errors import SetupError
+from guestyard.types.jobs import JobSpec
+from guestyard.types.requests import RecordedCall
+from guestyard.types.transcript import ENTRY_TYPES, Entry, Fallback
 
 _NEEDED = {
     "model": "the model {} in its settings",

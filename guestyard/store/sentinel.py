@@ -14,9 +14,9 @@ from redis.asyncio.connection import Connection, SSLConnection, parse_url
 from redis.asyncio.sentinel import MasterNotFoundError, SentinelConnectionPool
 from redis.exceptions import AuthenticationError, RedisError
 
+from guestyard.common.tasks import cancel_all, repeat
 from guestyard.settings.redis_url import Address, SentinelUrl, uses_tls
 from guestyard.store.connections import Connections
-from guestyard.tasks import cancel_all, repeat
 
 log = structlog.get_logger()
 

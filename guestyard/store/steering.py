@@ -2,10 +2,10 @@
 
 import secrets
 
-from guestyard.jobs import Job, Message, Question
 from guestyard.store.backend import Backend
 from guestyard.store.jobs import digest
 from guestyard.store.views import job_from_view, question_argument
+from guestyard.types.jobs import Job, Message, Question
 
 
 class Steering:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from guestyard.errors import InvalidRequestError
-from guestyard.jobs import InputFile
 from guestyard.settings.files import FileSettings
 from guestyard.store.backend import Backend, Reply
-from guestyard.text import one_line
+from guestyard.types.errors import InvalidRequestError
+from guestyard.types.jobs import InputFile
+from guestyard.types.text import one_line
 
 # Frees the room that a dead API process had reserved.
 RESERVATION_SECONDS = 3600

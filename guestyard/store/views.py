@@ -2,9 +2,9 @@
 
 import json
 
-from guestyard.jobs import OBSTACLES, Job, JobGuest, Question, State, Usage, describe
 from guestyard.store.backend import Reply
 from guestyard.store.needs import in_words
+from guestyard.types.jobs import OBSTACLES, Job, JobGuest, Question, State, Usage, describe
 
 _COPIED = ("id", "owner", "attempts", "steps", "files_note", "ran_unconfirmed")
 _COPIED_WHEN_FINAL = ("reason", "report", "exit_code", "release_url", "release_note")

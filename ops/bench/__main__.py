@@ -7,8 +7,8 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from guestyard.logs import configure_logs
-from guestyard_cli.roles import allow_many_sockets
+from guestyard.common.logs import configure_logs
+from guestyard_cli.commands.roles import allow_many_sockets
 from ops.bench.meters import hardware
 from ops.bench.site import Site
 from ops.bench.table import Table

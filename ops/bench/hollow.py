@@ -9,12 +9,12 @@ import base64
 import sys
 from pathlib import Path
 
-from guestyard.config import load_settings
-from guestyard.guests import GuestRecord
-from guestyard_cli.roles import run_worker
-from guestyard_vmpool import pool
-from guestyard_vmpool.local.channel import LocalChannel
-from guestyard_vmpool.provider import FoundGuest, GuestPaths, Remember
+from guestyard.settings.loading import load_settings
+from guestyard.types.guests import GuestRecord
+from guestyard_cli.commands.roles import run_worker
+from guestyard_vmpool.pool import pool
+from guestyard_vmpool.providers.interface import FoundGuest, GuestPaths, Remember
+from guestyard_vmpool.providers.local.channel import LocalChannel
 from guestyard_vmpool.runner.wire import seal
 
 _HELLO = seal({"generation": "0" * 16})

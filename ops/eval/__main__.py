@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from guestyard.errors import GuestyardError, SetupError
 from guestyard.settings import Settings
-from guestyard_cli.embedded import check_reachable, embedded
+from guestyard.types.errors import GuestyardError, SetupError
+from guestyard_cli.embedded.service import check_reachable, embedded
 from guestyard_cli.options import Config, Model, ModelUrl, settings_with_model
 from ops.eval.suite import Task, Trial, load_tasks, try_task
 

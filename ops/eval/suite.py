@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from guestyard import AsyncClient, Job, Reason, State
-from guestyard.errors import SetupError
+from guestyard.types.errors import SetupError
 
 CHECK_SECONDS = 30
 

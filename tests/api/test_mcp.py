@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from guestyard_api.tool.description import DESCRIPTION
+from guestyard_api.chat_tool.description import DESCRIPTION
 from tests.rig.basics import free_port, until
 from tests.rig.chat import session_id
 from tests.rig.model_server import HANG, call, repeat_result, say
@@ -134,7 +134,7 @@ async def test_the_address_can_waive_the_confirmation_unless_the_key_demands_it(
 async def test_questions_go_to_the_model_when_declined_or_past_the_clients_limit_on_forms(
     mcp, yard, model, monkeypatch
 ):
-    monkeypatch.setattr("guestyard_api.tool.mcp_server.MAX_FORMS", 1)
+    monkeypatch.setattr("guestyard_api.chat_tool.mcp_server.MAX_FORMS", 1)
     task = model.script(call("ask_user", question="One?"), call("ask_user", question="Two?"), repeat_result)
     person = mcp.Person({"action": "decline"}, "1")
     async with mcp.connect(yard.url, query="?confirm=never", person=person) as user:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from guestyard.errors import SetupError
+from guestyard.types.errors import SetupError
 from tests.rig.basics import free_port
 
 

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from guestyard.agents import AgentDefinition, RunRequest
-from guestyard.errors import ApiError
-from guestyard.jobs import JobSpec, Limits
-from guestyard.requests import JobLimits, JobRequest, RecordedCall
 from guestyard.store import Store
-from guestyard_api.idempotency import fingerprint
+from guestyard.types.agents import AgentDefinition, RunRequest
+from guestyard.types.errors import ApiError
+from guestyard.types.jobs import JobSpec, Limits
+from guestyard.types.requests import JobLimits, JobRequest, RecordedCall
+from guestyard_api.jobs.idempotency import fingerprint
 from tests.rig.deployment import GUESTYARD, clean_environment, sandboxes, secret
 
 CALLS = [{"name": "shell", "arguments": {"command": "ls"}}]

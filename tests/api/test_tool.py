@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
-from guestyard.jobs import JobSpec, Limits
-from guestyard_api.tool.systems import other_system
+from guestyard.types.jobs import JobSpec, Limits
+from guestyard_api.chat_tool.systems import other_system
 from tests.rig.basics import until
 from tests.rig.chat import Chat, session_id
 from tests.rig.model_server import HANG, Raw, call, repeat_result, say, shell

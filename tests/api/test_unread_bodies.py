@@ -7,7 +7,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from guestyard_api import unread_bodies
+from guestyard_api.web import unread_bodies
 from tests.rig.deployment import secret
 
 # More than the kernel buffers, so that the client is still sending when it is refused.

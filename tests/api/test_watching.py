@@ -3,9 +3,9 @@ import resource
 
 import pytest
 
-from guestyard.errors import StoreUnavailableError
-from guestyard.tasks import background
-from guestyard_api import event_stream, hub
+from guestyard.common.tasks import background
+from guestyard.types.errors import StoreUnavailableError
+from guestyard_api.web import event_stream, hub
 from tests.rig.basics import until
 
 

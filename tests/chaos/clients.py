@@ -5,8 +5,8 @@ import random
 from contextlib import aclosing, contextmanager
 
 from guestyard import AsyncClient
-from guestyard.errors import ApiError, GuestyardError
-from guestyard.transcript import Reply
+from guestyard.types.errors import ApiError, GuestyardError
+from guestyard.types.transcript import Reply
 from tests.chaos.layout import PATIENCE_SECONDS
 from tests.chaos.reading import note_files, note_head
 from tests.chaos.workload import HOOKED, OWNERS, STAMP

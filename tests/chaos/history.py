@@ -17,7 +17,7 @@ import time
 from collections import defaultdict
 from types import SimpleNamespace
 
-from guestyard.jobs import State
+from guestyard.types.jobs import State
 
 
 class History:

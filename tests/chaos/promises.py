@@ -6,7 +6,7 @@ None measures a time. Where two witnesses are compared, one's record must have c
 import re
 from collections import Counter, defaultdict
 
-from guestyard.jobs import State
+from guestyard.types.jobs import State
 from tests.chaos.caps import no_cap_exceeded, replaced_caps_stay_replaced
 from tests.chaos.endings import every_ending_has_a_cause, jobs_get_what_they_asked_for
 from tests.chaos.history import guests_by_job, is_final

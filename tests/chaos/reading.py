@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from guestyard.errors import ApiError
+from guestyard.types.errors import ApiError
 from tests.chaos.workload import work_in
 
 

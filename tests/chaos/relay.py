@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager, closing, suppress
 
-from guestyard.tasks import cancel_all
+from guestyard.common.tasks import cancel_all
 
 
 class Relay:

@@ -5,7 +5,7 @@ import signal
 import time
 from dataclasses import replace
 
-from guestyard.errors import ApiError
+from guestyard.types.errors import ApiError
 from tests.chaos.clients import unless_too_late
 from tests.chaos.layout import PATIENCE_SECONDS
 from tests.chaos.reading import note_files, note_head

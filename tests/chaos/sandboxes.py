@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from guestyard.guests import parse_guest_name
+from guestyard.types.guests import parse_guest_name
 from tests.chaos.guests import Marks, kill_runner
 from tests.chaos.workload import MARKS
 from tests.rig.basics import need

@@ -2,7 +2,7 @@
 
 import pytest
 
-from guestyard.jobs import Reason
+from guestyard.types.jobs import Reason
 from tests.chaos.history import History
 from tests.chaos.layout import Layout
 from tests.chaos.promises import broken

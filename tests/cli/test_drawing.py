@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from guestyard.jobs import CheckResult, Event, Job, JobPage, Limits, Question
-from guestyard_cli import render
-from guestyard_cli.follow import Follower
-from guestyard_cli.progress import Progress
+from guestyard.types.jobs import CheckResult, Event, Job, JobPage, Limits, Question
+from guestyard_cli.display import render
+from guestyard_cli.display.follow import Follower
+from guestyard_cli.display.progress import Progress
 from tests.rig.basics import until
 
 # Clears the screen, sets the clipboard, does the first with a one-byte introducer, and reverses the line.

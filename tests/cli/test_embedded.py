@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig.basics import free_port, need, processes_in, processes_with, unique_sleep, until
+from tests.rig.basics import ROOT, free_port, need, processes_in, processes_with, unique_sleep, until
 from tests.rig.model_server import REVIEWED, call, repeat_result, shell
 
-ROOT = Path(__file__).parents[2]
-DEMO_TASK = json.loads((ROOT / "cli/guestyard_cli/demo.json").read_text())["task"]
+DEMO_TASK = json.loads((ROOT / "cli/guestyard_cli/commands/demo.json").read_text())["task"]
 PRIMES = "1229 primes below 10000"
 
 

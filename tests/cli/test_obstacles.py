@@ -1,7 +1,7 @@
 """The terminal and the chat tool pass on what keeps a job from going on."""
 
-from guestyard.tasks import background
-from guestyard_cli import follow, render
+from guestyard.common.tasks import background
+from guestyard_cli.display import follow, render
 from tests.rig.basics import until
 from tests.rig.chat import Chat
 

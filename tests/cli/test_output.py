@@ -2,8 +2,8 @@
 
 import pytest
 
-from guestyard.jobs import Job, Limits
-from guestyard_cli.render import print_ending
+from guestyard.types.jobs import Job, Limits
+from guestyard_cli.display.render import print_ending
 from tests.rig.deployment import secret
 from tests.rig.model_server import say
 

@@ -5,10 +5,10 @@ import signal
 import pytest
 
 from guestyard import AsyncClient
-from guestyard.config import load_settings
+from guestyard.settings.loading import load_settings
 from guestyard.store.backend import connect
-from guestyard_cli.private_redis import private_redis
-from guestyard_cli.setup_commands import init
+from guestyard_cli.commands.setup import init
+from guestyard_cli.embedded.private_redis import private_redis
 from tests.rig.basics import free_port, processes_in, processes_with, until
 from tests.rig.deployment import secret
 from tests.rig.model_server import HANG, REVIEWED, call, repeat_result, say, shell

@@ -7,9 +7,9 @@ import termios
 
 import pytest
 
-from guestyard.tasks import background
-from guestyard_cli import questions
-from guestyard_cli.line_input import read_line
+from guestyard.common.tasks import background
+from guestyard_cli.display import questions
+from guestyard_cli.display.line_input import read_line
 from tests.rig.basics import until
 
 

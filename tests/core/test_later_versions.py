@@ -12,13 +12,13 @@ import pytest
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 import guestyard
-from guestyard.agents import Agent
-from guestyard.jobs import Judgement, Outcome
-from guestyard.requests import Body
 from guestyard.saves.records import Details
 from guestyard.settings.fields import Section
 from guestyard.store.jobs import StoredCall
-from guestyard.transcript import Transcript
+from guestyard.types.agents import Agent
+from guestyard.types.jobs import Judgement, Outcome
+from guestyard.types.requests import Body
+from guestyard.types.transcript import Transcript
 
 LATER = "from_a_later_version"
 PLAIN_VALUES = (True, 1, "ab", "a" * 40, "refs/heads/a")

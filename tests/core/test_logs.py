@@ -4,7 +4,7 @@ import sys
 
 PROGRAM = """
 import logging, structlog
-from guestyard.logs import configure_logs
+from guestyard.common.logs import configure_logs
 configure_logs("debug")
 logging.getLogger("websockets.client").debug("> Authorization: PVEAPIToken=hunter2")
 logging.getLogger("proxmoxer.core").info("POST hunter2")

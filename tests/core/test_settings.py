@@ -2,9 +2,9 @@ import codecs
 
 import pytest
 
-from guestyard.config import load_settings
-from guestyard.errors import SetupError
 from guestyard.settings.fields import NAMED_TABLES, SECRETS
+from guestyard.settings.loading import load_settings
+from guestyard.types.errors import SetupError
 
 SAMPLE = """\
 # Café

@@ -5,13 +5,11 @@ import os
 import secrets
 import subprocess
 import time
-from pathlib import Path
 
-from tests.rig.basics import free_port, need
+from tests.rig.basics import ROOT, free_port, need
 from tests.rig.deployment import Process
 from tests.rig.redis_server import self_signed
 
-ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy/helm"
 MINIMAL = [CHART / "examples/minimal.yaml"]
 EVERYTHING = [*MINIMAL, CHART / "examples/everything.yaml"]

@@ -5,7 +5,7 @@ import base64
 import json
 import re
 
-from guestyard.config import load_settings
+from guestyard.settings.loading import load_settings
 from tests.deploy.cluster import RELEASE
 from tests.deploy.containers import answers
 from tests.rig.basics import free_port

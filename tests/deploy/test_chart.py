@@ -11,7 +11,7 @@ import pytest
 from guestyard import AsyncClient
 from tests.deploy.cluster import CHART, CUSTOM_KINDS, EVERYTHING, MINIMAL, RELEASE, ROOT, Cluster, Release
 from tests.deploy.pods import Pods, pod_of
-from tests.monitoring.prometheus import promtool
+from tests.ops.monitoring.prometheus import promtool
 from tests.rig.basics import free_port
 from tests.rig.model_server import say, shell
 from tests.rig.proxmox import TEMPLATE

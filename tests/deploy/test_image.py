@@ -14,13 +14,12 @@ from pathlib import Path
 import httpx
 import pytest
 
-from guestyard_vmpool.qemu.build import system
-from tests.rig.basics import free_port, need, until
+from guestyard_vmpool.providers.qemu.build import system
+from tests.rig.basics import ROOT, free_port, need, until
 from tests.rig.deployment import Process
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
-ROOT = Path(__file__).parents[2]
 OPTIONS = [
     *("--variant=apt", "--include=python3-venv,ca-certificates", "--dpkgopt=force-unsafe-io"),
     *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale", "zoneinfo")),

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from guestyard.config import load_settings
+from guestyard.settings.loading import load_settings
 from ops import chart_schema
 from tests.deploy.cluster import CHART, MINIMAL
 from tests.rig.basics import need

@@ -5,9 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.rig.basics import need
+from tests.rig.basics import ROOT, need
 
-OPS = Path(__file__).parents[2] / "ops"
+OPS = ROOT / "ops"
 STOOD_IN = ("pvesh", "pveum", "pvesm", "qm", "curl", "genisoimage")
 REAL = "awk cp cut dirname grep mkdir mktemp mv paste perl rm sed sha256sum sort tr"
 

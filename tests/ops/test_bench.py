@@ -1,13 +1,11 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.rig.basics import need
+from tests.rig.basics import ROOT, need
 
-ROOT = Path(__file__).parents[2]
 # Real VMs have no tiny size.
 NAMES = sorted({path.stem for path in (ROOT / "ops/bench/measures").glob("[a-z]*.py")} - {"vms"})
 

@@ -2,12 +2,11 @@ import asyncio
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from ops.eval.suite import load_tasks
-from tests.rig.basics import need
+from tests.rig.basics import ROOT, need
 from tests.rig.deployment import clean_environment
 from tests.rig.model_server import say, shell
 
@@ -43,7 +42,7 @@ async def test_the_eval_counts_passes_and_failures_and_hides_its_checks(model, t
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "ops.eval", *scripts, "--max-steps", "3", "--transcripts", tmp_path),
         *("--model-url", model.url, "--model", "scripted"),
-        cwd=Path(__file__).parents[2],
+        cwd=ROOT,
         env=clean_environment(GUESTYARD_AGENT__REVIEW="off"),
         stdout=subprocess.PIPE,
     )

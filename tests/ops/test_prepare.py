@@ -2,8 +2,8 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from guestyard_vmpool.proxmox.diagnosis import POOL_PRIVILEGES
-from guestyard_vmpool.proxmox.firewall import PRIVATE, _blocks
+from guestyard_vmpool.providers.proxmox.diagnosis import POOL_PRIVILEGES
+from guestyard_vmpool.providers.proxmox.firewall import PRIVATE, _blocks
 from tests.ops.node import PretendedNode
 
 pytestmark = pytest.mark.slow

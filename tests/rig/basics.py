@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-OPS_TOOLS = Path(__file__).parents[2] / ".venv/conda/ops/bin"
+ROOT = Path(__file__).parents[2]
+OPS_TOOLS = ROOT / ".venv/conda/ops/bin"
 
 
 def need(program, folder=OPS_TOOLS):

@@ -11,11 +11,11 @@ from contextlib import AsyncExitStack, suppress
 import httpx
 
 from guestyard import AsyncClient
-from guestyard.config import load_settings
+from guestyard.settings.loading import load_settings
 from guestyard.store import Store
 from guestyard.store.backend import connect
 from guestyard_api.service import serve_api
-from guestyard_vmpool.pool import Pool
+from guestyard_vmpool.pool.pool import Pool
 from guestyard_worker.service import WorkerService
 from tests.rig.basics import free_port, need, until
 

@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from guestyard_vmpool import qemu
-from guestyard_vmpool.qemu.build.builder import Recipe, build_image
-from guestyard_vmpool.qemu.hardware import QEMU, clone_command, qemu_command
-from guestyard_vmpool.qemu.image import Image
+from guestyard_vmpool.providers import qemu
+from guestyard_vmpool.providers.qemu.build.builder import Recipe, build_image
+from guestyard_vmpool.providers.qemu.hardware import QEMU, clone_command, qemu_command
+from guestyard_vmpool.providers.qemu.image import Image
 from tests.rig.basics import need
 
 # Emulated everywhere, so that the tests run alike on every machine.

@@ -3,8 +3,8 @@
 import pytest
 
 from guestyard.store.backend import connect
+from tests.core.store.conftest import Bench
 from tests.rig.basics import processes_with, unique_sleep
-from tests.store.conftest import Bench
 
 
 def fill(server):

@@ -5,7 +5,7 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from guestyard_worker.arq_worker import StreamWorker
+from guestyard_worker.engine.arq_worker import StreamWorker
 from tests.rig.basics import free_port, until
 from tests.rig.deployment import sandboxes
 from tests.rig.model_server import Raw, call, say, shell

@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from guestyard.guests import GuestRecord
-from guestyard_vmpool.pool import Pool
+from guestyard.types.guests import GuestRecord
+from guestyard_vmpool.pool.pool import Pool
 from guestyard_vmpool.runner.processes import descendants
 from tests.rig.basics import free_port, processes_in, processes_with, unique_sleep, until
 from tests.rig.deployment import sandboxes
@@ -164,7 +164,7 @@ async def test_each_worker_answers_for_its_own_health(deploy):
 
 @pytest.mark.slow
 async def test_a_warm_guest_that_hangs_is_passed_over(deploy, monkeypatch):
-    monkeypatch.setattr("guestyard_vmpool.pool.WARM_SECONDS", 1)
+    monkeypatch.setattr("guestyard_vmpool.pool.pool.WARM_SECONDS", 1)
     yard = await deploy(instances={"local": sandboxes(1, ubuntu={"warm": 1})}).serve()
 
     async def warm():

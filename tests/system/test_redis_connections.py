@@ -7,14 +7,14 @@ import threading
 
 import pytest
 
-from guestyard.config import load_settings
-from guestyard.errors import SetupError
+from guestyard.common.tasks import background, repeat
+from guestyard.settings.loading import load_settings
 from guestyard.settings.redis_url import parse_sentinel_url
 from guestyard.store import sentinel
 from guestyard.store.backend import connect, translated
-from guestyard.tasks import background, repeat
-from guestyard_cli.doctor import examine
-from guestyard_cli.stores import open_store
+from guestyard.types.errors import SetupError
+from guestyard_cli.commands.doctor import examine
+from guestyard_cli.embedded.stores import open_store
 from tests.rig.basics import until
 from tests.rig.redis_server import RedisServer, self_signed
 from tests.rig.sentinel import SentinelSet

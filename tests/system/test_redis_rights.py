@@ -7,7 +7,7 @@ import pytest
 
 from guestyard import store
 from guestyard.store.rights import COMMANDS, acl_rule
-from tests.rig.basics import until
+from tests.rig.basics import ROOT, until
 from tests.system.test_redis_connections import doctor, opened, refusal
 
 RULE = acl_rule("guestyard")
@@ -65,4 +65,4 @@ def test_every_command_of_the_scripts_is_checked_and_the_docs_have_the_rule():
     scripts = "".join(path.read_text() for path in Path(store.__file__).parent.rglob("*.lua"))
 
     assert set(re.findall(r"call\('([A-Z]+)'", scripts)) <= {command.split()[0] for command in COMMANDS}
-    assert RULE in (Path(__file__).parents[2] / "docs/redis.md").read_text()
+    assert RULE in (ROOT / "docs/redis.md").read_text()

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from guestyard.errors import ApiError
+from guestyard.types.errors import ApiError
 from tests.rig.basics import need, processes_with, until
 from tests.rig.gate import Gate
 from tests.rig.model_server import repeat_result, shell

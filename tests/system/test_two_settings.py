@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 import pytest
 
-from guestyard_cli.doctor import examine
+from guestyard_cli.commands.doctor import examine
 from tests.rig.basics import until
 from tests.rig.deployment import sandboxes
 from tests.rig.model_server import say

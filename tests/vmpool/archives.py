@@ -5,9 +5,9 @@ import io
 import json
 from dataclasses import dataclass, field
 
-from guestyard.transcript import new_call_id
+from guestyard.types.transcript import new_call_id
+from guestyard_vmpool.link.transfer import Packing, fetch_archive, send_archive
 from guestyard_vmpool.runner.archive import header
-from guestyard_vmpool.transfer import Packing, fetch_archive, send_archive
 
 
 def file(path, content=b"x", executable=False, **fields):

@@ -1,11 +1,11 @@
 import pytest
 
-from guestyard.guests import GuestRecord
 from guestyard.settings.sandbox import SandboxSettings
-from guestyard.transcript import new_call_id
-from guestyard_vmpool.provider import ProviderContext
-from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.sandbox.provider import SandboxProvider
+from guestyard.types.guests import GuestRecord
+from guestyard.types.transcript import new_call_id
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.providers.interface import ProviderContext
+from guestyard_vmpool.providers.sandbox.provider import SandboxProvider
 from tests.rig.basics import need
 from tests.vmpool.archives import Host
 

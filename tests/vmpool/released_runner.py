@@ -4,7 +4,8 @@ import asyncio
 import io
 import subprocess
 import zipfile
-from pathlib import Path
+
+from tests.rig.basics import ROOT
 
 RELEASE = "559b62f"
 
@@ -12,7 +13,7 @@ RELEASE = "559b62f"
 async def start_released_runner(channel):
     tree = f"{RELEASE}:vmpool/guestyard_vmpool"
     command = ["git", "archive", "--format=zip", tree, "runner"]
-    program = io.BytesIO(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+    program = io.BytesIO(subprocess.check_output(command, cwd=ROOT))
     with zipfile.ZipFile(program, "a") as archive:
         archive.writestr("__main__.py", "from runner.serve import main\nmain()\n")
     folder = channel.paths.runner

@@ -5,8 +5,8 @@ import gzip
 
 import pytest
 
-from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.transfer import stop_commands
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.link.transfer import stop_commands
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.vmpool.archives import Host, file
 from tests.vmpool.released_runner import start_released_runner

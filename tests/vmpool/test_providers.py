@@ -9,13 +9,13 @@ from contextlib import suppress
 
 import pytest
 
-from guestyard.errors import GuestyardError, LeaseLostError
-from guestyard.guests import GuestRecord
-from guestyard.transcript import new_call_id
-from guestyard_vmpool.pool import Pool
-from guestyard_vmpool.provider import FoundGuest, GuestLostError
-from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.transfer import TransferError, download, upload
+from guestyard.types.errors import GuestyardError, LeaseLostError
+from guestyard.types.guests import GuestRecord
+from guestyard.types.transcript import new_call_id
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.link.transfer import TransferError, download, upload
+from guestyard_vmpool.pool.pool import Pool
+from guestyard_vmpool.providers.interface import FoundGuest, GuestLostError
 from tests.rig.basics import need, until
 from tests.rig.deployment import sandboxes
 from tests.rig.proxmox import StandIn

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from guestyard_vmpool.output import RunResult
-from guestyard_vmpool.provider import ChannelError, GuestLostError
+from guestyard_vmpool.link.output import RunResult
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.providers.interface import ChannelError, GuestLostError
 from guestyard_vmpool.runner.wire import HEAD_BYTES, TAIL_BYTES, seal
-from guestyard_vmpool.runner_client import RunnerClient
 from tests.rig.basics import processes_with, unique_sleep, until
 
 KILL_RUNNER = "kill -9 $(ps -o ppid= -p $PPID)"

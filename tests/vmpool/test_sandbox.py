@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from guestyard.errors import SetupError
+from guestyard.types.errors import SetupError
 from tests.rig.basics import processes_in, processes_with, unique_sleep, until
 
 FORKS = """#!/usr/bin/env python3

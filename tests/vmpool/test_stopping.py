@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from guestyard_vmpool.runner_client import RunnerClient
-from guestyard_vmpool.transfer import TransferError, stop_commands
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.link.transfer import TransferError, stop_commands
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.vmpool.archives import Host, file
 

@@ -8,11 +8,11 @@ from importlib.metadata import version
 import pytest
 from arq.worker import Worker
 
-from guestyard.jobs import JobSpec, Limits
+from guestyard.common.tasks import background
 from guestyard.store.intake import Intake
-from guestyard.tasks import background
-from guestyard_worker import arq_worker
-from guestyard_worker.arq_worker import FollowUpWorker, StreamWorker
+from guestyard.types.jobs import JobSpec, Limits
+from guestyard_worker.engine import arq_worker
+from guestyard_worker.engine.arq_worker import FollowUpWorker, StreamWorker
 from tests.rig.basics import until
 from tests.rig.receiver import WEBHOOK_SECRET
 

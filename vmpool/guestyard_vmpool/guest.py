@@ -4,15 +4,15 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, 
 from dataclasses import dataclass
 from typing import BinaryIO, Literal
 
-from guestyard.guests import GuestRecord
 from guestyard.settings.instances import ImageSettings
-from guestyard.transcript import new_call_id
-from guestyard_vmpool import transfer
-from guestyard_vmpool.output import RunResult
-from guestyard_vmpool.provider import ChannelLimits, Provider
-from guestyard_vmpool.runner_client import RunnerClient
+from guestyard.types.guests import GuestRecord
+from guestyard.types.transcript import new_call_id
+from guestyard_vmpool.link import transfer
+from guestyard_vmpool.link.output import RunResult
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.link.transfer import OnProgress, Packing
+from guestyard_vmpool.providers.interface import ChannelLimits, Provider
 from guestyard_vmpool.screen.controls import Screen
-from guestyard_vmpool.transfer import OnProgress, Packing
 
 WindowsShell = Literal["powershell", "cmd"]
 # Gets all of a command's output so far, each time that there is more.

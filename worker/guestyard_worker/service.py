@@ -11,23 +11,23 @@ from typing import Literal
 import structlog
 
 from guestyard.blobs import Blobs, BlobStoreError
-from guestyard.errors import StoreUnavailableError
+from guestyard.common.tasks import background, cancel_all, repeat
 from guestyard.saves.expiry import remove_expired, remove_orphans
 from guestyard.saves.service import Saves
 from guestyard.saves.workspace import in_thread, remove_abandoned
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
-from guestyard.tasks import background, cancel_all, repeat
-from guestyard_vmpool.pool import Pool
-from guestyard_vmpool.survey import Survey
-from guestyard_vmpool.upkeep import Upkeep
-from guestyard_worker.arq_worker import FollowUpWorker, StreamWorker
-from guestyard_worker.attempt import AttemptRunner
+from guestyard.types.errors import StoreUnavailableError
+from guestyard_vmpool.pool.pool import Pool
+from guestyard_vmpool.pool.survey import Survey
+from guestyard_vmpool.pool.upkeep import Upkeep
+from guestyard_worker.engine.arq_worker import FollowUpWorker, StreamWorker
+from guestyard_worker.engine.attempt import AttemptRunner
+from guestyard_worker.engine.health import serve_health
+from guestyard_worker.follow_ups.publishing.publisher import Publisher
 from guestyard_worker.follow_ups.tries import TRY_SECONDS, Tries
 from guestyard_worker.follow_ups.webhooks import Webhooks
-from guestyard_worker.gitea.publisher import Publisher
-from guestyard_worker.health import serve_health
 from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.last_save import LastSaves
 

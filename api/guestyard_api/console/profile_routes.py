@@ -3,10 +3,10 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from guestyard.requests import ConfirmMode
-from guestyard_api.actions import DEFAULT_IMAGE, DEFAULT_MODEL
-from guestyard_api.auth import Owner
-from guestyard_api.services import Provided
+from guestyard.types.requests import ConfirmMode
+from guestyard_api.jobs.actions import DEFAULT_IMAGE, DEFAULT_MODEL
+from guestyard_api.web.auth import Owner
+from guestyard_api.web.services import Provided
 
 router = APIRouter()
 

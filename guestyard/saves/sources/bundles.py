@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import IO
 
 from guestyard.saves.git import GitRefusedError
-from guestyard.saves.references import References, is_kept
 from guestyard.saves.sources.entries import MIB, Entry, decode_name, drain, read_blocks
 from guestyard.saves.sources.errors import SourceError, damaged, too_large
 from guestyard.saves.sources.repositories import (
@@ -18,6 +17,7 @@ from guestyard.saves.sources.repositories import (
     new_repository,
 )
 from guestyard.settings.files import FileSettings
+from guestyard.types.references import References, is_kept
 
 SIGNATURES = (b"# v2 git bundle\n", b"# v3 git bundle\n")
 

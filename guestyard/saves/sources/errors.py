@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from guestyard.errors import GuestyardError
 from guestyard.settings.files import FileSettings
+from guestyard.types.errors import GuestyardError
 
 _PARSER_ERRORS = (
     EOFError,

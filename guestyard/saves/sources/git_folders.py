@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from guestyard.saves.references import References, is_kept
 from guestyard.saves.sources.entries import MIB, decode_name
 from guestyard.saves.sources.errors import SourceError
 from guestyard.saves.sources.repositories import (
@@ -19,6 +18,7 @@ from guestyard.saves.sources.repositories import (
     new_repository,
 )
 from guestyard.settings.files import FileSettings
+from guestyard.types.references import References, is_kept
 
 MOST_REPOSITORIES = 50
 _MOST_PACKS = 1000

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guestyard.saves.git import Git, GitRefusedError
-from guestyard.saves.references import References
 from guestyard.saves.sources.entries import MIB
 from guestyard.settings.files import FileSettings
+from guestyard.types.references import References
 
 
 @dataclass(frozen=True)

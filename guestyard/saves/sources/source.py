@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from guestyard.paths import path_problem
 from guestyard.saves.sources import bundles, zips
 from guestyard.saves.sources.entries import Entry, drain, read_blocks
 from guestyard.saves.sources.errors import printable
@@ -18,6 +17,7 @@ from guestyard.saves.sources.layout import Content, Layout, lay_out, split_at_gi
 from guestyard.saves.sources.repositories import SourceRepository
 from guestyard.saves.sources.tars import tar_entries
 from guestyard.settings.files import FileSettings
+from guestyard.types.paths import path_problem
 
 _LONGEST_LINK_TARGET = 4095
 

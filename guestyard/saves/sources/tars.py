@@ -14,7 +14,7 @@ from typing import IO, cast
 
 from guestyard.saves.sources.entries import MIB, Entry, read_blocks
 from guestyard.saves.sources.errors import SourceError, damaged, reporting_damage
-from guestyard.saves.sources.marks import tracked_count
+from guestyard.types.source_marks import tracked_count
 
 _END_BLOCK = bytes(tarfile.BLOCKSIZE)
 # The checksum and the type of a header, and 100 bytes later the format's name.

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from guestyard.tasks import background
+from guestyard.common.tasks import background
 from ops.bench.meters import forget_peak, git_megabytes, megabytes, peak_megabytes
 from ops.bench.site import Site
 from ops.bench.table import Table, duration

@@ -2,7 +2,7 @@
 
 import time
 
-from guestyard.tasks import background, repeat
+from guestyard.common.tasks import background, repeat
 from ops.bench.meters import forget_peak, megabytes, peak_megabytes
 from ops.bench.site import Site
 from ops.bench.table import duration

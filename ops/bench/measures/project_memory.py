@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager
 from io import BytesIO
 from pathlib import Path
 
-from guestyard.tasks import background
+from guestyard.common.tasks import background
 from ops.bench.meters import forget_peak, git_megabytes, peak_megabytes
 from ops.bench.site import Site, finished
 from ops.bench.table import Table, duration

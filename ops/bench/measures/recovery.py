@@ -11,7 +11,7 @@ from asyncio.subprocess import Process
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
-from guestyard.tasks import background, repeat
+from guestyard.common.tasks import background, repeat
 from ops.bench.contenders import Contender, Queue, open_queue, taking_part
 from ops.bench.site import Site, for_each
 from ops.bench.table import duration, spread

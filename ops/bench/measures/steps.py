@@ -6,7 +6,7 @@ A step lasts from the model's reply to its next request. Each request holds all 
 import statistics
 import time
 
-from guestyard.transcript import Result
+from guestyard.types.transcript import Result
 from ops.bench.meters import busy_seconds
 from ops.bench.model import model_server, roomy_models
 from ops.bench.site import Site

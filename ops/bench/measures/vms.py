@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from guestyard.guests import GuestRecord
-from guestyard.transcript import new_call_id
-from guestyard_vmpool.pool import Pool
-from guestyard_vmpool.provider import Channel
-from guestyard_vmpool.proxmox.api import Api
-from guestyard_vmpool.qemu.image import RAM
-from guestyard_vmpool.runner_client import RunnerClient
+from guestyard.types.guests import GuestRecord
+from guestyard.types.transcript import new_call_id
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.pool.pool import Pool
+from guestyard_vmpool.providers.interface import Channel
+from guestyard_vmpool.providers.proxmox.api import Api
+from guestyard_vmpool.providers.qemu.image import RAM
 from ops.bench.site import Site
 from ops.bench.table import duration, spread
 from tests.rig.basics import until

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from guestyard.config import load_settings
+from guestyard.settings.loading import load_settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
 from guestyard.store.backend import connect
-from guestyard_cli.roles import run_worker
-from guestyard_worker.attempt import AttemptRunner
+from guestyard_cli.commands.roles import run_worker
+from guestyard_worker.engine.attempt import AttemptRunner
 from ops.bench.hollow import hollow_out
 from ops.bench.queues.program import ADDRESS, VARIANT, main, ready, send_each, started
 from ops.bench.site import script_job

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from guestyard.settings.fields import OperatingSystem
-from guestyard.text import one_line
-from guestyard_vmpool.output import RunResult
+from guestyard.types.text import one_line
+from guestyard_vmpool.link.output import RunResult
 from guestyard_vmpool.screen.reader import ScreenError
 
 COPY_SECONDS = 60

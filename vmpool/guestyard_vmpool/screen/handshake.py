@@ -5,7 +5,7 @@ import re
 from cryptography.hazmat.decrepit.ciphers.algorithms import TripleDES
 from cryptography.hazmat.primitives.ciphers import Cipher, modes
 
-from guestyard_vmpool.provider import ScreenWire
+from guestyard_vmpool.providers.interface import ScreenWire
 from guestyard_vmpool.screen.reader import Reader, ScreenError
 
 _VERSION = b"RFB 003.008\n"

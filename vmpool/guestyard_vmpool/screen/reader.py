@@ -3,8 +3,8 @@
 import struct
 from typing import Any
 
-from guestyard.errors import GuestyardError
-from guestyard_vmpool.provider import ScreenWire
+from guestyard.types.errors import GuestyardError
+from guestyard_vmpool.providers.interface import ScreenWire
 
 MAX_TEXT_BYTES = 2**20
 

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 
 from PIL import Image
 
-from guestyard.tasks import background
-from guestyard_vmpool.provider import ScreenWire
+from guestyard.common.tasks import background
+from guestyard_vmpool.providers.interface import ScreenWire
 from guestyard_vmpool.screen.handshake import shake_hands
 from guestyard_vmpool.screen.keys import SHIFT
 from guestyard_vmpool.screen.pixels import BYTES_PER_PIXEL, Decoder, Patch, Point, Size

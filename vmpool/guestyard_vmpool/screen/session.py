@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 
 from PIL import Image
 
-from guestyard_vmpool.provider import ChannelError, ProviderError, ScreenWire
+from guestyard_vmpool.providers.interface import ChannelError, ProviderError, ScreenWire
 from guestyard_vmpool.screen.reader import ScreenError
 from guestyard_vmpool.screen.rfb import Connection, connect
 

@@ -5,7 +5,7 @@ while the tablet's button is down again, X drops the queued release and press, a
 outside the guest cannot rule that out. A client that has grabbed the server can.
 """
 
-from guestyard.text import one_line
+from guestyard.types.text import one_line
 from guestyard_vmpool.screen.clipboard import Run
 from guestyard_vmpool.screen.pixels import Point
 from guestyard_vmpool.screen.session import InputUncertainError

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from guestyard.jobs import Question
-from guestyard.requests import MAX_TEXT
-from guestyard.transcript import Call, CallStatus, Result
+from guestyard.types.jobs import Question
+from guestyard.types.requests import MAX_TEXT
+from guestyard.types.transcript import Call, CallStatus, Result
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.handlers import Ending, Handler
 from guestyard_worker.tools.tool import Filled, NotRunError, Tool

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from guestyard.jobs import Job
 from guestyard.settings import AgentSettings, ModelSettings
 from guestyard.settings.fields import OperatingSystem
 from guestyard.settings.instances import ImageSettings
-from guestyard.transcript import Prompt
+from guestyard.types.jobs import Job
+from guestyard.types.transcript import Prompt
 from guestyard_worker.agent.asking import AskUser
 from guestyard_worker.agent.commit import Commit, about_files
 from guestyard_worker.agent.helpers import Delegate

@@ -2,9 +2,9 @@
 
 import json
 
-from guestyard.jobs import Job
-from guestyard.text import clip, storable
-from guestyard.transcript import Call, Result
+from guestyard.types.jobs import Job
+from guestyard.types.text import clip, storable
+from guestyard.types.transcript import Call, Result
 from guestyard_worker.saves.keeper import Keeper
 from guestyard_worker.steps.handlers import Ending, Handler
 from guestyard_worker.tools.tool import Tool

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from guestyard.text import one_line
-from guestyard.transcript import Call, Compaction, Prompt, Reply, Result, Transcript
+from guestyard.types.text import one_line
+from guestyard.types.transcript import Call, Compaction, Prompt, Reply, Result, Transcript
 from guestyard_worker.agent.messages import Part
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.tokens import count_tokens

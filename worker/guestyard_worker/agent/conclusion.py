@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from guestyard.jobs import Outcome, Question, Reason, State
-from guestyard.text import clip
-from guestyard.transcript import Prompt, Verdict
+from guestyard.types.jobs import Outcome, Question, Reason, State
+from guestyard.types.text import clip
+from guestyard.types.transcript import Prompt, Verdict
 from guestyard_worker.agent.inbox import Inbox
 from guestyard_worker.agent.loop import Loop
 from guestyard_worker.agent.plan import is_planning, put_to_owner

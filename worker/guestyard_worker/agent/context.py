@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from guestyard.settings import ModelSettings
-from guestyard.transcript import Compaction, Reply
+from guestyard.types.transcript import Compaction, Reply
 from guestyard_worker.agent.compaction import compact, size
 from guestyard_worker.agent.messages import (
     Message,

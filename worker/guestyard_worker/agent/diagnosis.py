@@ -1,9 +1,9 @@
 """Checks a model server: that the model really calls a tool, and how much context it really has."""
 
-from guestyard.findings import Finding
-from guestyard.http import open_http
+from guestyard.common.http import open_http
 from guestyard.settings import ModelSettings
-from guestyard.text import one_line
+from guestyard.types.findings import Finding
+from guestyard.types.text import one_line
 from guestyard_worker.model.client import ModelClient, ModelError
 from guestyard_worker.model.context import served_context
 from guestyard_worker.model.endpoint import Endpoint

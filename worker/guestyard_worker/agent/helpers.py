@@ -6,11 +6,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from guestyard.jobs import Outcome, Reason, State
-from guestyard.requests import MAX_TEXT
 from guestyard.settings import AgentSettings
 from guestyard.store.coordination import Coordination
-from guestyard.transcript import Call, CallStatus, Prompt, Result
+from guestyard.types.jobs import Outcome, Reason, State
+from guestyard.types.requests import MAX_TEXT
+from guestyard.types.transcript import Call, CallStatus, Prompt, Result
 from guestyard_worker.agent.loop import Loop
 from guestyard_worker.agent.model_calls import ModelCalls, off_the_clock
 from guestyard_worker.agent.prompts import prompt_text

@@ -8,11 +8,11 @@ from contextlib import suppress
 from PIL import Image, ImageOps
 
 from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
-from guestyard.jobs import InputFile, Message
 from guestyard.store.attempt import Closing
-from guestyard.transcript import Prompt
+from guestyard.types.jobs import InputFile, Message
+from guestyard.types.transcript import Prompt
 from guestyard_vmpool.guest import Guest
-from guestyard_vmpool.transfer import TransferError
+from guestyard_vmpool.link.transfer import TransferError
 from guestyard_worker.agent.model_calls import ModelCalls
 from guestyard_worker.saves.inputs import place_inputs, read_input
 from guestyard_worker.steps.journal import Journal

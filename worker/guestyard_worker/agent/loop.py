@@ -1,8 +1,8 @@
 """The loop of an agent or a helper: ask the model, and run its calls. Its whole state is the transcript."""
 
-from guestyard.jobs import Outcome, Question, Reason, State
-from guestyard.text import clip
-from guestyard.transcript import Prompt, Reply
+from guestyard.types.jobs import Outcome, Question, Reason, State
+from guestyard.types.text import clip
+from guestyard.types.transcript import Prompt, Reply
 from guestyard_worker.agent.context import Context
 from guestyard_worker.agent.inbox import Inbox
 from guestyard_worker.agent.model_calls import ModelCalls

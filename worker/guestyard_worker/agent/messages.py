@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from guestyard.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
+from guestyard.types.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.tokens import TOKENS_PER_IMAGE, count_tokens
 from guestyard_worker.model.wire import assistant_message

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any
 
-from guestyard.jobs import Usage
 from guestyard.settings import ModelSettings
 from guestyard.store.coordination import Coordination
-from guestyard.text import one_line
-from guestyard.transcript import Fallback, Reply, Verdict
+from guestyard.types.jobs import Usage
+from guestyard.types.text import one_line
+from guestyard.types.transcript import Fallback, Reply, Verdict
 from guestyard_worker.agent.context import Context
 from guestyard_worker.model.client import ContextOverflowError, ModelClients, ModelError
 from guestyard_worker.model.meter import Meter

@@ -1,8 +1,8 @@
 """A job with `plan` only reads until its owner approves. Its first answer is the plan."""
 
-from guestyard.jobs import PLAN_OPTIONS, Outcome, Question, Reason, State
 from guestyard.store.jobs import digest
-from guestyard.transcript import Prompt
+from guestyard.types.jobs import PLAN_OPTIONS, Outcome, Question, Reason, State
+from guestyard.types.transcript import Prompt
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.tools.tool import ALL_RISKS, Risk
 

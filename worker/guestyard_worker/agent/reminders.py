@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from guestyard.jobs import Reason
-from guestyard.transcript import Prompt, Reply, Result, Topic, Transcript
+from guestyard.types.jobs import Reason
+from guestyard.types.transcript import Prompt, Reply, Result, Topic, Transcript
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.toolbox import Toolbox

@@ -8,8 +8,8 @@ from functools import partial
 
 from guestyard.settings import AgentSettings
 from guestyard.store.jobs import digest
-from guestyard.text import one_line
-from guestyard.transcript import Call, Prompt, Reply, Result, Verdict
+from guestyard.types.text import one_line
+from guestyard.types.transcript import Call, Prompt, Reply, Result, Verdict
 from guestyard_worker.agent.model_calls import ModelCalls
 from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.tokens import clip_tokens

@@ -1,6 +1,6 @@
 """Cuts a text to a number of tokens."""
 
-from guestyard.text import clip
+from guestyard.types.text import clip
 from guestyard_worker.model.tokens import count_tokens
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import structlog
 
-from guestyard.errors import GuestyardError, LeaseLostError
 from guestyard.store.follow_ups import FollowUp, FollowUpStore, Kind
+from guestyard.types.errors import GuestyardError, LeaseLostError
 
 log = structlog.get_logger()
 

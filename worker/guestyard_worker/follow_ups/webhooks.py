@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 
 import httpx
 
-from guestyard.errors import GuestyardError
-from guestyard.http import open_http
+from guestyard.common.http import open_http
 from guestyard.links import Links
 from guestyard.settings import Settings
 from guestyard.settings.webhooks import signing_keys
 from guestyard.store import Store
 from guestyard.store.follow_ups import FollowUp
 from guestyard.store.views import job_from_view
+from guestyard.types.errors import GuestyardError
 from guestyard_worker.follow_ups.tries import Done, HopelessError
 
 TIMEOUT_SECONDS = 15

@@ -7,10 +7,10 @@ from typing import Any
 
 import httpx
 
-from guestyard.errors import GuestyardError
-from guestyard.http import open_http
+from guestyard.common.http import open_http
 from guestyard.settings.gitea import GiteaSettings
-from guestyard.text import one_line
+from guestyard.types.errors import GuestyardError
+from guestyard.types.text import one_line
 
 # A repository can take a busy Gitea many seconds to make, and a large upload as long to store.
 TIMEOUT = httpx.Timeout(120, connect=5)

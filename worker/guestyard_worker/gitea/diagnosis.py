@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator, Mapping
 
-from guestyard.findings import Finding
 from guestyard.settings import KeySettings
 from guestyard.settings.gitea import GiteaSettings
+from guestyard.types.findings import Finding
 from guestyard_worker.gitea.api import Api, GiteaError, open_api
 
 _TOKEN_FIX = "Check gitea.url, and give gitea.token the scopes that docs/gitea.md lists."

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from guestyard.jobs import Job
 from guestyard.store.jobs import digest
+from guestyard.types.jobs import Job
 from guestyard_worker.gitea.api import Api, GiteaError
 
 # Gitea redirects to a repository that was renamed or given away. That one is no longer ours to write.

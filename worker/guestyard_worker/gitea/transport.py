@@ -8,7 +8,7 @@ from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from guestyard.http import LOOPBACK_HOSTS
+from guestyard.common.http import LOOPBACK_HOSTS
 from guestyard.saves.exports import BRANCH
 from guestyard.saves.git import Git
 from guestyard.settings.gitea import GiteaSettings

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from guestyard.blobs import Blobs
-from guestyard.jobs import Job, Outcome, Question
 from guestyard.settings import AgentSettings
 from guestyard.store import Store
+from guestyard.types.jobs import Job, Outcome, Question
 from guestyard_vmpool.guest import Guest
 from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.keeper import Keeper

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from guestyard.jobs import Outcome, Reason, State
-from guestyard.tasks import until_redis_answers
-from guestyard.text import clip
-from guestyard.transcript import Reply, Result, ToolCall
+from guestyard.common.tasks import until_redis_answers
+from guestyard.types.jobs import Outcome, Reason, State
+from guestyard.types.text import clip
+from guestyard.types.transcript import Reply, Result, ToolCall
 from guestyard_worker.kinds.kind import Work
 from guestyard_worker.steps.reports import REPORT_CHARACTERS, list_calls, stopped_early, why_failed
 from guestyard_worker.steps.verdicts import judge, with_verdict

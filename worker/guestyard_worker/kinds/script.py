@@ -1,7 +1,7 @@
 """A script: one command, with no model."""
 
-from guestyard.jobs import Outcome, Reason, State
-from guestyard.transcript import Reply, Result, ToolCall
+from guestyard.types.jobs import Outcome, Reason, State
+from guestyard.types.transcript import Reply, Result, ToolCall
 from guestyard_worker.kinds.kind import Work
 from guestyard_worker.steps.reports import REPORT_CHARACTERS, result_text, why_failed
 from guestyard_worker.steps.verdicts import judge, with_verdict

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from guestyard.jobs import Outcome, Question
+from guestyard.types.jobs import Outcome, Question
 from guestyard_worker.agent.asking import AskHandler, AskUser
 from guestyard_worker.agent.briefing import Briefing
 from guestyard_worker.agent.commit import Commit, CommitHandler

@@ -12,12 +12,12 @@ import httpx
 import structlog
 from prometheus_client import Counter, Histogram
 
-from guestyard.http import open_http
-from guestyard.jobs import Usage
+from guestyard.common.http import open_http
+from guestyard.common.sse import read_sse
 from guestyard.settings import ModelSettings
-from guestyard.sse import read_sse
-from guestyard.text import one_line
-from guestyard.transcript import Reply
+from guestyard.types.jobs import Usage
+from guestyard.types.text import one_line
+from guestyard.types.transcript import Reply
 from guestyard_worker.model.chunks import Chunk
 from guestyard_worker.model.endpoint import Endpoint
 from guestyard_worker.model.errors import (

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from guestyard.requests import MAX_DEPTH
-from guestyard.text import one_line, storable
-from guestyard.transcript import ToolCall
+from guestyard.types.requests import MAX_DEPTH
+from guestyard.types.text import one_line, storable
+from guestyard.types.transcript import ToolCall
 from guestyard_worker.model.extras import joined
 
 _STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from guestyard.settings import ModelSettings
-from guestyard.text import one_line, storable
+from guestyard.types.text import one_line, storable
 
 # A shorter secret is hidden only as a whole word, or a user named "me" would garble every "message".
 SHORT_SECRET = 8

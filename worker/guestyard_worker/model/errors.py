@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
-from guestyard.errors import GuestyardError
+from guestyard.types.errors import GuestyardError
 from guestyard_worker.model.context import says_overflow, size_named_in
 
 _OUTAGE_STATUSES = (408, 429, 502, 503, 504, 529)

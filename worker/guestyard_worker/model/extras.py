@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from guestyard.requests import MAX_DEPTH
+from guestyard.types.requests import MAX_DEPTH
 
 REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_text", "thinking")
 # These arrive a few characters at a time. Any other text is whole, and may be repeated in every chunk.

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from guestyard.errors import GuestyardError
-from guestyard.jobs import Limits, Usage
 from guestyard.settings import ModelSettings
+from guestyard.types.errors import GuestyardError
+from guestyard.types.jobs import Limits, Usage
 
 
 class BudgetSpentError(GuestyardError):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from guestyard.tasks import background
+from guestyard.common.tasks import background
 from guestyard_worker.model.errors import FaultError
 from guestyard_worker.model.stream import ReplyBuilder
 from guestyard_worker.model.tokens import CHARACTERS_PER_TOKEN

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from guestyard.transcript import Reply
+from guestyard.types.transcript import Reply
 from guestyard_worker.model.chunks import CallDelta, Chunk, Delta, Function, TokenCounts
 from guestyard_worker.model.drafts import Draft, storable_arguments, whole_text
 from guestyard_worker.model.extras import joined, merge, reasoning_in

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from guestyard.transcript import Reply, ToolCall
+from guestyard.types.transcript import Reply, ToolCall
 
 
 def assistant_message(reply: Reply, *, extras: bool = True) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
-from guestyard.errors import GuestyardError
 from guestyard.settings.files import FileSettings
+from guestyard.types.errors import GuestyardError
 from guestyard_vmpool.runner.archive import BLOCK_BYTES
 
 MAX_HEADER_BYTES = 2**15

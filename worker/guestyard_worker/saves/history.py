@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from guestyard.blobs import BlobStoreError
-from guestyard.jobs import ProjectRef, Save
 from guestyard.saves.draft import Draft, Plan, Workbench
 from guestyard.saves.records import Manifest, Snapshot, is_project_store, new_name, project_store, store_of
 from guestyard.saves.service import Saves
@@ -15,6 +14,7 @@ from guestyard.saves.stores import NewSave
 from guestyard.saves.workspace import in_thread
 from guestyard.settings.files import FileSettings
 from guestyard.store.attempt import Attempt
+from guestyard.types.jobs import ProjectRef, Save
 
 _TIDY_SECONDS = 2
 DIVERGED = (

@@ -4,13 +4,13 @@ import zlib
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
 
 from guestyard.blobs import CHUNK_BYTES, BlobMissingError, Blobs
-from guestyard.jobs import InputFile
 from guestyard.saves.reading import Reader, blob_chunks
 from guestyard.saves.records import EXECUTABLE, FOLDER, Snapshot
 from guestyard.saves.workspace import each_in_thread
+from guestyard.types.jobs import InputFile
 from guestyard_vmpool.guest import Guest
+from guestyard_vmpool.link.transfer import TransferError
 from guestyard_vmpool.runner.archive import header
-from guestyard_vmpool.transfer import TransferError
 
 _GZIP = 31
 

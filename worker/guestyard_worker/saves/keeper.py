@@ -5,15 +5,15 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from guestyard.errors import GuestyardError, LeaseLostError
-from guestyard.jobs import Job, Outcome, Question, Reason, State
+from guestyard.common.tasks import background, cancel_all
 from guestyard.saves.service import Saves
 from guestyard.settings import Settings
 from guestyard.store.attempt import Attempt
-from guestyard.tasks import background, cancel_all
-from guestyard.text import one_line
+from guestyard.types.errors import GuestyardError, LeaseLostError
+from guestyard.types.jobs import Job, Outcome, Question, Reason, State
+from guestyard.types.text import one_line
 from guestyard_vmpool.guest import Guest
-from guestyard_vmpool.provider import GuestLostError
+from guestyard_vmpool.providers.interface import GuestLostError
 from guestyard_worker.saves.history import History
 from guestyard_worker.saves.inputs import place_inputs, place_save
 from guestyard_worker.saves.saver import Occasion, Result, Saver, baseline_name, why

@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager, suppress
 
 import structlog
 
-from guestyard.errors import GuestyardError, LeaseLostError
-from guestyard.guests import GuestRecord
+from guestyard.common.tasks import background
 from guestyard.saves.service import Saves
 from guestyard.settings import Settings
 from guestyard.store.attempt import Attempt
 from guestyard.store.guests import GuestStore
-from guestyard.tasks import background
-from guestyard_vmpool.pool import Pool
+from guestyard.types.errors import GuestyardError, LeaseLostError
+from guestyard.types.guests import GuestRecord
+from guestyard_vmpool.pool.pool import Pool
 from guestyard_worker.saves.history import History
 from guestyard_worker.saves.keeper import title_of
 from guestyard_worker.saves.saver import Saver, why

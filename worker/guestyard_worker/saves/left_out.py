@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from guestyard.paths import path_problem
 from guestyard.settings.files import FileSettings
-from guestyard.text import one_line, printable, storable
+from guestyard.types.paths import path_problem
+from guestyard.types.text import one_line, printable, storable
 from guestyard_worker.saves.changes import Change, Reason
 
 NAMED_IN_A_NOTE = 5

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from guestyard.paths import path_problem
 from guestyard.saves.draft import Draft
 from guestyard.saves.records import (
     EXECUTABLE,
@@ -21,8 +20,9 @@ from guestyard.saves.records import (
     Snapshot,
     folders_of,
 )
-from guestyard.saves.references import References
 from guestyard.settings.files import FileSettings
+from guestyard.types.paths import path_problem
+from guestyard.types.references import References
 from guestyard_worker.saves.changes import Change, RefusedError, damaged, read_changes, too_large, too_many
 from guestyard_worker.saves.left_out import LeftOut
 

@@ -13,8 +13,6 @@ import structlog
 from prometheus_client import Counter
 
 from guestyard.blobs import BlobMissingError, BlobStoreError
-from guestyard.errors import GuestyardError, LeaseLostError, StoreUnavailableError
-from guestyard.jobs import Save
 from guestyard.saves.draft import Draft
 from guestyard.saves.git import GitError, GitMissingError, GitRefusedError
 from guestyard.saves.records import is_project_store, new_name, store_of
@@ -22,9 +20,11 @@ from guestyard.saves.stores import NewSave
 from guestyard.saves.workspace import Workspace
 from guestyard.settings import Settings
 from guestyard.store.attempt import Attempt
+from guestyard.types.errors import GuestyardError, LeaseLostError, StoreUnavailableError
+from guestyard.types.jobs import Save
 from guestyard_vmpool.guest import Guest
-from guestyard_vmpool.provider import ChannelError, GuestLostError
-from guestyard_vmpool.transfer import Packing, TransferCutError
+from guestyard_vmpool.link.transfer import Packing, TransferCutError
+from guestyard_vmpool.providers.interface import ChannelError, GuestLostError
 from guestyard_worker.saves.changes import RefusedError, most_archive_bytes, too_large
 from guestyard_worker.saves.history import DIVERGED, History
 from guestyard_worker.saves.left_out import REPOSITORY_APART, LeftOut, note_on

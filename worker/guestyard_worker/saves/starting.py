@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import chain
 
 from guestyard.blobs import BlobMissingError
-from guestyard.jobs import InputFile, ProjectRef, Save
 from guestyard.saves.draft import Draft, Plan
 from guestyard.saves.importing import take_save, take_source
 from guestyard.saves.records import EXECUTABLE, FILE, Manifest, Snapshot
@@ -13,7 +12,8 @@ from guestyard.saves.stores import NewSave
 from guestyard.saves.workspace import in_thread
 from guestyard.settings import Settings
 from guestyard.settings.files import FileSettings
-from guestyard_worker.gitea.catching_up import catch_up
+from guestyard.types.jobs import InputFile, ProjectRef, Save
+from guestyard_worker.saves.catching_up import catch_up
 from guestyard_worker.saves.changes import RefusedError
 from guestyard_worker.saves.history import History
 from guestyard_worker.saves.inputs import is_script, upload_blocks, upload_is_gone

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from guestyard.jobs import Reason
+from guestyard.types.jobs import Reason
 from guestyard_worker.steps.journal import Journal
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from guestyard.jobs import CheckResult
-from guestyard.text import one_line
-from guestyard.transcript import Check, Checked
+from guestyard.types.jobs import CheckResult
+from guestyard.types.text import one_line
+from guestyard.types.transcript import Check, Checked
 from guestyard_vmpool.guest import CallKey, Guest
 from guestyard_worker.steps.handlers import recorded
 from guestyard_worker.steps.journal import Journal

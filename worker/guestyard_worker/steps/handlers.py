@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import ClassVar, Generic, TypeVar
 
 from guestyard.blobs import BlobStoreError
-from guestyard.jobs import Question
 from guestyard.store.attempt import OutputMark
-from guestyard.transcript import Call, CallStatus, Entry, Result
+from guestyard.types.jobs import Question
+from guestyard.types.transcript import Call, CallStatus, Entry, Result
 from guestyard_vmpool.guest import CallKey, Guest
-from guestyard_vmpool.output import RunResult
+from guestyard_vmpool.link.output import RunResult
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.screenshots import Screenshots

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from guestyard.store.attempt import Attempt, Facts, NewEvent
-from guestyard.text import clip
-from guestyard.transcript import (
+from guestyard.types.text import clip
+from guestyard.types.transcript import (
     Call,
     Checked,
     Entry,

@@ -8,7 +8,7 @@ from typing import Self
 from PIL import Image
 
 from guestyard.blobs import Blobs, BlobStoreError
-from guestyard.transcript import screenshot_blob
+from guestyard.types.transcript import screenshot_blob
 from guestyard_vmpool.screen.pixels import fitted, to_png
 from guestyard_worker.tools.screen import SCREENSHOT_BOX
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from guestyard.jobs import Outcome, Reason
-from guestyard.text import clip, one_line
-from guestyard.transcript import Call, Result
+from guestyard.types.jobs import Outcome, Reason
+from guestyard.types.text import clip, one_line
+from guestyard.types.transcript import Call, Result
 from guestyard_worker.steps.budget import Budget
 
 REPORT_CHARACTERS = 20_000

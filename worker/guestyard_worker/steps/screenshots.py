@@ -7,9 +7,9 @@ import structlog
 from PIL import Image
 
 from guestyard.blobs import Blobs, BlobStoreError
-from guestyard.transcript import Screenshot
+from guestyard.types.transcript import Screenshot
 from guestyard_vmpool.guest import Guest
-from guestyard_vmpool.provider import GuestLostError
+from guestyard_vmpool.providers.interface import GuestLostError
 from guestyard_vmpool.screen.reader import ScreenError
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.pictures import Pictures, Scaled

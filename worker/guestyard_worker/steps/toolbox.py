@@ -10,10 +10,10 @@ from typing import Any
 from prometheus_client import Counter
 from pydantic import ValidationError
 
-from guestyard.jobs import Question, Reason
-from guestyard.requests import explain
-from guestyard.text import one_line
-from guestyard.transcript import Call, CallStatus, Entry, Result, ToolCall
+from guestyard.types.jobs import Question, Reason
+from guestyard.types.requests import explain
+from guestyard.types.text import one_line
+from guestyard.types.transcript import Call, CallStatus, Entry, Result, ToolCall
 from guestyard_vmpool.guest import Guest
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.handlers import Ending, GuestHandler, Handler

@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from guestyard.jobs import Judgement, Outcome
-from guestyard.text import one_line
-from guestyard.transcript import Verdict
+from guestyard.types.jobs import Judgement, Outcome
+from guestyard.types.text import one_line
+from guestyard.types.transcript import Verdict
 from guestyard_worker.steps.checks import Checks
 
 # Judges a report whose checks have not failed. It is told whether all of them ran.

@@ -7,9 +7,9 @@ from typing import Self
 
 from PIL import Image
 
-from guestyard.transcript import CallStatus, Screenshot
+from guestyard.types.transcript import CallStatus, Screenshot
 from guestyard_vmpool.guest import CallKey, Guest, OnOutput
-from guestyard_vmpool.output import RunResult
+from guestyard_vmpool.link.output import RunResult
 from guestyard_worker.tools.tool import Tool
 
 _STATUS: dict[str, CallStatus] = {

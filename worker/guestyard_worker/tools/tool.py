@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from guestyard.errors import GuestyardError
-from guestyard.transcript import CallStatus
+from guestyard.types.errors import GuestyardError
+from guestyard.types.transcript import CallStatus
 from guestyard_worker.tools.schemas import schema_of
 
 Filled = Annotated[str, Field(min_length=1)]

@@ -1,0 +1,1 @@
+"""From a request to a job: what every way of submitting or answering shares."""

@@ -1,0 +1,89 @@
+"""Builds a job from a saved agent and one caller's inputs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from guestyard.store.jobs import Once
+from guestyard.types.agents import Agent, AgentDefinition, RunRequest
+from guestyard.types.errors import ConflictError, InvalidRequestError
+from guestyard.types.jobs import InputFile, Job, JobSpec, ProjectRef, Turn
+from guestyard.types.requests import ConfirmMode, JobLimits, JobRequest
+from guestyard_api.jobs import actions, origins
+from guestyard_api.web.auth import Caller
+from guestyard_api.web.services import Services
+
+
+@dataclass(frozen=True)
+class _Past:
+    history: list[Turn] = field(default_factory=list)
+    files: list[InputFile] = field(default_factory=list)
+    # In a conversation: its index of jobs, and the newest of them.
+    thread: str | None = None
+    last: Job | None = None
+
+
+async def check_runnable(services: Services, definition: AgentDefinition) -> None:
+    """So that the author hears of a wrong image, model or limit, and not the callers."""
+    await _spec(services, definition, "A trial.", "never")
+
+
+async def start(
+    services: Services, caller: Caller, agent: Agent, request: RunRequest, once: Once | None
+) -> Job:
+    try:
+        spec = await _spec(services, agent, request.message, caller.key.confirm)
+    except InvalidRequestError as error:
+        why = f"This agent cannot run as it is saved, so its author must change it. {error.field}: {error}."
+        raise ConflictError(why) from None
+    past = await (_remembered if request.conversation else _supplied)(services, caller, agent, request)
+    # Always the caller's uploads, whoever the agent runs as.
+    files = await services.store.uploads.resolve(caller.owner, request.files)
+    inputs = {
+        "agent": agent.name,
+        "agent_version": agent.version,
+        "instructions": agent.instructions,
+        "tools": agent.tools,
+        "run_as": agent.author if agent.run_as_author else None,
+        "starts_from": ProjectRef(owner=agent.author, name=agent.project) if agent.project else None,
+        "conversation": request.conversation,
+        "history": past.history,
+        "files": _newest_of_each_name([*past.files, *files]),
+    }
+    spec = spec.model_copy(update=inputs)
+    newest = past.thread and (past.last.id if past.last else "")
+    submit = partial(services.store.jobs.submit, caller.owner, spec, (), once, past.thread, newest)
+    return await origins.submit_after(services, past.last, spec, submit)
+
+
+async def _spec(services: Services, agent: AgentDefinition, message: str, confirm: ConfirmMode) -> JobSpec:
+    shared = agent.model_dump(include={"image", "model", "checks", "plan", "unattended"})
+    shared["limits"] = agent.limits.model_dump(include=set(JobLimits.model_fields))
+    return actions.job_spec(JobRequest(task=message, **shared), confirm, await services.store.rules())
+
+
+async def _supplied(services: Services, caller: Caller, _agent: Agent, request: RunRequest) -> _Past:
+    files: list[InputFile] = []
+    for number, message in enumerate(request.history):
+        files += await services.store.uploads.resolve(caller.owner, message.files, f"history.{number}.files")
+    return _Past([Turn(role=message.role, text=message.text) for message in request.history], files)
+
+
+async def _remembered(services: Services, caller: Caller, agent: Agent, request: RunRequest) -> _Past:
+    # A chat's own index starts with a key's name, so never with a bracket.
+    thread = repr([caller.owner, agent.name, agent.author, request.conversation])
+    newest = (await services.store.jobs.page(chat=thread, limit=1)).jobs
+    if not newest:
+        return _Past(thread=thread)
+    last = newest[0]
+    files: list[InputFile] = []
+    # Otherwise they are among its files, as it left them.
+    for file in () if last.started_at and last.saved else last.files:
+        with suppress(InvalidRequestError):
+            files += await services.store.uploads.resolve(caller.owner, [file.id])
+    return _Past(files=files, thread=thread, last=last)
+
+
+def _newest_of_each_name(files: Sequence[InputFile]) -> list[InputFile]:
+    return list({file.name.casefold(): file for file in files}.values())

@@ -1,0 +1,102 @@
+"""Where a new job's files and words come from: a source, or an earlier job."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+
+from guestyard.blobs import BlobMissingError
+from guestyard.saves.expiry import remove_job
+from guestyard.saves.sources import SourceError, check_source
+from guestyard.saves.workspace import Workspace, in_thread
+from guestyard.store.jobs import new_job_id
+from guestyard.types.agents import MAX_TURNS
+from guestyard.types.errors import (
+    GuestyardError,
+    InvalidRequestError,
+    JobNotFoundError,
+    StoreUnavailableError,
+)
+from guestyard.types.jobs import Job, JobSpec, Turn
+from guestyard.types.requests import JobRequest, Source
+from guestyard.types.text import clip
+from guestyard_api.web.auth import Caller, find_job
+from guestyard_api.web.services import Services
+
+# A line of jobs forgets its oldest turns beyond this, since every job stores them all again.
+MAX_HISTORY_CHARACTERS = 200_000
+_SCRIPT_CHARACTERS = 2000
+
+
+async def check_upload(services: Services, caller: Caller, source: Source) -> None:
+    """Now, so that nobody waits in the queue to learn that their archive is refused."""
+    await services.store.uploads.resolve(caller.owner, [source.upload], "source.upload")
+    async with services.heavy_work:
+        with closing(Workspace(services.settings)) as workspace:
+            file = workspace.folder / "source"
+            await services.blobs.uploads.download(source.upload, file)
+            try:
+                await in_thread(check_source, file, services.settings.files)
+            except SourceError as error:
+                raise InvalidRequestError("source", str(error)) from None
+
+
+async def followed_job(services: Services, caller: Caller, request: JobRequest) -> Job | None:
+    if request.follows is None:
+        return None
+    if request.source:
+        raise InvalidRequestError("source", "a job that follows another starts from its files; send only one")
+    try:
+        job = await find_job(services, caller, request.follows)
+    except JobNotFoundError:
+        job = None
+    if job is None or job.owner != caller.owner:
+        raise InvalidRequestError("follows", "you have no job with this id, or it has expired")
+    if not job.state.is_final:
+        raise InvalidRequestError("follows", f"that job is still {job.state}; wait until it has ended")
+    return job
+
+
+async def submit_after(
+    services: Services, followed: Job | None, spec: JobSpec, submit: Callable[[str], Awaitable[Job]]
+) -> Job:
+    """Gives `spec` the files and the words of the job that it follows. `submit` gets the new job's id."""
+    job_id, stores = new_job_id(), services.saves.stores
+    if followed is None:
+        return await submit(job_id)
+    spec.follows, spec.history = followed.id, _words_of(followed)
+    # A job that never started passes on what it would have started from.
+    spec.inherits = (await services.saves.opened(followed)).saved or followed.inherits
+    if not spec.inherits:
+        spec.source = followed.source
+        return await submit(job_id)
+    try:
+        # From here on its files stay for the new job, however long that waits.
+        needed = (await stores.manifest(spec.inherits.id)).stores
+        await stores.borrow(stores.job(job_id), stores.job(followed.id), needed)
+        job = await submit(job_id)
+    except GuestyardError as error:
+        # Without Redis's answer, the job may have been made all the same.
+        if not isinstance(error, StoreUnavailableError):
+            await remove_job(services.blobs, job_id)
+        if isinstance(error, BlobMissingError):
+            raise InvalidRequestError("follows", "that job's files are no longer in the blob store") from None
+        raise
+    if job.id != job_id:
+        await remove_job(services.blobs, job_id)
+    return job
+
+
+def _words_of(job: Job) -> list[Turn]:
+    turns = list(job.history)
+    # A task that was declined, or never ran, was not said to the agent.
+    if job.started_at:
+        script = job.script and f"Run this script:\n{clip(job.script, _SCRIPT_CHARACTERS)}"
+        asked = job.task or script or "Replay recorded tool calls."
+        turns += [Turn(role="user", text=asked), Turn(role="assistant", text=job.report or "(No report.)")]
+    return _latest(turns)
+
+
+def _latest(turns: list[Turn]) -> list[Turn]:
+    turns = turns[-MAX_TURNS:]
+    while sum(len(turn.text) for turn in turns) > MAX_HISTORY_CHARACTERS:
+        turns = turns[2:]
+    return turns

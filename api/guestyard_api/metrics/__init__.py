@@ -1,0 +1,1 @@
+"""The metrics that an API process reports."""

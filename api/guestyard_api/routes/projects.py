@@ -1,0 +1,71 @@
+"""An owner's projects."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path
+
+from guestyard.saves.exports import write_bundle
+from guestyard.saves.projects import Head
+from guestyard.types.errors import ConflictError, NotFoundError
+from guestyard.types.files import Project, ProjectList
+from guestyard.types.jobs import ProjectRef
+from guestyard.types.requests import PROJECT_NAME
+from guestyard_api.web.auth import Owner
+from guestyard_api.web.downloads import Download, made_on_request
+from guestyard_api.web.services import Provided, Services
+
+router = APIRouter(prefix="/v1/projects")
+
+_UNKNOWN = "You have no project of this name."
+
+
+async def _in_path(name: Annotated[str, Path(pattern=f"^{PROJECT_NAME}$")], caller: Owner) -> ProjectRef:
+    return ProjectRef(owner=caller.owner, name=name)
+
+
+OwnProject = Annotated[ProjectRef, Depends(_in_path)]
+
+
+@router.get("")
+async def list_projects(services: Provided, caller: Owner) -> ProjectList:
+    saves = services.saves
+    names = await saves.projects.names(caller.owner)
+    commits = {name: await saves.commit_of(ProjectRef(owner=caller.owner, name=name)) for name in names}
+    return ProjectList(
+        projects=[Project(name=name, commit=commit) for name, commit in commits.items() if commit]
+    )
+
+
+@router.get("/{name}/bundle", response_class=Download)
+async def get_project_bundle(project: OwnProject, services: Provided) -> Download:
+    """For `git fetch` or `git clone`."""
+    write = partial(write_bundle, services.saves.reader, (await _head(services, project)).save)
+    return await made_on_request(services, f"{project.name}.bundle", write)
+
+
+@router.delete("/{name}", status_code=204)
+async def delete_project(project: OwnProject, services: Provided) -> None:
+    """With its history, for good. Its jobs keep their files until they expire."""
+    await _check_idle(services, project)
+    if not await services.saves.projects.remove(project):
+        raise NotFoundError(_UNKNOWN)
+
+
+@router.delete("/{name}/history", status_code=204)
+async def delete_project_history(project: OwnProject, services: Provided) -> None:
+    """Drops its earlier saves. It keeps its files, and the commits of the repositories among them."""
+    await _check_idle(services, project)
+    async with services.heavy_work:
+        await services.saves.drop_history(project, await _head(services, project))
+
+
+async def _head(services: Services, project: ProjectRef) -> Head:
+    if not (head := await services.saves.head(project)):
+        raise NotFoundError(_UNKNOWN)
+    return head
+
+
+async def _check_idle(services: Services, project: ProjectRef) -> None:
+    if await services.saves.projects.is_in_use(project):
+        raise ConflictError("A job on this project is queued or running. Wait for it, or cancel it.")

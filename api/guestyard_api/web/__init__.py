@@ -1,0 +1,1 @@
+"""What the routes share: keys, errors, bodies, links and streams."""

@@ -1,0 +1,34 @@
+"""What a route needs, handed to it by FastAPI."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from guestyard.blobs import Blobs
+from guestyard.saves.service import Saves
+from guestyard.settings import Settings
+from guestyard.store import Store
+from guestyard_api.metrics.deployment import DeploymentMetrics
+from guestyard_api.web.hub import Hub
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    store: Store
+    hub: Hub
+    blobs: Blobs
+    saves: Saves
+    metrics: DeploymentMetrics
+    # Each diff, bundle and source takes room on the disk while it is worked on.
+    heavy_work: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
+
+
+async def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Provided = Annotated[Services, Depends(services_of)]

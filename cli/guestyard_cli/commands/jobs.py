@@ -1,0 +1,136 @@
+"""The commands that talk to a running service."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from enum import StrEnum
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel
+from typer import Argument, Option
+
+from guestyard.client.async_client import AsyncClient
+from guestyard.settings.loading import load_settings
+from guestyard.types.errors import SetupError
+from guestyard.types.jobs import Job, JobPage, State
+from guestyard_cli.display import render
+from guestyard_cli.display.follow import Follower, exit_for, report_and_exit
+from guestyard_cli.display.questions import interpret
+from guestyard_cli.display.terminal import notice, output, plain, print_json
+from guestyard_cli.embedded.kept_jobs import KeptJobs
+from guestyard_cli.options import AsJson, Config, JobId, Key, Url, client_for, names_a_service
+from guestyard_cli.running.job_access import find_kept
+
+CANCEL_WAIT_SECONDS = 90
+
+T = TypeVar("T", bound=BaseModel)
+
+
+class Choice(StrEnum):
+    RUN = "run"
+    CHANGE = "change"
+    CANCEL = "cancel"
+
+
+def call(client: AsyncClient, work: Callable[[AsyncClient], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with client:
+            return await work(client)
+
+    return asyncio.run(run())
+
+
+def print_as(value: T, draw: Callable[[T], None], as_json: bool) -> None:
+    (print_json if as_json else draw)(value)
+
+
+def _print_state(job: Job) -> None:
+    output.print(plain(f"{job.id} is {job.state}."))
+
+
+def jobs(
+    state: Annotated[State | None, Option(help="Only jobs in this state.")] = None,
+    limit: Annotated[int, Option(help="How many.")] = 20,
+    cursor: Annotated[str | None, Option(help="Go on from an earlier page.")] = None,
+    config: Config = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, newest first. If no service is named, those of embedded runs."""
+    if not names_a_service(config, url, key):
+        kept = [each.job for each in KeptJobs(load_settings()).unexpired() if state in (None, each.job.state)]
+        notice("No service is named, so these are the jobs of embedded runs.")
+        return print_as(JobPage(jobs=kept[:limit]), render.print_jobs, as_json)
+    page = call(
+        client_for(config, url, key), lambda client: client.jobs(state=state, cursor=cursor, limit=limit)
+    )
+    return print_as(page, render.print_jobs, as_json)
+
+
+def show(
+    job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
+) -> None:
+    """Show one job, with its question or its report."""
+    kept = find_kept(job_id, config, url, key)
+    job = kept.job if kept else call(client_for(config, url, key), lambda client: client.get(job_id))
+    print_as(job, render.print_job, as_json)
+
+
+def watch(
+    job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
+) -> None:
+    """Follow a job to its end. Ctrl-C leaves it running. With --json, prints one event a line."""
+
+    async def print_events(client: AsyncClient) -> Job:
+        async with aclosing(client.events(job_id)) as events:
+            async for event in events:
+                print_json(event)
+        return await client.get(job_id)
+
+    service = client_for(config, url, key)
+    if as_json:
+        raise exit_for(call(service, print_events))
+    report_and_exit(call(service, lambda client: Follower(client, job_id).to_the_end()), as_json)
+
+
+def answer(
+    job_id: JobId,
+    text: Annotated[
+        str | None, Argument(help="The answer. To a confirmation: yes, no, or what to change.")
+    ] = None,
+    decision: Annotated[Choice | None, Option(help="Decide a confirmation outright.")] = None,
+    config: Config = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a job's open question."""
+    if not (text or decision):
+        raise SetupError("Give the answer in quotes, or --decision.")
+
+    async def send(client: AsyncClient) -> Job:
+        job = await client.get(job_id)
+        if job.question is None:
+            raise SetupError(f"The job is {job.state}, and has no open question.")
+        chosen, words = (decision.value, text) if decision else interpret(job.question, text or "")
+        return await client.answer(job_id, job.question.id, words, decision=chosen)
+
+    print_as(call(client_for(config, url, key), send), _print_state, as_json)
+
+
+def cancel(
+    job_id: JobId,
+    discard: Annotated[bool, Option("--discard", help="Drop the work done since its last save.")] = False,
+    config: Config = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel a job, and wait until its work is saved and its guest is off."""
+
+    async def stop(client: AsyncClient) -> Job:
+        await client.cancel(job_id, discard=discard)
+        return await client.wait(job_id, CANCEL_WAIT_SECONDS)
+
+    print_as(call(client_for(config, url, key), stop), _print_state, as_json)

@@ -1,0 +1,116 @@
+"""Runs the service's roles until a signal comes."""
+
+import asyncio
+import gc
+import os
+import resource
+import secrets
+import shlex
+import signal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from guestyard.common.logs import configure_logs
+from guestyard.settings import KeySettings, Settings
+from guestyard.types.errors import SetupError
+from guestyard_cli.display.terminal import notice, output
+from guestyard_cli.embedded.private_redis import private_redis
+from guestyard_cli.embedded.stores import open_store
+from guestyard_cli.signals import on_signals
+
+# At Python's 700, waking a thousand tasks sets off collections, and a full one stops them all for 0.2 s.
+YOUNG_OBJECTS = 10_000
+
+
+def allow_many_sockets() -> None:
+    """Each watching client and each call to a model holds one, and the usual soft limit is 1,024 files."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS reports no hard limit, and then refuses that.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+@asynccontextmanager
+async def _until_signal(settings: Settings) -> AsyncIterator[AsyncExitStack]:
+    """What the block puts on the stack keeps running after it, until SIGTERM or Ctrl-C."""
+    configure_logs(settings.log_level)
+    allow_many_sockets()
+    gc.set_threshold(YOUNG_OBJECTS)
+    stop = asyncio.Event()
+    with on_signals(stop, signal.SIGINT, signal.SIGTERM):
+        async with AsyncExitStack() as stack:
+            yield stack
+            await stop.wait()
+
+
+def _redis_url(settings: Settings) -> str:
+    if settings.redis_url is None:
+        raise SetupError("redis_url is not set. Set it, or use `guestyard up`, which starts its own Redis.")
+    return settings.redis_url.get_secret_value()
+
+
+async def run_api(settings: Settings) -> None:
+    from guestyard_api.service import serve_api
+
+    async with _until_signal(settings) as stack:
+        store = await stack.enter_async_context(open_store(settings, _redis_url(settings)))
+        await stack.enter_async_context(serve_api(settings, store))
+
+
+async def run_worker(settings: Settings, forget_host: bool) -> None:
+    from guestyard_worker.service import WorkerService
+
+    async with _until_signal(settings) as stack:
+        store = await stack.enter_async_context(open_store(settings, _redis_url(settings)))
+        await stack.enter_async_context(WorkerService(settings, store).running(forget_host=forget_host))
+
+
+def _generated_key(path: Path) -> KeySettings:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+            if not file.read().strip():
+                file.write(secrets.token_urlsafe(24))
+        return KeySettings(secret=SecretStr(path.read_text()), scopes=["jobs:run", "admin"])
+    except (OSError, ValueError) as error:
+        raise SetupError(f"data_dir: cannot keep a key in {path}: {error}") from None
+
+
+def _for_one_process(settings: Settings, key_file: Path) -> Settings:
+    changes: dict[str, object] = {}
+    if not settings.keys:
+        changes["keys"] = {"local": _generated_key(key_file)}
+    if "metrics_port" not in settings.worker.model_fields_set:
+        changes["worker"] = settings.worker.model_copy(update={"metrics_port": 0})
+    return settings.model_copy(update=changes)
+
+
+async def run_all(given: Settings) -> None:
+    from guestyard_api.service import listen, serve_api
+    from guestyard_worker.service import WorkerService
+
+    key_file = given.data_dir / "key"
+    settings = _for_one_process(given, key_file)
+    async with _until_signal(settings) as stack:
+        if settings.redis_url:
+            redis_url = _redis_url(settings)
+        else:
+            redis_url = await stack.enter_async_context(
+                private_redis(settings.data_dir / "redis", durable=True)
+            )
+        store = await stack.enter_async_context(open_store(settings, redis_url))
+        # Before the worker writes its settings over those of a deployment that has this port.
+        listener = stack.enter_context(listen(settings.api))
+        # A job's guest stays, for the next start to continue in.
+        worker = WorkerService(settings, store).running(destroy=None if settings.redis_url else "spare")
+        await stack.enter_async_context(worker)
+        url = await stack.enter_async_context(serve_api(settings, store, listener))
+        # The key stays out of the output, which often ends up in a log.
+        key = "" if given.keys else f' GUESTYARD_KEY="$(cat {shlex.quote(str(key_file))})"'
+        output.print(f"Guestyard is up. In another terminal:\n  export GUESTYARD_URL={url}{key}")
+        output.print(f"The console is at {url}")
+        if not settings.models:
+            notice("No model is set, so only scripts can run. Pass --model-url and --model for tasks.")

@@ -1,0 +1,199 @@
+"""`demo`, `run` and `replay`: start one job and follow it."""
+
+import asyncio
+import json
+import os
+import sys
+from collections.abc import Awaitable
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from guestyard.client.async_client import AsyncClient
+from guestyard.common.text_files import decode_saved, read_saved
+from guestyard.settings import Settings
+from guestyard.settings.loading import load_settings
+from guestyard.types.errors import SetupError
+from guestyard.types.jobs import Job
+from guestyard_cli.display.terminal import errors, notice, plain
+from guestyard_cli.embedded.kept_jobs import KeptJobs
+from guestyard_cli.options import (
+    AsJson,
+    Branch,
+    Config,
+    JobId,
+    Key,
+    Model,
+    ModelUrl,
+    NoIsolation,
+    Out,
+    Url,
+    client_for,
+    settings_with_model,
+    without_isolation,
+)
+from guestyard_cli.running.job_access import options_to_repeat
+from guestyard_cli.running.one_job import run_to_the_end
+from guestyard_cli.running.run_files import RunFiles
+
+_NO_MODEL = (
+    "A task needs a model. Pass --model-url and --model, for example "
+    "--model-url http://127.0.0.1:11434/v1 --model qwen3, or --url for a running service."
+)
+
+
+def _for_embedding(settings: Settings, no_isolation: bool, *, model: str | None, is_task: bool) -> Settings:
+    from guestyard_cli.embedded.service import check_reachable
+
+    if is_task and not settings.models:
+        raise SetupError(_NO_MODEL)
+    if no_isolation:
+        notice("No isolation: commands run straight on this machine, as you, in a temporary folder.")
+        settings = without_isolation(settings)
+    unnamed = next(iter(settings.models)) if len(settings.models) == 1 else "default"
+    if is_task and (chosen := settings.models.get((model or unnamed).strip().lower())):
+        asyncio.run(check_reachable(chosen))
+    return settings
+
+
+def demo(
+    config: Config = None,
+    model_url: ModelUrl = None,
+    model: Model = None,
+    no_isolation: NoIsolation = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run one whole job on this machine: with your model, or else from a recording."""
+    from guestyard_cli.embedded.service import embedded
+    from guestyard_vmpool.providers.sandbox.launch import has_bubblewrap
+
+    settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
+    shipped = json.loads((files(__package__) / "demo.json").read_text("utf-8"))
+    is_task, name = bool(settings.models or model), None if model_url else model
+    errors.print(plain("Task: ", "bold") + plain(shipped["task"]))
+    if not is_task:
+        notice(
+            "No model was given, so this replays a shipped transcript: its commands really run. "
+            "For a live agent, pass --model-url and --model."
+        )
+        if not has_bubblewrap():
+            notice("bubblewrap is not installed, so this replay runs without a sandbox.")
+            no_isolation = True
+
+    def start(client: AsyncClient) -> Awaitable[Job]:
+        if is_task:
+            return client.submit(shipped["task"], model=name, unattended=True, limits={"steps": 20})
+        return client.submit(calls=shipped["calls"])
+
+    settings = _for_embedding(settings, no_isolation, model=name, is_task=is_task)
+    run_to_the_end(embedded(settings), start, as_json, is_embedded=True)
+
+
+def run(
+    task: Annotated[str | None, Argument(help="What the agent should do, in plain words.")] = None,
+    script: Annotated[
+        Path | None, Option(help="Run this file instead, with no model. - is standard input.")
+    ] = None,
+    image: Annotated[str | None, Option(help="The guest's image.")] = None,
+    project: Annotated[str | None, Option(help="Go on from this project's files, and save to it.")] = None,
+    folder: Annotated[
+        Path | None, Option("--dir", help="Start from this repository, folder, zip, tar or git bundle.")
+    ] = None,
+    follow: Annotated[
+        str | None, Option(metavar="JOB", help="Go on from this finished job's files and conversation.")
+    ] = None,
+    inputs: Annotated[
+        list[Path] | None, Option("--file", help="Put this file in the project folder. May be repeated.")
+    ] = None,
+    out: Out = None,
+    apply: Annotated[
+        bool, Option("--apply", help="If the job succeeds, apply its change to --dir or the current folder.")
+    ] = False,
+    branch: Branch = None,
+    confirm: Annotated[bool, Option("--confirm", help="Ask before a guest is leased.")] = False,
+    unattended: Annotated[bool, Option("--unattended", help="The agent may not ask questions.")] = False,
+    check: Annotated[
+        list[str] | None, Option(help="A command that must pass afterwards. May be repeated.")
+    ] = None,
+    plan: Annotated[
+        bool, Option("--plan", help="Approve the agent's plan before it changes anything.")
+    ] = False,
+    max_seconds: Annotated[float | None, Option(help="A lower time limit.")] = None,
+    max_steps: Annotated[int | None, Option(help="A lower step limit.")] = None,
+    max_tokens: Annotated[int | None, Option(help="A limit on tokens.")] = None,
+    max_cost: Annotated[float | None, Option(help="A limit on cost, by the model's prices.")] = None,
+    model_url: ModelUrl = None,
+    model: Model = None,
+    no_isolation: NoIsolation = False,
+    config: Config = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a task or a script, and print its report. With no --url, on this machine. Ctrl-C cancels."""
+    if (task is None) == (script is None):
+        raise SetupError("Give either a task in quotes, or --script FILE.")
+    run_files = RunFiles(
+        folder=folder,
+        follows=follow,
+        inputs=inputs or (),
+        out=out,
+        apply=apply or branch is not None,
+        branch=branch,
+        options=options_to_repeat(config, url),
+    )
+    run_files.check()
+    text = None
+    if script:
+        text = (
+            decode_saved(sys.stdin.buffer.read(), "The input") if str(script) == "-" else read_saved(script)
+        )
+    asked = {"seconds": max_seconds, "steps": max_steps, "tokens": max_tokens, "cost": max_cost}
+    # Beside a model's URL, --model is the server's name for the model, not that of a setting.
+    names_a_setting = not model_url or (url and model != os.environ.get("GUESTYARD_MODEL"))
+    name = model if names_a_setting else None
+
+    def start(client: AsyncClient) -> Awaitable[Job]:
+        return client.submit(
+            task,
+            script=text,
+            image=image,
+            project=project,
+            files=run_files.uploads,
+            source=run_files.source,
+            follows=run_files.follows,
+            model=name,
+            confirm="required" if confirm else None,
+            unattended=unattended,
+            checks=check,
+            plan=plan,
+            limits={limit: value for limit, value in asked.items() if value is not None},
+        )
+
+    if url:
+        if no_isolation or model_url != (os.environ.get("GUESTYARD_MODEL_URL") or None):
+            raise SetupError(
+                "--model-url and --no-isolation are for a run on this machine. Unset the API's URL."
+            )
+        if folder:
+            run_files.configure(load_settings(config), config)
+        run_to_the_end(AsyncClient(url, key), start, as_json, files=run_files)
+    else:
+        from guestyard_cli.embedded.service import embedded_and_kept
+
+        settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
+        run_files.configure(settings, config)
+        followed = KeptJobs(settings).get(follow) if follow else None
+        run_files.follows = followed.job.id if followed else None
+        settings = _for_embedding(settings, no_isolation, model=name, is_task=task is not None)
+        service = embedded_and_kept(settings, project, followed, work_tree=run_files.work_tree)
+        run_to_the_end(service, start, as_json, files=run_files, is_embedded=True)
+
+
+def replay(
+    job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
+) -> None:
+    """Run a past job's tool calls again, on a fresh guest and with no model."""
+    run_to_the_end(client_for(config, url, key), lambda client: client.replay(job_id), as_json)

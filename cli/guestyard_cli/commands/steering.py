@@ -1,0 +1,57 @@
+"""`tell`, `finish`, `hold` and `release`: change a job's course while it works."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from guestyard.types.jobs import Job
+from guestyard_cli.commands.jobs import call, print_as
+from guestyard_cli.display.terminal import output, plain
+from guestyard_cli.options import AsJson, Config, JobId, Key, Url, client_for
+
+
+def _report(job: Job, done: str, as_json: bool) -> None:
+    print_as(job, lambda _: output.print(plain(f"{job.id} is {job.state}. {done}".strip())), as_json)
+
+
+def tell(
+    job_id: JobId,
+    text: Annotated[str, Argument(help="What the agent should know or do.")],
+    config: Config = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a message to a job's agent."""
+    job = call(client_for(config, url, key), lambda client: client.tell(job_id, text))
+    _report(job, "The agent reads this before its next step.", as_json)
+
+
+def finish(
+    job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
+) -> None:
+    """Have a job wrap up now, with a best-effort report."""
+    job = call(client_for(config, url, key), lambda client: client.finish(job_id))
+    _report(job, "" if job.state.is_final else "It is wrapping up.", as_json)
+
+
+def hold(
+    job_id: JobId,
+    reason: Annotated[str | None, Argument(help="Shown to the job's owner.")] = None,
+    config: Config = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Freeze a job and its guest, as an admin."""
+    job = call(client_for(config, url, key), lambda client: client.hold(job_id, reason))
+    _report(job, "It is held." if job.state == "waiting" else "It will be held as it starts.", as_json)
+
+
+def release(
+    job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
+) -> None:
+    """Let a held job go on, as an admin."""
+    _report(
+        call(client_for(config, url, key), lambda client: client.release(job_id)), "It is not held.", as_json
+    )

@@ -1,0 +1,1 @@
+"""All that is drawn at the terminal, and read from it."""

@@ -1,0 +1,181 @@
+"""Jobs and the pool, drawn for a person."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from rich.console import Console
+from rich.table import Table
+
+from guestyard.client.local.patches import FileChange
+from guestyard.types.files import JobFiles, ProjectList
+from guestyard.types.guests import PoolStatus
+from guestyard.types.jobs import Job, JobPage, Question, State
+from guestyard.types.text import one_line
+from guestyard_cli.display.terminal import errors, output, plain, print_report
+
+_STYLES = {State.DONE: "green", State.FAILED: "red", State.CANCELLED: "yellow"}
+_NAMES_SHOWN = 20
+_NEXT_LINE = "\n" + " " * 10
+
+
+def _table(*columns: str) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column in columns:
+        table.add_column(column, no_wrap=True)
+    return table
+
+
+def _add(table: Table, *cells: object) -> None:
+    table.add_row(*(plain("-" if cell is None else str(cell)) for cell in cells))
+
+
+def _print(table: Table) -> None:
+    # At its natural width, so that a narrow terminal never cuts an id short.
+    table.width = output.measure(table, options=output.options.update_width(10_000)).maximum
+    output.print(table, crop=False)
+
+
+def _when(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _request(job: Job) -> str:
+    return job.task or job.script or "(recorded calls)"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = names[_NAMES_SHOWN:]
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(more)} more" if more else "")
+
+
+def _results(job: Job) -> dict[str, str | None]:
+    """What a job has to show beside its report."""
+    checks = (
+        f"{'passed' if each.passed else 'FAILED'}  {one_line(each.command, 80)}" for each in job.check_results
+    )
+    return {
+        "confirmed": "no, it went ahead when nobody answered" if job.ran_unconfirmed else None,
+        "verdict": None if job.acceptance == "unchecked" else f"{job.acceptance} ({job.acceptance_reason})",
+        "checks": _NEXT_LINE.join(checks) or None,
+        "files": _NEXT_LINE.join(filter(None, (job.files_url, job.files_note))) or None,
+        "release": _NEXT_LINE.join(filter(None, (job.release_url, job.release_note))) or None,
+    }
+
+
+def _print_rows(console: Console, rows: Mapping[str, object]) -> None:
+    for name, value in rows.items():
+        if value is not None:
+            console.print(plain(f"{name:<10}", "bold") + plain(str(value)))
+
+
+def question_text(question: Question) -> str:
+    if question.kind == "confirm":
+        lines = ["Run this?", question.text]
+    else:
+        lines = [question.text, *(f"  {n}. {option}" for n, option in enumerate(question.options, 1))]
+    return "\n".join(filter(None, (*lines, question.silence_warning())))
+
+
+def print_ending(job: Job) -> None:
+    """The report goes to standard output alone, so that it can be piped."""
+    errors.print()
+    print_report(job.report or "")
+    summary = f"\n{job.state} ({job.reason}): {counted(job.steps, 'step')}, {job.seconds:.1f} s"
+    if job.guest and job.guest.state != "stopped":
+        summary += ". The guest is not yet confirmed off"
+    errors.print(plain(summary, _STYLES.get(job.state, "")))
+    _print_rows(errors, _results(job))
+
+
+def print_job(job: Job) -> None:
+    rows = {
+        "id": job.id,
+        "state": f"{job.state} ({job.reason or job.status})",
+        job.kind: one_line(_request(job), 200),
+        "owner": job.owner,
+        "image": job.image,
+        "project": job.project,
+        "follows": job.follows,
+        "guest": job.guest and f"{job.guest.id} at {job.guest.instance}, {job.guest.state}",
+        "position": job.queue_position,
+        "created": _when(job.created_at),
+        "work": f"{job.steps} steps, {job.seconds:.1f} s, {job.usage.total_tokens} tokens",
+        "cost": f"{job.usage.cost:.4g}" if job.usage.cost else None,
+        "attempts": job.attempts,
+        "exit code": job.exit_code,
+    }
+    _print_rows(output, rows | _results(job))
+    if text := job.report or (job.question and question_text(job.question)):
+        output.print(plain(f"\n{text}"))
+
+
+def print_jobs(page: JobPage) -> None:
+    table = _table("ID", "STATE", "CREATED", "TASK")
+    for job in page.jobs:
+        state = f"{job.state} ({job.obstacle})" if job.obstacle else job.state
+        _add(table, job.id, state, _when(job.created_at), one_line(_request(job), 50))
+    _print(table)
+    if page.next:
+        errors.print(f"There are more: --cursor {page.next}")
+
+
+def print_files(listing: JobFiles) -> None:
+    for file in listing.files:
+        link = "" if file.link is None else f" -> {one_line(file.link, 200)}"
+        output.print(plain(f"{file.size:>12,}  {file.path}{link}"))
+    for folder in listing.empty_folders:
+        output.print(plain(f"{'-':>12}  {folder}/"))
+    if listing.deleted:
+        errors.print(plain(f"The job deleted {some_of(listing.deleted)}."))
+    if listing.zip_url:
+        errors.print(plain(f"As a zip: {listing.zip_url}"))
+    if not listing.commit:
+        errors.print(plain("The job has saved no files."))
+
+
+def summary_of(changes: Sequence[FileChange]) -> str:
+    rows = []
+    for change in changes[:_NAMES_SHOWN]:
+        lines = "+{} -{}".format(*change.lines) if change.lines else "binary"
+        renamed = f"{change.old_path} -> " if change.old_path != change.path else ""
+        rows.append(f"{lines:>12}  {renamed}{change.path}")
+    if more := changes[_NAMES_SHOWN:]:
+        rows.append(f"{'':>12}  and {len(more)} more")
+    return "\n".join(rows)
+
+
+def print_projects(found: ProjectList) -> None:
+    table = _table("NAME", "COMMIT")
+    for project in found.projects:
+        _add(table, project.name, project.commit)
+    _print(table)
+
+
+def print_pool(pool: PoolStatus) -> None:
+    instances = _table("INSTANCE", "PROVIDER", "GUESTS", "FOREIGN", "IMAGES", "HEALTH")
+    for each in pool.instances:
+        images = ", ".join(image.name for image in each.images)
+        taken = f"{each.guests}/{each.max_guests}"
+        foreign = f"{each.foreign_guests} ({', '.join(each.foreign_deployments)})".removesuffix(" ()")
+        health = each.problem or ("drained" if each.drained else "ok")
+        _add(instances, each.name, each.provider, taken, foreign, images, health)
+    guests = _table("GUEST", "INSTANCE", "IMAGE", "STATE", "JOB")
+    for guest in pool.guests:
+        _add(guests, guest.id, guest.instance, guest.image, guest.state, guest.job_id)
+    workers = _table("WORKER", "JOBS")
+    for worker in pool.workers:
+        _add(workers, worker.name, f"{worker.jobs}/{worker.max_jobs}")
+    for table in (instances, guests, workers):
+        if table.row_count:
+            _print(table)
+            output.print()
+    live = ", ".join(f"{count} {state}" for state, count in pool.jobs.items() if count)
+    output.print(plain(f"Jobs: {live or 'none live'}." + ("" if pool.workers else " No worker is running.")))
+    if pool.paused:
+        output.print(plain("Admission is paused.", "yellow"))
+    if others := pool.processes_with_other_settings:
+        output.print(plain(f"Processes with other settings than those in force: {others}.", "yellow"))

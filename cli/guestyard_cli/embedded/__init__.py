@@ -1,0 +1,1 @@
+"""Running the service inside a command, for a user who has no deployment."""

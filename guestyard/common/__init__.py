@@ -1,0 +1,1 @@
+"""Plumbing that every process uses: logs, background tasks and HTTP."""

@@ -1,0 +1,82 @@
+"""Saved agents: what an author stores under a name, and what a caller may send to run one."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from guestyard.types.requests import (
+    PROJECT_NAME,
+    PROJECT_RULE,
+    Body,
+    Checks,
+    FilledText,
+    JobLimits,
+    ReplayableTool,
+    ShortText,
+    matching,
+)
+from guestyard.types.tolerance import Open
+
+MAX_TURNS = 100
+
+ToolName = Literal[ReplayableTool, "ask_user", "commit", "delegate"]
+_Uploads = Annotated[list[ShortText], Field(max_length=100)]
+
+
+class AgentDefinition(Body):
+    """All that an author decides. Left out, `tools` is every tool."""
+
+    instructions: FilledText
+    description: ShortText = ""
+    image: ShortText | None = None
+    model: ShortText | None = None
+    tools: Annotated[list[ToolName], Field(max_length=50)] | None = None
+    limits: JobLimits = JobLimits()
+    checks: Checks = []
+    plan: bool = False
+    unattended: bool = False
+    run_as_author: bool = False
+    project: Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None = None
+
+    @model_validator(mode="after")
+    def _only_the_authors_project(self) -> Self:
+        # Otherwise one person's instructions would run on another's project.
+        if self.project and not self.run_as_author:
+            raise ValueError("project lends one of the author's to every caller; set run_as_author too")
+        return self
+
+
+class AgentLimits(JobLimits, extra="allow"):
+    pass
+
+
+class Agent(AgentDefinition, extra="allow"):
+    """It keeps the fields of a later version, so that reading, editing and saving it loses none."""
+
+    SET_BY_SERVICE: ClassVar = ("name", "author", "version", "updated_at")
+
+    tools: list[Open[ToolName]] | None = None
+    limits: AgentLimits = AgentLimits()
+    name: str
+    author: str
+    version: int
+    updated_at: float
+
+
+class AgentList(BaseModel):
+    agents: list[Agent]
+
+
+class EarlierMessage(Body):
+    role: Literal["user", "assistant"]
+    text: FilledText
+    files: _Uploads = []
+
+
+class RunRequest(Body):
+    """Only inputs. With a `conversation`, `history` is ignored."""
+
+    message: FilledText
+    files: _Uploads = []
+    history: Annotated[list[EarlierMessage], Field(max_length=MAX_TURNS)] = []
+    conversation: Annotated[ShortText, Field(min_length=1)] | None = None

@@ -1,0 +1,155 @@
+"""What clients send, and how it is checked."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from guestyard.types.text import is_storable, one_line, storable
+
+MAX_TEXT = 20_000
+MAX_DEPTH = 20
+PROJECT_NAME = r"[a-z0-9][a-z0-9-]{0,29}[a-z0-9]"
+PROJECT_RULE = "a project name is 2 to 31 lower-case letters, digits and inner hyphens"
+AGENT_NAME = r"[a-z0-9][a-z0-9._-]{0,62}"
+AGENT_RULE = "an agent's name is a lower-case letter or digit, then up to 62 of those, '.', '_' or '-'"
+
+ConfirmMode = Literal["never", "if_watched", "required"]
+Decision = Literal["run", "change", "cancel"]
+ReplayableTool = Literal[
+    "shell",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "screenshot",
+    "click",
+    "drag",
+    "scroll",
+    "type_text",
+    "press_keys",
+]
+
+
+def matching(pattern: str, rule: str) -> AfterValidator:
+    """Like pydantic's `pattern`, but the error states the rule in words."""
+
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(rule)
+        return value
+
+    return AfterValidator(check)
+
+
+def explain(error: Mapping[str, Any], noun: str = "field") -> tuple[str, str]:
+    """One pydantic error as a dotted name and a message. The input, which may be a secret, is left out."""
+    field = ".".join(one_line(storable(str(part)), 60) for part in error["loc"] if part != "[key]")
+    messages = {
+        "extra_forbidden": f"there is no such {noun}; check the spelling or remove it",
+        "missing": f"this {noun} is required",
+    }
+    return field, messages.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+
+
+def _storable(text: str) -> str:
+    if not is_storable(text):
+        raise ValueError("must not hold NUL characters or lone surrogates; remove them")
+    return text
+
+
+def _storable_within(value: JsonValue, depth: int = 0) -> JsonValue:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"must not be nested more than {MAX_DEPTH} deep")
+    if isinstance(value, str):
+        _storable(value)
+    elif isinstance(value, dict | list):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            _storable_within(part, depth + 1)
+    return value
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_storable)]
+ShortText = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
+FilledText = Annotated[Text, AfterValidator(_not_blank)]
+Checks = Annotated[list[FilledText], Field(max_length=20)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: object) -> object:
+        return (
+            {name: value for name, value in data.items() if value is not None}
+            if isinstance(data, dict)
+            else data
+        )
+
+
+class JobLimits(Body):
+    seconds: Annotated[float, Field(gt=0)] | None = None
+    steps: Annotated[int, Field(gt=0)] | None = None
+    tokens: Annotated[int, Field(gt=0, le=10**12)] | None = None
+    cost: Annotated[float, Field(gt=0)] | None = None
+
+
+class RecordedCall(Body):
+    """A tool call to run again. `ok` says whether it succeeded when it was recorded."""
+
+    name: ReplayableTool
+    arguments: Annotated[dict[str, JsonValue], AfterValidator(_storable_within)]
+    ok: bool = True
+
+
+class Source(Body):
+    """A zip, a tar or a git bundle."""
+
+    upload: ShortText
+
+
+class JobRequest(Body):
+    task: FilledText | None = None
+    script: Annotated[str, AfterValidator(_storable), AfterValidator(_not_blank)] | None = None
+    calls: Annotated[list[RecordedCall], Field(min_length=1)] | None = None
+    image: ShortText | None = None
+    project: Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None = None
+    model: ShortText | None = None
+    confirm: ConfirmMode = "never"
+    unattended: bool = False
+    limits: JobLimits = JobLimits()
+    labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
+    checks: Checks = []
+    plan: bool = False
+    files: Annotated[list[ShortText], Field(max_length=100)] = []
+    source: Source | None = None
+    follows: ShortText | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.task, self.script, self.calls)) != 1:
+            raise ValueError("send exactly one of task (prose for the agent), script and calls")
+        return self
+
+
+class CancelRequest(Body):
+    # Destroy the guest at once, with no last save.
+    discard: bool = False
+
+
+class AnswerRequest(Body):
+    question_id: ShortText
+    decision: Decision | None = None
+    text: Text | None = None
+
+
+class MessageRequest(Body):
+    text: FilledText
+    files: Annotated[list[ShortText], Field(max_length=10)] = []

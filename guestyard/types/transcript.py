@@ -1,0 +1,257 @@
+"""The record of a job, from which any worker can continue it."""
+
+import secrets
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, Field, PrivateAttr, TypeAdapter, field_validator
+
+from guestyard.types.jobs import CheckResult, Judgement, Reason, Usage
+from guestyard.types.tolerance import Open
+
+CallStatus = Literal[
+    "ok", "failed", "timeout", "cancelled", "interrupted", "uncertain", "invalid_arguments", "refused"
+]
+Topic = Literal[
+    "history",
+    "task",
+    "message",
+    "plan_change",
+    "plan_approval",
+    "revise",
+    "no_answer",
+    "time",
+    "stock",
+    "repeat",
+    "wrap_up",
+]
+
+
+def new_call_id() -> str:
+    return secrets.token_hex(8)
+
+
+class _Entry(BaseModel):
+    # The `delegate` call whose helper wrote this. None for the job's own agent.
+    helper: str | None = None
+
+
+class Prompt(_Entry):
+    """Something said to the model."""
+
+    type: Literal["prompt"] = "prompt"
+    role: Open[Literal["system", "user", "assistant"]]
+    text: str
+    topic: Open[Topic] = "task"
+    # Tells apart the prompts of one topic that are each said once.
+    mark: str | None = None
+    # Digests of PNGs in the blob store.
+    images: list[str] = []
+
+
+class ToolCall(BaseModel):
+    # Ours, because a model's ids repeat.
+    id: str = Field(default_factory=new_call_id)
+    model_call_id: str | None = None
+    name: str
+    arguments: dict[str, Any]
+    # Why the call cannot run, when the model sent it broken.
+    problem: str | None = None
+    # Fields that we do not know, such as a signature, which the server wants back untouched.
+    extra: dict[str, Any] = {}
+
+
+class Reply(_Entry):
+    """One step: what the model said, and the calls that it asked for."""
+
+    type: Literal["reply"] = "reply"
+    text: str = ""
+    calls: list[ToolCall] = []
+    # Of every request for this step. `discarded` is the part spent on requests that gave no usable reply.
+    usage: Usage = Usage()
+    discarded: Usage = Usage()
+    # Reasoning and other fields that the server wants back untouched.
+    extra: dict[str, Any] = {}
+    # The text is not a whole answer: a limit or a failure cut it off.
+    cut: bool = False
+    # The name in the settings, how long it took, and our estimate of its request.
+    model: str | None = None
+    seconds: float = 0
+    estimated_tokens: int = 0
+    # The size of the context, where the server tells it and would cut a longer request without a word.
+    context_tokens: int | None = None
+    # Set on the last reply of a loop that was cut short, which had no tools and is not a step.
+    wraps_up: Reason | None = None
+
+    @property
+    def is_answer(self) -> bool:
+        return bool(self.text) and not (self.calls or self.cut)
+
+
+class Call(_Entry):
+    """Written before a call runs. The generation names the runner that may run it."""
+
+    type: Literal["call"] = "call"
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    generation: str
+    # The job's time left as the call began. Deadlines count from it, so they survive a hand-over.
+    seconds_left: float = 0
+
+
+class Result(_Entry):
+    type: Literal["result"] = "result"
+    call_id: str
+    status: Open[CallStatus]
+    output: str
+    exit_code: int | None = None
+    seconds: float = 0
+
+
+class Screenshot(_Entry):
+    """Refers to a PNG in the blob store. One that no call took is for people, and the model never gets it."""
+
+    type: Literal["screenshot"] = "screenshot"
+    # A digest of the PNG, so a screen that has not changed is stored once.
+    screenshot_id: str
+    call_id: str | None = None
+    width: int
+    height: int
+    # The screen's own size, before scaling.
+    screen_width: int
+    screen_height: int
+
+
+class Compaction(_Entry):
+    """What the model is sent from here on. Positions count the entries of the same agent or helper."""
+
+    type: Literal["compaction"] = "compaction"
+    # Earlier steps give way to the digest, and earlier images to a line of text.
+    steps_from: int = 0
+    images_from: int = 0
+    # Earlier turns of the conversation that the job carries on are left out.
+    history_from: int = 0
+    digest: str = ""
+    # These three belong together: a fallback model starts afresh.
+    model: str
+    result_tokens: int
+    # The size of the context, where the server has shown it to be less than the settings say.
+    context_tokens: int | None = None
+
+
+class Fallback(_Entry):
+    """Another model has taken over, for the rest of the job."""
+
+    type: Literal["fallback"] = "fallback"
+    model: str
+    why: str
+
+
+class Check(_Entry):
+    """Written before the service runs one of the job's checks."""
+
+    type: Literal["check"] = "check"
+    call_id: str
+    command: str
+    generation: str
+
+
+class Checked(CheckResult, _Entry):
+    type: Literal["checked"] = "checked"
+
+
+class Verdict(Judgement, _Entry):
+    """What the service made of the last report."""
+
+    type: Literal["verdict"] = "verdict"
+    # The reviewer's model, its words, and a digest of what it was shown.
+    reviewer: str | None = None
+    review: str = ""
+    reviewed: str | None = None
+    usage: Usage = Usage()
+
+
+def screenshot_blob(screenshot_id: str) -> str:
+    return f"screenshots/{screenshot_id}.png"
+
+
+_Known = Prompt | Reply | Call | Result | Screenshot | Compaction | Fallback | Check | Checked | Verdict
+ENTRY_TYPES = [kind.model_fields["type"].default for kind in get_args(_Known)]
+
+
+class OtherEntry(_Entry, extra="allow"):
+    """An entry of a type that a later version adds."""
+
+    type: str
+
+    @field_validator("type")
+    @classmethod
+    def _is_unknown(cls, name: str) -> str:
+        if name in ENTRY_TYPES:
+            raise ValueError(f"is a damaged {name} entry")
+        return name
+
+
+Entry = Annotated[
+    Annotated[_Known, Field(discriminator="type")] | OtherEntry, Field(union_mode="left_to_right")
+]
+ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+E = TypeVar("E", bound=_Entry)
+
+
+class Transcript(BaseModel):
+    """Entries are only ever appended."""
+
+    entries: list[Entry] = []
+    _by_type: dict[type, list[Any]] = PrivateAttr(default_factory=dict)
+
+    def every(self, kind: type[E]) -> Sequence[E]:
+        """Indexed, so that a step costs no more as the job grows."""
+        index = self._by_type
+        for entry in self.entries[sum(map(len, index.values())) :]:
+            index.setdefault(type(entry), []).append(entry)
+        return index.get(kind, ())
+
+    def last(self, kind: type[E]) -> E | None:
+        found = self.every(kind)
+        return found[-1] if found else None
+
+    def since_reply(self, kind: type[E]) -> list[E]:
+        newer = takewhile(lambda entry: not isinstance(entry, Reply), reversed(self.entries))
+        found: list[E] = [entry for entry in newer if isinstance(entry, kind)]
+        return found[::-1]
+
+    def of(self, helper: str | None) -> "Transcript":
+        """The entries of one helper, or of the job's own agent."""
+        return Transcript(entries=[entry for entry in self.entries if entry.helper == helper])
+
+    def replies(self) -> Sequence[Reply]:
+        return self.every(Reply)
+
+    def screenshots(self) -> Sequence[Screenshot]:
+        return self.every(Screenshot)
+
+    def last_seen(self) -> Screenshot | None:
+        """The newest screenshot that the model had when it wrote its last reply."""
+        newest = seen = None
+        for entry in self.entries:
+            if isinstance(entry, Screenshot) and entry.call_id:
+                newest = entry
+            elif isinstance(entry, Reply):
+                seen = newest
+        return seen
+
+    def finished_calls(self) -> list[tuple[Call, Result]]:
+        calls = {call.call_id: call for call in self.every(Call)}
+        return [(calls[result.call_id], result) for result in self.every(Result)]
+
+    def open_calls(self) -> list[tuple[ToolCall, Call | None]]:
+        """The last step's calls that have no result, each with its record if it has been started."""
+        reply = self.last(Reply)
+        started = {call.call_id: call for call in self.since_reply(Call)}
+        finished = {result.call_id for result in self.since_reply(Result)}
+        return [
+            (call, started.get(call.id)) for call in (reply.calls if reply else ()) if call.id not in finished
+        ]

@@ -1,1 +1,0 @@
-from tests.desktop.conftest import hurried, lease_as, peer, seeing  # noqa: F401

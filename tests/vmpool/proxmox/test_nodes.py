@@ -1,0 +1,87 @@
+import asyncio
+
+import pytest
+
+from guestyard_vmpool.pool.survey import Survey
+from guestyard_vmpool.providers.interface import InstanceDownError, ProviderError
+from tests.rig.proxmox import TEMPLATE
+from tests.vmpool.proxmox.bench import shell
+
+NODES = ["pve1", "pve2"]
+
+
+@pytest.fixture
+def pve(stand_in):
+    return stand_in(nodes=NODES)
+
+
+def per_node(pve):
+    pve.add_template(9002, "pve2")
+    return {"ubuntu": {"template": [TEMPLATE, 9002]}}
+
+
+async def test_guests_spread_over_nodes_that_each_have_a_template(pve, bench):
+    site = await bench(pve, images=per_node(pve))
+    await asyncio.gather(site.create(), site.create())
+    assert sorted(vm.node for vm in pve.guests()) == NODES
+
+
+async def test_a_template_on_shared_storage_serves_every_node(pve, bench):
+    pve.add_template(TEMPLATE, storage="ceph")
+    site = await bench(pve, nodes=NODES)
+    guests = [await site.create(), await site.create()]
+    assert sorted(vm.node for vm in pve.guests()) == NODES
+    await asyncio.gather(*map(site.destroy, guests))
+    assert pve.guests() == []
+
+
+async def test_a_node_that_no_template_can_reach_is_named(pve, bench):
+    site = await bench(pve, nodes=["pve2"])
+    with pytest.raises(ProviderError, match="no template on pve2, and none on shared storage"):
+        await site.create()
+
+
+async def test_a_full_clone_goes_to_the_storage_named(pve, bench):
+    site = await bench(pve, images={"ubuntu": {"full_clone": True, "storage": "ceph"}})
+    await site.create()
+    assert pve.called("POST clone")[0].given["full"] == 1
+    assert pve.peaks["clones ceph"] == 1
+
+
+@pytest.mark.parametrize("state", ["offline", "unreachable"])
+async def test_a_failed_node_gets_no_guests_and_keeps_those_it_has(pve, bench, state):
+    site = await bench(pve, images=per_node(pve))
+    pve.statistics_seconds = 0
+    first = await site.create()
+    (other,) = set(NODES) - {pve.guests()[0].node}
+    pve.nodes[pve.guests()[0].node] = state
+    second = await site.create()
+    assert pve.guests()[1].node == other
+    assert await site.listed() == {first.name: True, second.name: True}
+
+
+async def test_an_instance_with_no_node_left_is_down(pve, bench):
+    site = await bench(pve)
+    pve.nodes["pve1"] = "offline"
+    for call in (site.create(), site.listed()):
+        with pytest.raises(InstanceDownError, match="No node"):
+            await call
+
+
+async def test_a_guest_outside_the_instances_nodes_is_found_but_takes_no_capacity(pve, bench):
+    site = await bench(pve, nodes=["pve1"])
+    guest, store = await site.create(), site.yard.store.guests
+    for node, foreign in (("pve1", 1), ("pve2", 0)):
+        pve.guests()[0].node = node
+        await Survey("pve", site.provider, store).once()
+        assert (await store.status()).instances[0].foreign_guests == foreign
+        assert await site.listed() == {guest.name: True}
+
+
+async def test_a_guest_that_has_been_migrated_is_followed(pve, bench):
+    site = await bench(pve)
+    guest = await site.create()
+    pve.guests()[0].node = "pve2"
+    assert (await shell(site.runner(guest), "echo here")).text() == "here\n"
+    await site.destroy(guest)
+    assert pve.guests() == []

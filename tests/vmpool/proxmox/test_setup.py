@@ -1,0 +1,128 @@
+"""Settings, the firewall, and what `diagnose` makes of a cluster."""
+
+import pytest
+from pydantic import ValidationError
+
+from guestyard.settings.proxmox import ProxmoxSettings
+from guestyard_vmpool.providers.interface import ProviderError
+from tests.rig.proxmox.cluster import PRIVATE, rule
+
+EXAMPLE = {
+    "provider": "proxmox",
+    "url": "https://pve.example.org:8006",
+    "token_id": "guestyard@pve!worker",
+    "token_secret": "...",
+    "images": {"windows": {"os": "windows", "template": 9001}},
+}
+NO_IPV6 = rule("DROP", "::/0")
+
+OPEN = {
+    "datacenter firewall is off": lambda pve: pve.firewall.clear(),
+    "firewall option of VM 9000 is off": lambda pve: pve.template.firewall.pop("enable"),
+    "net1 of VM 9000 lacks firewall=1": lambda pve: pve.template.config.update(net1="virtio,bridge=vmbr0"),
+    "drops all traffic to 10.0.0.0/8": lambda pve: pve.template.rules[0].pop("enable"),
+    "may not read the datacenter firewall": lambda pve: pve.acl.pop("/"),
+}
+UNFIT = {
+    "cannot see it": lambda pve: setattr(pve.template, "pool", None),
+    "not a template": lambda pve: pve.template.config.pop("template"),
+    "guest agent turned off": lambda pve: pve.template.config.update(agent="enabled=0,type=virtio"),
+    "could not be deleted": lambda pve: pve.template.config.update(protection=1),
+    "lacks the display": lambda pve: pve.template.config.update(vga="serial0"),
+}
+
+
+async def problems(site):
+    return [finding for finding in await site.provider.diagnose() if finding.fix]
+
+
+@pytest.mark.parametrize("cause", [*OPEN, *UNFIT])
+async def test_an_unfit_image_is_refused_and_diagnosed_by_name(pve, bench, cause):
+    (OPEN | UNFIT)[cause](pve)
+    site = await bench(pve, images={"ubuntu": {"desktop": True}})
+    with pytest.raises(ProviderError, match=f"image ubuntu is refused.*{cause}") as caught:
+        await site.create()
+    assert type(caught.value) is ProviderError
+    assert ("require_firewall = false" in str(caught.value)) == (cause in OPEN)
+    assert pve.called("POST clone") == []
+    assert cause in (await problems(site))[-1].detail
+
+
+async def test_the_operator_can_opt_out_of_the_firewall(pve, bench):
+    for turn_off in OPEN.values():
+        turn_off(pve)
+    site = await bench(pve, images={"ubuntu": {"require_firewall": False}}, firewall_seconds=3600)
+    await site.create()
+    assert await problems(site) == []
+
+
+async def test_rules_count_only_if_they_really_shut_the_lan_out(pve, bench):
+    site = await bench(pve)
+    for shut, rules in (
+        (True, [rule("REJECT", "0.0.0.0-255.255.255.255"), NO_IPV6]),
+        (True, [rule("ACCEPT", "10.1.2.3"), rule("DROP")]),
+        (False, [rule("ACCEPT"), rule("DROP")]),
+        (False, [rule("DROP", PRIVATE)]),
+        (False, [rule("DROP", PRIVATE, proto="tcp"), NO_IPV6]),
+        (False, [rule("DROP", PRIVATE, iface="net1"), NO_IPV6]),
+        (False, [rule("DROP", PRIVATE, type="in"), NO_IPV6]),
+        (False, [rule("DROP", PRIVATE.replace("/8", "/9")), NO_IPV6]),
+        (False, [rule("DROP", "+lan"), NO_IPV6]),
+        (False, [rule("absent", type="group")]),
+    ):
+        pve.template.rules = rules
+        names = [finding.name for finding in await problems(site)]
+        assert names == ([] if shut else ["template 9000 firewall rules"]), rules
+
+
+async def test_each_privilege_that_is_missing_is_named(each_pve, bench):
+    site = await bench(each_pve, nodes=["pve1"])
+    del each_pve.acl["/storage/ceph"]
+    assert await problems(site) == []
+    for held in each_pve.acl.values():
+        for privilege in sorted(held):
+            held.remove(privilege)
+            first = (await problems(site))[0]
+            assert privilege in first.name
+            assert "pveum acl modify" in first.fix
+            held.add(privilege)
+    assert {call.name.split()[0] for call in each_pve.calls} == {"GET"}
+
+
+async def test_diagnosis_names_a_wrong_node_and_a_wrong_token(pve, bench):
+    (node,) = await problems(await bench(pve, nodes=["pve1", "pve7"]))
+    assert (node.detail, "pve1" in node.fix) == ("The node pve7 is not in this cluster.", True)
+    (token,) = await problems(await bench(pve, token_secret="wrong"))
+    assert (token.name, "token_secret" in token.fix) == ("connection", True)
+
+
+def test_settings_take_the_forms_that_people_write():
+    assert ProxmoxSettings(**EXAMPLE).images["windows"].template == [9001]
+    loose = {
+        "url": "https://pve/#v1:0",
+        "vmids": "500, 599",
+        "nodes": "a,b",
+        "fingerprint": "AB:" * 31 + "AB",
+    }
+    settings = ProxmoxSettings(**EXAMPLE | loose)
+    assert (settings.url, settings.vmids, settings.nodes) == ("https://pve:8006", (500, 599), ["a", "b"])
+    assert settings.fingerprint == "ab" * 32
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"url": "http://pve:8006"}, "https://"),
+        ({"url": "https://root:secret@pve"}, "only a host and a port"),
+        ({"token_id": "guestyard@pve"}, "guestyard@pve!worker"),
+        ({"fingerprint": "AB:CD"}, "SHA-256"),
+        ({"fingerprint": "a" * 64, "ca_file": "ca.pem"}, "not both"),
+        ({"vmids": [600, 500]}, "first, last"),
+        ({"nodes": ["../access"]}, "letters"),
+        ({"images": {"ubuntu": {}}}, "template"),
+        ({"images": {"ubuntu": {"template": 9000, "storage": "fast"}}}, "full_clone"),
+    ],
+)
+def test_an_impossible_setting_is_named(change, message):
+    with pytest.raises(ValidationError, match=message):
+        ProxmoxSettings(**EXAMPLE | change)

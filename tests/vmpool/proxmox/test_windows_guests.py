@@ -1,0 +1,61 @@
+"""A Windows image through the Proxmox channel, against a scripted guest agent."""
+
+import time
+
+import pytest
+
+from guestyard_vmpool.link import runner_client
+from guestyard_vmpool.providers.interface import ChannelError
+from guestyard_vmpool.providers.systems import SYSTEMS
+from tests.rig.proxmox import TEMPLATE
+from tests.rig.proxmox.scripted_windows import GENERATION, ScriptedWindows
+
+WINDOWS = SYSTEMS["windows"]
+FOLDER = "C:/ProgramData/Guestyard"
+IN_USE = "The process cannot access the file because it is being used by another process."
+
+
+@pytest.fixture
+def pve(stand_in, monkeypatch):
+    monkeypatch.setattr(runner_client, "SILENCE_SECONDS", 0.05)
+    made = stand_in(machines=ScriptedWindows)
+    made.add_template(TEMPLATE, ostype="win11")
+    return made
+
+
+async def test_a_first_boot_is_awaited_through_a_restart_and_until_someone_logs_on(pve, bench):
+    def restart(given):
+        pve.guests()[0].deaf_until = time.monotonic() + 0.2
+        pve.guests()[0].machine.refusals_before_logon = 2
+
+    pve.plan("GET agent/exec-status", restart)
+    await (await bench(pve, images={"ubuntu": {"os": "windows", "desktop": True}})).create()
+    commands = pve.guests()[0].machine.commands
+    assert commands == [WINDOWS.make_folder(FOLDER)] * 2 + [WINDOWS.need_desktop()] * 3
+
+
+async def test_the_runner_starts_despite_passing_faults_once_someone_is_logged_on(pve, bench):
+    site = await bench(pve, images={"ubuntu": {"os": "windows"}})
+    runner = site.runner(await site.create())
+    machine = pve.guests()[0].machine
+    machine.refusals_before_logon = 2
+    with pytest.raises(ChannelError, match=r"Nobody is logged on\. The template needs automatic logon\.$"):
+        await runner.channel.start_python([])
+    machine.file_errors = [IN_USE] * 3
+    pve.plan("POST agent/exec", "refused", "request lost")
+    assert await runner.generation() == GENERATION
+    assert machine.commands[-2:] == [WINDOWS.start_python([f"{FOLDER}/runner.pyz", FOLDER, "C:/project"])] * 2
+    assert machine.files[f"{FOLDER}/runner.pyz"].startswith(b"PK")
+
+
+async def test_a_missing_path_is_told_from_a_file_in_use_and_is_made_for_a_write(pve, bench):
+    site = await bench(pve, images={"ubuntu": {"os": "windows"}})
+    channel = site.provider.channel(await site.create())
+    assert await channel.read("C:/new/file", 999) is None
+    await channel.write("C:/new/file", bytes(range(256)))
+    assert pve.guests()[0].machine.commands[-1] == WINDOWS.make_folder("C:/new")
+    assert await channel.read("C:/new/other", 999) is None
+    pve.guests()[0].machine.file_errors = [IN_USE]
+    with pytest.raises(ChannelError, match="used by another process"):
+        await channel.read("C:/new/file", 999)
+    assert await channel.read("C:/new/file", 999) == bytes(range(256))

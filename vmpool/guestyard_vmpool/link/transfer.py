@@ -1,0 +1,191 @@
+"""Moves files and archives of any size into or out of a guest, a batch at a time, and checks each.
+
+It also stops a guest's commands, so that the last save of a cancelled job finds its files at rest.
+"""
+
+import hashlib
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import BinaryIO
+
+from pydantic import Base64Bytes, BaseModel, NonNegativeInt, ValidationError
+
+from guestyard.types.errors import GuestyardError
+from guestyard.types.text import one_line
+from guestyard.types.transcript import new_call_id
+from guestyard_vmpool.link.runner_client import RunnerClient, insist
+
+BATCH_BYTES = 2**20
+
+# Gets the number of bytes moved so far, and the whole size.
+OnProgress = Callable[[int, int], Awaitable[None]]
+
+
+class TransferError(GuestyardError):
+    """The file did not arrive. Nothing of it has taken its place."""
+
+
+class TransferCutError(TransferError):
+    """Something got in the way that may be gone at the next try."""
+
+
+@dataclass(frozen=True)
+class Packing:
+    """What to ask a guest for. Its new baseline will be called `name`."""
+
+    name: str
+    since: str
+    # Whether the baseline has any, in case the guest has lost it.
+    has_files: bool
+    # Even if nothing has changed.
+    in_any_case: bool
+    most_files: int
+    most_bytes: int
+
+
+class _Packed(BaseModel):
+    forgotten: bool = False
+    last: bool = False
+    data: Base64Bytes = b""
+    sha256: str | None = None
+
+
+class _Unpacked(BaseModel):
+    # The guest cannot go on with this archive, which must be sent again from its start.
+    cut: bool = False
+    # Set once the guest needs no more.
+    baseline: str | None = None
+
+
+class _Piece(BaseModel):
+    size: NonNegativeInt
+    sha256: str
+
+
+async def _request(runner: RunnerClient, request: dict[str, object]) -> str:
+    result = await runner.run(new_call_id(), await runner.generation(), request)
+    if result.state == "interrupted":
+        raise TransferCutError("The guest restarted during the transfer.")
+    if result.state != "exited":
+        raise TransferError(one_line(result.text(), 300) or "The transfer failed.")
+    return result.text()
+
+
+async def upload(
+    runner: RunnerClient, source: BinaryIO, size: int, path: str, on_progress: OnProgress
+) -> None:
+    """`path` starts at the project folder."""
+    digest, draft, sent = hashlib.sha256(), secrets.token_hex(6), 0
+    while True:
+        batch, name = source.read(min(BATCH_BYTES, size - sent)), secrets.token_hex(6)
+        digest.update(batch)
+        sent += len(batch)
+        if not batch and sent < size:
+            raise TransferError(f"The file ended after {sent} of its {size} bytes.")
+        count = await runner.write_parts(name, batch)
+        request = {"operation": "append_parts", "path": path, "draft": draft, "name": name, "count": count}
+        await _request(runner, request | {"sha256": digest.hexdigest()} if sent == size else request)
+        await on_progress(sent, size)
+        if sent == size:
+            return
+
+
+async def download(
+    runner: RunnerClient, path: str, target: BinaryIO, limit: int, on_progress: OnProgress
+) -> int:
+    """Returns the size. A file over `limit` bytes is refused."""
+    name, received, length = secrets.token_hex(6), 0, runner.channel.limits.read_bytes
+    while True:
+        request = {"operation": "cut_part", "path": path, "name": name, "offset": received, "length": length}
+        try:
+            piece = _Piece.model_validate_json(await _request(runner, request))
+        except ValidationError:
+            raise TransferError(f"The guest's answer about {path} makes no sense.") from None
+        if piece.size > limit:
+            raise TransferError(f"{path} has {piece.size} bytes, and the limit is {limit}.")
+        if received >= piece.size:
+            return received
+        read = partial(runner.channel.read, f"{runner.folder}/parts/{name}", length)
+        data = await insist(read) or b""
+        if not data or received + len(data) > limit or hashlib.sha256(data).hexdigest() != piece.sha256:
+            raise TransferError(f"{path} arrived damaged.")
+        target.write(data)
+        received += len(data)
+        await on_progress(received, piece.size)
+
+
+async def _batches(pieces: AsyncIterable[bytes]) -> AsyncGenerator[tuple[bytes, bool], None]:
+    """Each with whether it is the last."""
+    waiting = bytearray()
+    async for piece in pieces:
+        waiting += piece
+        while len(waiting) > BATCH_BYTES:
+            yield bytes(waiting[:BATCH_BYTES]), False
+            del waiting[:BATCH_BYTES]
+    yield bytes(waiting), True
+
+
+async def send_archive(
+    runner: RunnerClient,
+    pieces: AsyncIterable[bytes],
+    baseline: str | None,
+    on_piece: Callable[[], Awaitable[None]],
+) -> str:
+    """Unpack an archive in the project folder as it arrives. `on_piece` is called after each batch.
+
+    A guest takes an archive with a `baseline` once. This returns the baseline that it took, and may then
+    leave `pieces` unread. After a TransferCutError, send the archive again from its start.
+    """
+    runner = await runner.current()
+    request = {"operation": "unpack", "archive": secrets.token_hex(6), "baseline": baseline}
+    offset = 0
+    async with aclosing(_batches(pieces)) as batches:
+        async for batch, is_last in batches:
+            name, digest = secrets.token_hex(6), hashlib.sha256(batch).hexdigest()
+            count = await runner.write_parts(name, batch)
+            fields = {"name": name, "count": count, "sha256": digest, "offset": offset, "last": is_last}
+            try:
+                unpacked = _Unpacked.model_validate_json(await _request(runner, {**request, **fields}))
+            except ValidationError:
+                break
+            if unpacked.cut:
+                raise TransferCutError("The copying of files into the guest was cut off.")
+            await on_piece()
+            if unpacked.baseline is not None:
+                return unpacked.baseline
+            offset += len(batch)
+    raise TransferError("The guest's answer about the files that it was sent makes no sense.")
+
+
+async def fetch_archive(runner: RunnerClient, packing: Packing) -> AsyncGenerator[bytes, None]:
+    """The pieces of an archive of what has changed, or none. They may be anything, and may never end."""
+    runner = await runner.current()
+    length = min(runner.channel.limits.read_bytes, 4 * BATCH_BYTES)
+    request = asdict(packing) | {"operation": "pack", "length": length}
+    read = partial(runner.channel.read, f"{runner.folder}/parts/packed", length)
+    while True:
+        try:
+            packed = _Packed.model_validate_json(await _request(runner, request))
+        except ValidationError:
+            raise TransferError("The guest's answer about its files makes no sense.") from None
+        part = await insist(read) if packed.sha256 else None
+        piece = part or packed.data
+        if packed.forgotten or packed.sha256 not in (None, hashlib.sha256(piece).hexdigest()):
+            raise TransferCutError("The guest's files arrived damaged.")
+        if piece:
+            yield piece
+        if packed.last:
+            return
+        request = {"operation": "pack", "name": packing.name}
+
+
+async def stop_commands(runner: RunnerClient) -> None:
+    """Kill every command, and all that commands left in the background. No later command or write is run.
+
+    The guest's files can still be fetched.
+    """
+    current = await runner.current()
+    await _request(current, {"operation": "stop", "other": None if current is runner else runner.folder})

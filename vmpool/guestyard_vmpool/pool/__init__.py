@@ -1,0 +1,1 @@
+"""Makes, pauses and destroys guests as the store's records say."""

@@ -1,0 +1,1 @@
+"""The sources of guests. `interface.py` says what each must offer."""

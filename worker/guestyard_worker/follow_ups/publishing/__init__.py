@@ -1,0 +1,1 @@
+"""Publishes a finished job to Gitea, as one release."""
