@@ -31,7 +31,7 @@ from guestyard.saves.workspace import Workspace
 from guestyard.settings import Settings
 
 
-class Workbench(Workspace):
+class DraftWorkspace(Workspace):
     """A work folder for drafts. Their files are in it, so store them before it is closed."""
 
     def __init__(self, settings: Settings, reader: Reader) -> None:
@@ -66,11 +66,11 @@ class Plan:
 class Draft:
     """Starts empty. Of two entries that conflict, an added one wins over a kept one, and else the later."""
 
-    def __init__(self, bench: Workbench, plan: Plan, *similar: Snapshot | None) -> None:
+    def __init__(self, workspace: DraftWorkspace, plan: Plan, *similar: Snapshot | None) -> None:
         """Contents that the parent or a `similar` save has are shared with it."""
         self.details = Details()
-        self._bench, self._plan = bench, plan
-        self._folder = bench.scratch()
+        self._workspace, self._plan = workspace, plan
+        self._folder = workspace.scratch()
         self._kept: dict[str, Entry] = {}
         self._added: dict[str, Entry] = {}
         self._rules: dict[str, Path] = {}
@@ -149,7 +149,7 @@ class Draft:
 
     def _rule_files(self, rules: list[Entry]) -> Iterator[tuple[Entry, Iterator[bytes]]]:
         yield from ((each, _chunks(self._rules[each.path])) for each in rules if each.path in self._rules)
-        yield from self._bench.reader.contents(each for each in rules if each.path not in self._rules)
+        yield from self._workspace.reader.contents(each for each in rules if each.path not in self._rules)
 
     def seal(self, message: str, commit: tuple[str, str] | None = None) -> NewSave:
         """With a `commit` and its tree, that stands for the save, and none is made."""
@@ -217,10 +217,10 @@ class Draft:
     def _checkout(self) -> Checkout | None:
         def read(name: str) -> Iterator[bytes]:
             here = self._packs.get(name)
-            return _chunks(here) if isinstance(here, Path) else self._bench.reader.chunks(name)
+            return _chunks(here) if isinstance(here, Path) else self._workspace.reader.chunks(name)
 
         top = self.details.repositories.get("")
-        return self._bench.checkouts.open(top, read) if top else None
+        return self._workspace.checkouts.open(top, read) if top else None
 
     def _add_copies(self, checkout: Checkout | None) -> None:
         """Stores the copies of a shallow clone's commits that no earlier save has."""
@@ -242,7 +242,7 @@ class Draft:
         far = [
             entry for entry in entries.values() if entry.content.oid and not self._may_use(entry.content.pack)
         ]
-        for entry, blocks in self._bench.reader.contents(
+        for entry, blocks in self._workspace.reader.contents(
             e for e in far if e.content.oid not in self._pack.known
         ):
             self._pack.add("blob", entry.content.size, blocks)

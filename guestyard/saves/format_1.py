@@ -12,7 +12,7 @@ from typing import cast
 from pydantic import BaseModel
 
 from guestyard.blobs import BlobMissingError, Shelf
-from guestyard.saves.draft import Draft, Plan, Workbench
+from guestyard.saves.draft import Draft, DraftWorkspace, Plan
 from guestyard.saves.git import Git
 from guestyard.saves.importing import take_commit, take_history
 from guestyard.saves.projects import Projects, field_of
@@ -33,12 +33,16 @@ class _Converted(BaseModel):
 
 class Format1:
     def __init__(
-        self, backend: Backend, stores: Stores, projects: Projects, new_bench: Callable[[], Workbench]
+        self,
+        backend: Backend,
+        stores: Stores,
+        projects: Projects,
+        new_workspace: Callable[[], DraftWorkspace],
     ) -> None:
         self._backend = backend
         self._stores = stores
         self._projects = projects
-        self._new_bench = new_bench
+        self._new_workspace = new_workspace
 
     async def job(self, job: Job) -> Job:
         """The job with saves that can be read."""
@@ -83,9 +87,9 @@ class Format1:
 
     async def _convert_project(self, project: ProjectRef, stem: str) -> None:
         holder, store = self._projects.holder(project), project_store(digest(field_of(project), stem))
-        with closing(self._new_bench()) as bench:
-            git = await _unbundled(holder.shelf, f"{stem}.bundle", bench)
-            save = await in_thread(_drafted, bench, git, stem[-40:], store, None)
+        with closing(self._new_workspace()) as workspace:
+            git = await _unbundled(holder.shelf, f"{stem}.bundle", workspace)
+            save = await in_thread(_drafted, workspace, git, stem[-40:], store, None)
             await self._stores.hold(holder, store)
             await self._stores.put(save)
             await self._projects.replace(project, None, save.manifest)
@@ -94,19 +98,21 @@ class Format1:
                 await self._stores.discard(save.manifest.id)
 
     async def _convert_job(self, job: Job, saved: Save, shelf: Shelf) -> _Converted:
-        with closing(self._new_bench()) as bench:
-            git = await _unbundled(shelf, f"saves/{saved.id}.bundle", bench)
+        with closing(self._new_workspace()) as workspace:
+            git = await _unbundled(shelf, f"saves/{saved.id}.bundle", workspace)
             await self._stores.hold(self._stores.job(job.id), job.id)
             if not (last := await self._as_head(job, saved)):
                 await self._stores.put(
-                    save := await in_thread(_drafted, bench, git, saved.commit, job.id, None)
+                    save := await in_thread(_drafted, workspace, git, saved.commit, job.id, None)
                 )
                 last = save.manifest
             start = await in_thread(_start_of, job.id, saved.commit, git)
             if start in (None, saved.commit):
                 return _Converted(base=last.summary if start else None, saved=last.summary)
-            similar = await in_thread(bench.reader.snapshot, last.id)
-            await self._stores.put(base := await in_thread(_drafted, bench, git, str(start), job.id, similar))
+            similar = await in_thread(workspace.reader.snapshot, last.id)
+            await self._stores.put(
+                base := await in_thread(_drafted, workspace, git, str(start), job.id, similar)
+            )
             return _Converted(base=base.manifest.summary, saved=last.summary)
 
     async def _as_head(self, job: Job, saved: Save) -> Manifest | None:
@@ -127,8 +133,8 @@ class Format1:
         return manifest
 
 
-async def _unbundled(shelf: Shelf, name: str, bench: Workbench) -> Git:
-    git, bundle = Git(bench.folder / "old"), bench.folder / "old.bundle"
+async def _unbundled(shelf: Shelf, name: str, workspace: DraftWorkspace) -> Git:
+    git, bundle = Git(workspace.folder / "old"), workspace.folder / "old.bundle"
     await shelf.download(name, bundle)
     await in_thread(git.create)
     await in_thread(git.run, "bundle", "unbundle", str(bundle))
@@ -141,11 +147,11 @@ def _start_of(job_id: str, commit: str, git: Git) -> str | None:
     return git.run("rev-list", *options, commit).decode().strip() or None
 
 
-def _drafted(bench: Workbench, git: Git, commit: str, store: str, later: Snapshot | None) -> NewSave:
+def _drafted(workspace: DraftWorkspace, git: Git, commit: str, store: str, later: Snapshot | None) -> NewSave:
     """With a `later` save, this one is only what a diff starts from, and needs no history."""
     time = int(git.run("log", "--max-count=1", "--format=%ct", commit))
     plan = Plan(f"{store}/{new_name()}", None, time, borrows=later is not None)
-    with closing(Draft(bench, plan, later)) as draft:
+    with closing(Draft(workspace, plan, later)) as draft:
         if later is None:
             take_history(draft, git, commit)
         return draft.seal("", take_commit(draft, git, commit))

@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 from guestyard.blobs import Blobs
-from guestyard.saves.draft import Draft, Plan, Workbench
+from guestyard.saves.draft import Draft, DraftWorkspace, Plan
 from guestyard.saves.format_1 import Format1
 from guestyard.saves.importing import take_save
 from guestyard.saves.projects import Head, Projects
@@ -24,13 +24,13 @@ class Saves:
         self.reader = Reader(self.stores)
         self.projects = Projects(backend, self.stores)
         self._settings = settings
-        self._format_1 = Format1(backend, self.stores, self.projects, self.new_bench)
+        self._format_1 = Format1(backend, self.stores, self.projects, self.new_workspace)
 
-    def new_bench(self) -> Workbench:
-        return Workbench(self._settings, self.reader)
+    def new_workspace(self) -> DraftWorkspace:
+        return DraftWorkspace(self._settings, self.reader)
 
     async def opened(self, job: Job) -> Job:
-        """The job with a `base` and a `saved` that can be read, whichever release made them."""
+        """The job with a `base` and a `saved` that can be read, whichever version made them."""
         return await self._format_1.job(job)
 
     async def head(self, project: ProjectRef) -> Head | None:
@@ -47,17 +47,17 @@ class Saves:
         """Start the project anew, in a new store, with the files and repositories that it has."""
         holder, store = self.projects.holder(project), project_store(new_name())
 
-        def copy(bench: Workbench) -> NewSave:
+        def copy(workspace: DraftWorkspace) -> NewSave:
             current = self.reader.snapshot(head.save)
-            with closing(Draft(bench, Plan(f"{store}/{new_name()}", None, int(time.time())))) as draft:
+            with closing(Draft(workspace, Plan(f"{store}/{new_name()}", None, int(time.time())))) as draft:
                 take_save(draft, current)
                 save = draft.seal("Start from the project's files\n")
             # The files are the same, so a job that stayed out of the project can still be followed into it.
             save.manifest.edition = current.manifest.edition
             return save
 
-        with closing(self.new_bench()) as bench:
-            save = await in_thread(copy, bench)
+        with closing(self.new_workspace()) as workspace:
+            save = await in_thread(copy, workspace)
             await self.stores.hold(holder, store)
             await self.stores.put(save)
         await self.projects.replace(project, head, save.manifest)

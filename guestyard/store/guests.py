@@ -17,13 +17,13 @@ class GuestStore:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    async def take_chores(
+    async def take_upkeep(
         self, token: str, count: int, holds: Iterable[tuple[str, str]]
     ) -> list[GuestRecord]:
         """Take guests that need work under `token`, and renew the (guest, token) pairs in hand."""
         renewed = [{"id": guest_id, "token": held} for guest_id, held in holds]
         reply = await self._backend.run(
-            "take_chores", token=token, count=count, holds=renewed, abilities=self._backend.abilities
+            "take_upkeep", token=token, count=count, holds=renewed, abilities=self._backend.abilities
         )
         return [GuestRecord(**view) for view in reply["guests"]]
 
@@ -36,7 +36,7 @@ class GuestStore:
         await self._backend.insist("keep_guest", id=guest_id, token=token, change=change)
 
     async def begin_last_save(self, guest: GuestRecord, token: str) -> Attempt | None:
-        """A hold on the guest's job under the chore's token, unless its work is no longer to be saved."""
+        """A hold on the guest's job under its keeper's token, unless its work is no longer to be saved."""
         reply = await self._backend.insist("last_save", id=guest.job, token=token, begin=True)
         return Attempt(self._backend, token, reply["job"]) if reply else None
 

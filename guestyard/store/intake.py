@@ -86,7 +86,7 @@ class Intake:
     async def leave(self) -> None:
         await self._backend.run("leave", worker=self.worker)
 
-    async def listen(self, on_revoked: Callable[[str], None], on_chores: Callable[[], None]) -> None:
+    async def listen(self, on_revoked: Callable[[str], None], on_upkeep_due: Callable[[], None]) -> None:
         """Pass on nudges until the connection fails."""
 
         def on_message(_channel: str, message: str) -> None:
@@ -94,6 +94,6 @@ class Intake:
             if kind == "revoked":
                 on_revoked(token)
             else:
-                on_chores()
+                on_upkeep_due()
 
-        await self._backend.listen("nudges", on_message, on_chores)
+        await self._backend.listen("nudges", on_message, on_upkeep_due)

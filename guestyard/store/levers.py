@@ -17,8 +17,8 @@ class Levers:
     async def drain(self, instance: str) -> None:
         await self._pull("drain", instance=instance)
 
-    async def release(self, guest_id: str) -> None:
-        await self._pull("release", guest=guest_id)
+    async def free_slot(self, guest_id: str) -> None:
+        await self._pull("free_slot", guest=guest_id)
 
     async def purge(self, instance: str, deployment: str) -> None:
         """Ask the workers to destroy that deployment's guests, at their next survey."""

@@ -27,7 +27,7 @@ class Steering:
         question = Question(id=secrets.token_hex(16), kind="operator", text=why)
         return await self._job("hold", id=job_id, question=question_argument(question))
 
-    async def release(self, job_id: str) -> Job:
+    async def end_hold(self, job_id: str) -> Job:
         return await self._job("hold", id=job_id)
 
     async def _job(self, script: str, **arguments: object) -> Job:

@@ -17,7 +17,7 @@ from guestyard.types.requests import (
 )
 from guestyard.types.tolerance import Open
 
-MAX_TURNS = 100
+MAX_PAST_MESSAGES = 100
 
 ToolName = Literal[ReplayableTool, "ask_user", "commit", "delegate"]
 _Uploads = Annotated[list[ShortText], Field(max_length=100)]
@@ -78,5 +78,5 @@ class RunRequest(Body):
 
     message: FilledText
     files: _Uploads = []
-    history: Annotated[list[EarlierMessage], Field(max_length=MAX_TURNS)] = []
+    history: Annotated[list[EarlierMessage], Field(max_length=MAX_PAST_MESSAGES)] = []
     conversation: Annotated[ShortText, Field(min_length=1)] | None = None

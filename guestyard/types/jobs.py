@@ -163,7 +163,7 @@ class Limits(BaseModel):
     cost: float | None = None
 
 
-class Turn(BaseModel):
+class PastMessage(BaseModel):
     """An earlier message of the conversation that a job carries on."""
 
     role: Open[Literal["user", "assistant"]]
@@ -245,7 +245,7 @@ class JobSpec(BaseModel):
     # From a saved agent: added to the system prompt, the only tools that it may use, and earlier messages.
     instructions: str | None = None
     tools: list[str] | None = None
-    history: list[Turn] = []
+    history: list[PastMessage] = []
     agent: str | None = None
     agent_version: int | None = None
     conversation: str | None = None

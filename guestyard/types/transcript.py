@@ -131,7 +131,7 @@ class Compaction(_Entry):
     # Earlier steps give way to the digest, and earlier images to a line of text.
     steps_from: int = 0
     images_from: int = 0
-    # Earlier turns of the conversation that the job carries on are left out.
+    # Earlier messages of the conversation that the job carries on are left out.
     history_from: int = 0
     digest: str = ""
     # These three belong together: a fallback model starts afresh.

@@ -3,7 +3,7 @@
 import pytest
 
 from guestyard.store.backend import connect
-from tests.core.store.conftest import Bench
+from tests.core.store.conftest import StoreDriver
 from tests.rig.basics import processes_with, unique_sleep
 
 
@@ -16,9 +16,9 @@ def make_room(server):
 
 
 @pytest.fixture
-async def bench(own_redis):
+async def driver(own_redis):
     async with connect(own_redis.url) as redis:
-        yield Bench(redis)
+        yield StoreDriver(redis)
 
 
 async def test_a_job_can_be_read_and_cancelled_and_its_work_is_saved(deploy, own_redis):
@@ -50,25 +50,25 @@ async def test_the_api_and_a_worker_start_and_run_jobs_once_there_is_room(deploy
     assert (await yard.run(script="echo room")).report == "room"
 
 
-async def test_a_job_is_read_when_nobody_has_swept_for_long(bench, own_redis):
-    await bench.configure()
-    job, _ = await bench.submit(), await bench.begin()
-    own_redis.client.hset(bench.store.backend.key("meta"), "swept_at", 1)
+async def test_a_job_is_read_when_nobody_has_swept_for_long(driver, own_redis):
+    await driver.configure()
+    job, _ = await driver.submit(), await driver.begin()
+    own_redis.client.hset(driver.store.backend.key("meta"), "swept_at", 1)
     fill(own_redis)
 
-    assert [(await bench.jobs.get(job.id)).id, (await bench.jobs.page()).jobs[0].id] == [job.id] * 2
+    assert [(await driver.jobs.get(job.id)).id, (await driver.jobs.page()).jobs[0].id] == [job.id] * 2
 
 
-async def test_jobs_spend_no_time_meet_no_deadline_and_get_no_guest(bench, own_redis):
-    await bench.configure(limits={"guests": 1})
-    await bench.submit()
-    await bench.begin()
-    queued = await bench.submit()
-    unconfirmed, key = await bench.submit(confirm="required"), bench.store.backend.key
-    await bench.store.sweep()
+async def test_jobs_spend_no_time_meet_no_deadline_and_get_no_guest(driver, own_redis):
+    await driver.configure(limits={"guests": 1})
+    await driver.submit()
+    await driver.begin()
+    queued = await driver.submit()
+    unconfirmed, key = await driver.submit(confirm="required"), driver.store.backend.key
+    await driver.store.sweep()
     own_redis.client.zadd(key("timers"), {f"state:{unconfirmed.id}": 0})
     fill(own_redis)
-    await bench.configure(limits={"guests": 2}, surveyed=False)
+    await driver.configure(limits={"guests": 2}, surveyed=False)
 
     def clocks():
         """Redis's time at the last sweep, and the time by which jobs run."""
@@ -81,9 +81,9 @@ async def test_jobs_spend_no_time_meet_no_deadline_and_get_no_guest(bench, own_r
         return clocks()[0] > swept_at
 
     swept_at, job_time = clocks()
-    await bench.sweep_until(has_swept)
+    await driver.sweep_until(has_swept)
     assert clocks()[1] == job_time
-    assert [await bench.state(job) for job in (unconfirmed, queued)] == ["confirming", "queued"]
+    assert [await driver.state(job) for job in (unconfirmed, queued)] == ["confirming", "queued"]
 
     make_room(own_redis)
-    await bench.sweep_to(queued, "starting")
+    await driver.sweep_to(queued, "starting")

@@ -8,7 +8,7 @@ from functools import partial
 from guestyard.store.jobs import Once
 from guestyard.types.agents import Agent, AgentDefinition, RunRequest
 from guestyard.types.errors import ConflictError, InvalidRequestError
-from guestyard.types.jobs import InputFile, Job, JobSpec, ProjectRef, Turn
+from guestyard.types.jobs import InputFile, Job, JobSpec, PastMessage, ProjectRef
 from guestyard.types.requests import ConfirmMode, JobLimits, JobRequest
 from guestyard_api.jobs import actions, origins
 from guestyard_api.web.auth import Caller
@@ -17,7 +17,7 @@ from guestyard_api.web.services import Services
 
 @dataclass(frozen=True)
 class _Past:
-    history: list[Turn] = field(default_factory=list)
+    history: list[PastMessage] = field(default_factory=list)
     files: list[InputFile] = field(default_factory=list)
     # In a conversation: its index of jobs, and the newest of them.
     thread: str | None = None
@@ -67,7 +67,7 @@ async def _supplied(services: Services, caller: Caller, _agent: Agent, request: 
     files: list[InputFile] = []
     for number, message in enumerate(request.history):
         files += await services.store.uploads.resolve(caller.owner, message.files, f"history.{number}.files")
-    return _Past([Turn(role=message.role, text=message.text) for message in request.history], files)
+    return _Past([PastMessage(role=message.role, text=message.text) for message in request.history], files)
 
 
 async def _remembered(services: Services, caller: Caller, agent: Agent, request: RunRequest) -> _Past:

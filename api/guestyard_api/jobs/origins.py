@@ -8,20 +8,20 @@ from guestyard.saves.expiry import remove_job
 from guestyard.saves.sources import SourceError, check_source
 from guestyard.saves.workspace import Workspace, in_thread
 from guestyard.store.jobs import new_job_id
-from guestyard.types.agents import MAX_TURNS
+from guestyard.types.agents import MAX_PAST_MESSAGES
 from guestyard.types.errors import (
     GuestyardError,
     InvalidRequestError,
     JobNotFoundError,
     StoreUnavailableError,
 )
-from guestyard.types.jobs import Job, JobSpec, Turn
+from guestyard.types.jobs import Job, JobSpec, PastMessage
 from guestyard.types.requests import JobRequest, Source
 from guestyard.types.text import clip
 from guestyard_api.web.auth import Caller, find_job
 from guestyard_api.web.services import Services
 
-# A line of jobs forgets its oldest turns beyond this, since every job stores them all again.
+# A line of jobs forgets its oldest messages beyond this, since every job stores them all again.
 MAX_HISTORY_CHARACTERS = 200_000
 _SCRIPT_CHARACTERS = 2000
 
@@ -85,18 +85,21 @@ async def submit_after(
     return job
 
 
-def _words_of(job: Job) -> list[Turn]:
-    turns = list(job.history)
+def _words_of(job: Job) -> list[PastMessage]:
+    messages = list(job.history)
     # A task that was declined, or never ran, was not said to the agent.
     if job.started_at:
         script = job.script and f"Run this script:\n{clip(job.script, _SCRIPT_CHARACTERS)}"
         asked = job.task or script or "Replay recorded tool calls."
-        turns += [Turn(role="user", text=asked), Turn(role="assistant", text=job.report or "(No report.)")]
-    return _latest(turns)
+        messages += [
+            PastMessage(role="user", text=asked),
+            PastMessage(role="assistant", text=job.report or "(No report.)"),
+        ]
+    return _latest(messages)
 
 
-def _latest(turns: list[Turn]) -> list[Turn]:
-    turns = turns[-MAX_TURNS:]
-    while sum(len(turn.text) for turn in turns) > MAX_HISTORY_CHARACTERS:
-        turns = turns[2:]
-    return turns
+def _latest(messages: list[PastMessage]) -> list[PastMessage]:
+    messages = messages[-MAX_PAST_MESSAGES:]
+    while sum(len(message.text) for message in messages) > MAX_HISTORY_CHARACTERS:
+        messages = messages[2:]
+    return messages

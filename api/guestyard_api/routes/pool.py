@@ -102,5 +102,5 @@ async def purge_instance(instance: str, body: Purge, services: Provided) -> Pool
 @router.post("/guests/{guest_id}/release", dependencies=ADMIN)
 async def release_slot(guest_id: str, services: Provided) -> PoolStatus:
     """Free the slot of a guest whose stop cannot be confirmed."""
-    await services.store.levers.release(guest_id)
+    await services.store.levers.free_slot(guest_id)
     return await services.store.guests.status()

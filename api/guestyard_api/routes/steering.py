@@ -65,4 +65,4 @@ async def hold_job(job: OwnJob, services: Provided, body: Hold | None = None) ->
 
 @router.post("/release", dependencies=_ADMIN)
 async def release_job(job: OwnJob, services: Provided) -> Job:
-    return await services.store.steering.release(job.id)
+    return await services.store.steering.end_hold(job.id)

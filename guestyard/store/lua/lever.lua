@@ -48,7 +48,7 @@ function LEVERS.drain()
 end
 
 -- The guest may still exist. If so, the next survey counts it and reaps it.
-function LEVERS.release()
+function LEVERS.free_slot()
   local guest = read_guest(args.guest)
   if not guest then return refuse('no_guest') end
   if guest.wanted ~= 'off' then return refuse('guest_in_use') end

@@ -27,7 +27,7 @@ class Backlog:
         await self._time("submit", self._submit(number))
         _, (guest,) = await store.guests.records()
         await store.jobs.cancel(guest.job)
-        await store.guests.take_chores("bench", 1, [])
+        await store.guests.take_upkeep("bench", 1, [])
         await self._time("admit", store.guests.report(guest.id, "bench", "gone"))
         assert await self._yard.redis.zcard(self._yard.key("index", "queued", "all")) == self._jobs
 

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from guestyard.types.agents import ToolName
-from guestyard.types.jobs import Turn
+from guestyard.types.jobs import PastMessage
 from guestyard_api.jobs.origins import MAX_HISTORY_CHARACTERS, _latest
 from guestyard_worker.tools.tool import Tool
 from tests.api.agents.test_sharing import status_of, upload
@@ -130,7 +130,7 @@ async def test_a_conversation_has_one_live_run_and_a_retry_gets_that_run(share):
 
 
 def test_a_long_conversation_keeps_its_newest_turns():
-    turns = [Turn(role="user", text=str(number)) for number in range(300)]
+    turns = [PastMessage(role="user", text=str(number)) for number in range(300)]
     assert _latest(turns) == turns[-100:]
-    long = [Turn(role="user", text=letter * (MAX_HISTORY_CHARACTERS // 3)) for letter in "abcd"]
+    long = [PastMessage(role="user", text=letter * (MAX_HISTORY_CHARACTERS // 3)) for letter in "abcd"]
     assert _latest(long) == long[2:]

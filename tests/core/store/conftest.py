@@ -10,7 +10,7 @@ from guestyard.types.jobs import JobSpec, Limits, Outcome
 from tests.rig.basics import until
 
 
-class Bench:
+class StoreDriver:
     """A store with no service around it. The test plays the workers."""
 
     def __init__(self, redis):
@@ -51,12 +51,12 @@ class Bench:
         return attempt
 
     async def upkeep(self):
-        """Do every chore at once. Returns the guests as they were handed over."""
-        chores = await self.guests.take_chores("keeper", 1000, [])
-        for guest in chores:
+        """Do all upkeep at once. Returns the guests as they were handed over."""
+        due = await self.guests.take_upkeep("keeper", 1000, [])
+        for guest in due:
             change = {"starting": "made", "paused": "paused"}.get(guest.state, "gone")
             await self.guests.report(guest.id, "keeper", change)
-        return chores
+        return due
 
     async def finish(self, attempt):
         await attempt.finish(Outcome(state="done", reason="completed", report="Did it."))
@@ -89,7 +89,7 @@ class Bench:
 
 
 @pytest.fixture(params=["redis", "fakeredis"])
-async def bench(request):
+async def driver(request):
     real = request.param == "redis"
     client = (
         connect(request.getfixturevalue("redis_server").url)
@@ -97,4 +97,4 @@ async def bench(request):
         else FakeAsyncRedis(decode_responses=True)
     )
     async with client:
-        yield Bench(client)
+        yield StoreDriver(client)

@@ -5,28 +5,28 @@ from guestyard.types.jobs import Question
 from tests.rig.deployment import sandboxes
 
 
-async def serve_all(bench, count):
-    return [(await bench.finish(await bench.begin())) for _ in range(count)]
+async def serve_all(driver, count):
+    return [(await driver.finish(await driver.begin())) for _ in range(count)]
 
 
-async def test_nothing_is_admitted_until_the_instance_has_been_counted(bench):
-    await bench.configure(surveyed=False)
-    job = await bench.submit()
+async def test_nothing_is_admitted_until_the_instance_has_been_counted(driver):
+    await driver.configure(surveyed=False)
+    job = await driver.submit()
     assert (job.state, job.waiting_for) == ("queued", "instance")
 
-    await bench.survey("local", strangers=0)
-    assert await bench.state(job) == "starting"
+    await driver.survey("local", strangers=0)
+    assert await driver.state(job) == "starting"
 
 
-async def test_a_queued_job_names_the_cap_that_it_waits_for(bench):
-    await bench.configure(
+async def test_a_queued_job_names_the_cap_that_it_waits_for(driver):
+    await driver.configure(
         limits={"guests": 4, "guests_per_owner": 2},
         instances={"a": sandboxes(2, ubuntu={}, rare={"max_guests": 1}), "b": sandboxes(9, other={})},
     )
-    await bench.heartbeat()
+    await driver.heartbeat()
 
     async def waits_for(*arguments, **fields):
-        return (await bench.submit(*arguments, **fields)).waiting_for
+        return (await driver.submit(*arguments, **fields)).waiting_for
 
     assert await waits_for("ann", "rare", project="p1") is None
     assert await waits_for("bob", "rare") == "image_cap"
@@ -39,151 +39,151 @@ async def test_a_queued_job_names_the_cap_that_it_waits_for(bench):
     assert await waits_for("dan", "other") == "deployment_cap"
 
 
-async def test_owners_take_turns_and_each_keeps_its_own_order(bench):
-    await bench.configure(instances={"a": sandboxes(1)})
-    jobs = {owner: [await bench.submit(owner) for _ in range(3)] for owner in ("ann", "bob", "cat")}
-    assert (await bench.jobs.get(jobs["cat"][0].id)).queue_position == 2
+async def test_owners_take_turns_and_each_keeps_its_own_order(driver):
+    await driver.configure(instances={"a": sandboxes(1)})
+    jobs = {owner: [await driver.submit(owner) for _ in range(3)] for owner in ("ann", "bob", "cat")}
+    assert (await driver.jobs.get(jobs["cat"][0].id)).queue_position == 2
 
-    served = await serve_all(bench, 9)
+    served = await serve_all(driver, 9)
     assert [job.id for job in served] == [jobs[owner][turn].id for turn in range(3) for owner in jobs]
 
 
-async def test_the_owner_with_the_fewest_guests_goes_first(bench):
-    await bench.configure(instances={"a": sandboxes(3)})
+async def test_the_owner_with_the_fewest_guests_goes_first(driver):
+    await driver.configure(instances={"a": sandboxes(3)})
     for _ in range(6):
-        await bench.submit("ann")
-    late = await bench.submit("bob")
+        await driver.submit("ann")
+    late = await driver.submit("bob")
     assert late.queue_position == 1
 
-    await serve_all(bench, 1)
-    assert await bench.state(late) == "starting"
+    await serve_all(driver, 1)
+    assert await driver.state(late) == "starting"
 
 
-async def test_jobs_of_one_project_take_turns_and_a_cancelled_one_gives_up_its_place(bench):
-    await bench.configure()
-    first, second, third = [await bench.submit(project="shop") for _ in range(3)]
-    assert (await bench.submit("bob", project="shop")).state == "starting"
-    await bench.jobs.cancel(second.id)
-    assert await bench.state(third) == "queued"
+async def test_jobs_of_one_project_take_turns_and_a_cancelled_one_gives_up_its_place(driver):
+    await driver.configure()
+    first, second, third = [await driver.submit(project="shop") for _ in range(3)]
+    assert (await driver.submit("bob", project="shop")).state == "starting"
+    await driver.jobs.cancel(second.id)
+    assert await driver.state(third) == "queued"
 
-    await bench.jobs.cancel(first.id)
-    assert await bench.state(third) == "queued", "the project is held until the guest is off"
-    await bench.upkeep()
-    assert await bench.state(third) == "starting"
+    await driver.jobs.cancel(first.id)
+    assert await driver.state(third) == "queued", "the project is held until the guest is off"
+    await driver.upkeep()
+    assert await driver.state(third) == "starting"
 
 
-async def test_a_job_goes_to_a_warm_guest_or_else_to_the_most_room(bench):
-    await bench.configure(
+async def test_a_job_goes_to_a_warm_guest_or_else_to_the_most_room(driver):
+    await driver.configure(
         instances={"small": sandboxes(1, ubuntu={"warm": 1}), "mid": sandboxes(2), "big": sandboxes(4)}
     )
-    (warm,) = await bench.upkeep()
+    (warm,) = await driver.upkeep()
 
-    placed = [(await bench.submit()).guest for _ in range(4)]
+    placed = [(await driver.submit()).guest for _ in range(4)]
     assert placed[0].id == warm.id
     assert [guest.instance for guest in placed] == ["small", "big", "big", "mid"]
 
 
-async def test_warm_guests_are_refilled_within_the_cap(bench):
-    await bench.configure(instances={"a": sandboxes(3, ubuntu={"warm": 2})})
-    assert len(await bench.upkeep()) == 2
-    await bench.submit()
-    assert len(await bench.upkeep()) == 1
-    await bench.submit()
-    assert await bench.upkeep() == []
+async def test_warm_guests_are_refilled_within_the_cap(driver):
+    await driver.configure(instances={"a": sandboxes(3, ubuntu={"warm": 2})})
+    assert len(await driver.upkeep()) == 2
+    await driver.submit()
+    assert len(await driver.upkeep()) == 1
+    await driver.submit()
+    assert await driver.upkeep() == []
 
 
-async def test_one_warm_guest_of_another_image_gives_way_and_its_slot_is_free_only_when_it_is_gone(bench):
-    await bench.configure(instances={"a": sandboxes(2, ubuntu={"warm": 2}, other={})})
-    await bench.upkeep()
-    job = await bench.submit(image="other")
-    await bench.store.sweep()
-    assert await bench.state(job) == "queued"
+async def test_one_warm_guest_of_another_image_gives_way_and_its_slot_is_free_only_when_it_is_gone(driver):
+    await driver.configure(instances={"a": sandboxes(2, ubuntu={"warm": 2}, other={})})
+    await driver.upkeep()
+    job = await driver.submit(image="other")
+    await driver.store.sweep()
+    assert await driver.state(job) == "queued"
 
-    assert [guest.state for guest in await bench.upkeep()] == ["stopping"]
-    assert await bench.state(job) == "starting"
-    assert Counter(guest.state for guest in (await bench.guests.status()).guests) == {
+    assert [guest.state for guest in await driver.upkeep()] == ["stopping"]
+    assert await driver.state(job) == "starting"
+    assert Counter(guest.state for guest in (await driver.guests.status()).guests) == {
         "warm": 1,
         "starting": 1,
     }
 
 
-async def test_a_warm_guest_elsewhere_gives_way_under_the_deployments_cap(bench):
-    await bench.configure(
+async def test_a_warm_guest_elsewhere_gives_way_under_the_deployments_cap(driver):
+    await driver.configure(
         limits={"guests": 1}, instances={"a": sandboxes(2, ubuntu={"warm": 1}), "b": sandboxes(2, other={})}
     )
-    await bench.upkeep()
-    job = await bench.submit(image="other")
-    await bench.upkeep()
-    assert await bench.state(job) == "starting"
+    await driver.upkeep()
+    job = await driver.submit(image="other")
+    await driver.upkeep()
+    assert await driver.state(job) == "starting"
 
 
-async def test_an_old_warm_guest_is_replaced(bench):
-    await bench.configure(instances={"a": sandboxes(1, ubuntu={"warm": 1, "warm_seconds": 0.3})})
-    (old,) = await bench.upkeep()
+async def test_an_old_warm_guest_is_replaced(driver):
+    await driver.configure(instances={"a": sandboxes(1, ubuntu={"warm": 1, "warm_seconds": 0.3})})
+    (old,) = await driver.upkeep()
 
-    assert [(guest.id, guest.state) for guest in await bench.sweep_until(bench.upkeep)] == [
+    assert [(guest.id, guest.state) for guest in await driver.sweep_until(driver.upkeep)] == [
         (old.id, "stopping")
     ]
-    assert [guest.state for guest in await bench.upkeep()] == ["starting"]
+    assert [guest.state for guest in await driver.upkeep()] == ["starting"]
 
 
-async def test_a_lowered_cap_and_a_removed_instance_drain(bench):
-    await bench.configure(instances={"a": sandboxes(2), "b": sandboxes(1, spare={"warm": 1})})
-    await bench.upkeep()
-    *_, third = [await bench.submit() for _ in range(3)]
+async def test_a_lowered_cap_and_a_removed_instance_drain(driver):
+    await driver.configure(instances={"a": sandboxes(2), "b": sandboxes(1, spare={"warm": 1})})
+    await driver.upkeep()
+    *_, third = [await driver.submit() for _ in range(3)]
 
-    await bench.configure(instances={"a": sandboxes(1)})
-    assert [(guest.instance, guest.state) for guest in await bench.upkeep()] == [("b", "stopping")]
-    await serve_all(bench, 1)
-    assert await bench.state(third) == "queued"
-    await serve_all(bench, 1)
-    assert await bench.state(third) == "starting"
+    await driver.configure(instances={"a": sandboxes(1)})
+    assert [(guest.instance, guest.state) for guest in await driver.upkeep()] == [("b", "stopping")]
+    await serve_all(driver, 1)
+    assert await driver.state(third) == "queued"
+    await serve_all(driver, 1)
+    assert await driver.state(third) == "starting"
 
 
-async def test_guests_of_another_deployment_count_against_the_cap(bench):
-    await bench.configure(instances={"a": sandboxes(2)})
-    await bench.survey("a", strangers=2)
-    await bench.heartbeat()
-    job = await bench.submit()
+async def test_guests_of_another_deployment_count_against_the_cap(driver):
+    await driver.configure(instances={"a": sandboxes(2)})
+    await driver.survey("a", strangers=2)
+    await driver.heartbeat()
+    job = await driver.submit()
     assert job.waiting_for == "instance_cap"
 
-    await bench.survey("a", strangers=1)
-    assert await bench.state(job) == "starting"
+    await driver.survey("a", strangers=1)
+    assert await driver.state(job) == "starting"
 
 
-async def test_a_failed_instance_leaves_placement_and_its_jobs_without_a_guest_go_elsewhere(bench):
-    await bench.configure(instances={"a": sandboxes(9), "b": sandboxes(2)})
-    await bench.submit()
-    running, unmade = (await bench.begin()).job, await bench.submit()
+async def test_a_failed_instance_leaves_placement_and_its_jobs_without_a_guest_go_elsewhere(driver):
+    await driver.configure(instances={"a": sandboxes(9), "b": sandboxes(2)})
+    await driver.submit()
+    running, unmade = (await driver.begin()).job, await driver.submit()
     assert unmade.guest.instance == "a"
 
-    await bench.survey("a", problem="It is down.")
-    assert (await bench.jobs.get(unmade.id)).guest.instance == "b"
-    assert await bench.state(running) == "running"
-    await bench.survey("a", strangers=0)
-    assert (await bench.submit()).guest.instance == "a"
+    await driver.survey("a", problem="It is down.")
+    assert (await driver.jobs.get(unmade.id)).guest.instance == "b"
+    assert await driver.state(running) == "running"
+    await driver.survey("a", strangers=0)
+    assert (await driver.submit()).guest.instance == "a"
 
 
-async def test_one_call_admits_a_bounded_number_and_sweeps_do_the_rest(bench):
-    await bench.configure(surveyed=False, instances={"a": sandboxes(100)})
-    *_, last = [await bench.submit() for _ in range(40)]
-    await bench.survey("a", strangers=0)
+async def test_one_call_admits_a_bounded_number_and_sweeps_do_the_rest(driver):
+    await driver.configure(surveyed=False, instances={"a": sandboxes(100)})
+    *_, last = [await driver.submit() for _ in range(40)]
+    await driver.survey("a", strangers=0)
 
-    assert (await bench.guests.status()).jobs["starting"] == 32
-    await bench.sweep_to(last, "starting")
+    assert (await driver.guests.status()).jobs["starting"] == 32
+    await driver.sweep_to(last, "starting")
 
 
-async def test_no_cap_is_passed_and_nothing_is_left_whatever_the_order_of_events(bench):
-    await bench.configure(
+async def test_no_cap_is_passed_and_nothing_is_left_whatever_the_order_of_events(driver):
+    await driver.configure(
         limits={"guests": 4, "guests_per_owner": 2},
         instances={"a": sandboxes(3, ubuntu={"warm": 1}, rare={"max_guests": 1}), "b": sandboxes(2)},
     )
-    chance, jobs, intake = random.Random(7), [], bench.store.intake("w")
+    chance, jobs, intake = random.Random(7), [], driver.store.intake("w")
 
     async def submit():
         project = chance.choice([None, None, "p1"])
         jobs.append(
-            await bench.submit(chance.choice("abc"), chance.choice(["ubuntu", "rare"]), project=project)
+            await driver.submit(chance.choice("abc"), chance.choice(["ubuntu", "rare"]), project=project)
         )
 
     async def work():
@@ -194,17 +194,17 @@ async def test_no_cap_is_passed_and_nothing_is_left_whatever_the_order_of_events
             await attempt.record()
             if chance.random() < 0.3:
                 return await attempt.ask(Question(id="q", kind="ask", text="?"))
-            await bench.finish(attempt)
+            await driver.finish(attempt)
         return None
 
     async def cancel():
-        await bench.jobs.cancel(chance.choice(jobs).id)
+        await driver.jobs.cancel(chance.choice(jobs).id)
 
     await submit()
     for _ in range(150):
-        await chance.choice([submit, work, work, cancel, bench.upkeep])()
-        pool = await bench.guests.status()
-        holding = [await bench.jobs.get(guest.job_id) for guest in pool.guests if guest.job_id]
+        await chance.choice([submit, work, work, cancel, driver.upkeep])()
+        pool = await driver.guests.status()
+        holding = [await driver.jobs.get(guest.job_id) for guest in pool.guests if guest.job_id]
         taken = Counter(key for guest in pool.guests for key in (guest.instance, guest.image))
         assert len(pool.guests) <= 4
         assert all(taken[name] <= cap for name, cap in {"a": 3, "b": 2, "rare": 1}.items())
@@ -212,12 +212,12 @@ async def test_no_cap_is_passed_and_nothing_is_left_whatever_the_order_of_events
         assert max(Counter(job.owner for job in holding if job.project).values(), default=0) <= 1
 
     for job in jobs:
-        await bench.jobs.cancel(job.id)
-    while await bench.upkeep():
+        await driver.jobs.cancel(job.id)
+    while await driver.upkeep():
         pass
-    assert [guest.state for guest in (await bench.guests.status()).guests] == ["warm"]
-    assert await bench.redis.xlen(bench.store.backend.key("ready")) == 0
-    assert not {key.split(":")[0] for key in await bench.keys()} & {
+    assert [guest.state for guest in (await driver.guests.status()).guests] == ["warm"]
+    assert await driver.redis.xlen(driver.store.backend.key("ready")) == 0
+    assert not {key.split(":")[0] for key in await driver.keys()} & {
         "lane",
         "lanes",
         "turns",
@@ -226,24 +226,26 @@ async def test_no_cap_is_passed_and_nothing_is_left_whatever_the_order_of_events
     }
 
 
-async def test_a_job_whose_image_is_removed_fails_and_frees_its_project(bench):
-    await bench.configure(instances={"a": sandboxes(0, old={})})
-    stranded, behind = await bench.submit(image="old", project="shop"), await bench.submit(project="shop")
-    await bench.configure(limits={"start_seconds": 0.2})
+async def test_a_job_whose_image_is_removed_fails_and_frees_its_project(driver):
+    await driver.configure(instances={"a": sandboxes(0, old={})})
+    stranded, behind = await driver.submit(image="old", project="shop"), await driver.submit(project="shop")
+    await driver.configure(limits={"start_seconds": 0.2})
 
-    assert "the image old" in (await bench.sweep_to(stranded, "failed")).report
-    assert await bench.state(behind) == "starting"
+    assert "the image old" in (await driver.sweep_to(stranded, "failed")).report
+    assert await driver.state(behind) == "starting"
 
 
-async def test_an_instance_that_cannot_make_guests_rests_and_costs_the_job_nothing(bench):
-    await bench.configure(instances={"big": sandboxes(9), "small": sandboxes(1)}, worker={"lease_seconds": 1})
-    job, intake = await bench.submit(), bench.store.intake("w")
+async def test_an_instance_that_cannot_make_guests_rests_and_costs_the_job_nothing(driver):
+    await driver.configure(
+        instances={"big": sandboxes(9), "small": sandboxes(1)}, worker={"lease_seconds": 1}
+    )
+    job, intake = await driver.submit(), driver.store.intake("w")
     for instance in ("big", "small"):
         attempt = await intake.begin(*await intake.read(1, 1))
         assert attempt.guest.instance == instance
         await attempt.instance_down("No quorum.")
-        await bench.survey(instance, strangers=0)
+        await driver.survey(instance, strangers=0)
 
-    assert [each.problem for each in (await bench.guests.status()).instances] == ["No quorum."] * 2
-    assert (await bench.jobs.get(job.id)).waiting_for == "instance"
-    await bench.sweep_to(job, "starting")
+    assert [each.problem for each in (await driver.guests.status()).instances] == ["No quorum."] * 2
+    assert (await driver.jobs.get(job.id)).waiting_for == "instance"
+    await driver.sweep_to(job, "starting")

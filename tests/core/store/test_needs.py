@@ -17,8 +17,8 @@ WAITS = "waiting for a worker that can run it: one with "
 
 
 class Worker:
-    def __init__(self, bench, name, **values):
-        self.store = Store(bench.redis, Settings.model_validate({"namespace": bench.namespace, **values}))
+    def __init__(self, driver, name, **values):
+        self.store = Store(driver.redis, Settings.model_validate({"namespace": driver.namespace, **values}))
         self.intake = self.store.intake(name)
 
     async def arrive(self, max_jobs=9):
@@ -36,51 +36,51 @@ class Worker:
         return begun
 
 
-async def test_a_job_that_no_worker_can_run_says_why_takes_no_slot_and_holds_up_no_other(bench):
-    await bench.configure(**BIG)
-    old = await Worker(bench, "old").arrive()
-    stuck, cancelled, behind = [await bench.submit(model=model) for model in ("big", "big", None)]
+async def test_a_job_that_no_worker_can_run_says_why_takes_no_slot_and_holds_up_no_other(driver):
+    await driver.configure(**BIG)
+    old = await Worker(driver, "old").arrive()
+    stuck, cancelled, behind = [await driver.submit(model=model) for model in ("big", "big", None)]
 
     assert (stuck.status, stuck.guest) == (f"Queued, {WAITS}the model big in its settings", None)
     assert (stuck.obstacle, stuck.waiting_for) == ("no_able_worker", "instance")
     assert [attempt.job.id for attempt in await old.take()] == [behind.id]
-    assert (await bench.jobs.cancel(cancelled.id)).state == "cancelled"
+    assert (await driver.jobs.cancel(cancelled.id)).state == "cancelled"
 
-    new = await Worker(bench, "new", **BIG).arrive()
-    await bench.sweep_to(stuck, "starting")
+    new = await Worker(driver, "new", **BIG).arrive()
+    await driver.sweep_to(stuck, "starting")
     assert await old.take() == []
     assert await old.intake.claim(9) + await old.intake.read(9, 0.001) == []
     assert [(attempt.job.id, attempt.job.attempts) for attempt in await new.take()] == [(stuck.id, 1)]
-    assert not {key for key in await bench.keys() if key.startswith(("aside", "passed"))}
+    assert not {key for key in await driver.keys() if key.startswith(("aside", "passed"))}
 
 
-async def test_a_job_placed_before_any_worker_came_gives_its_slot_back_and_fails_in_the_end(bench):
-    await bench.configure(**BIG, limits={"guests": 1})
-    stuck, behind = await bench.submit(model="big"), await bench.submit()
-    old = await Worker(bench, "old").arrive()
+async def test_a_job_placed_before_any_worker_came_gives_its_slot_back_and_fails_in_the_end(driver):
+    await driver.configure(**BIG, limits={"guests": 1})
+    stuck, behind = await driver.submit(model="big"), await driver.submit()
+    old = await Worker(driver, "old").arrive()
     assert (stuck.state, await old.take()) == ("starting", [])
 
-    await bench.sweep_to(stuck, "queued")
-    await bench.upkeep()
-    assert await bench.state(behind) == "starting"
+    await driver.sweep_to(stuck, "queued")
+    await driver.upkeep()
+    assert await driver.state(behind) == "starting"
 
-    await bench.configure(limits={"start_seconds": 0.01}, worker={"lease_seconds": 999})
-    failed = await bench.sweep_to(stuck, "failed")
+    await driver.configure(limits={"start_seconds": 0.01}, worker={"lease_seconds": 999})
+    failed = await driver.sweep_to(stuck, "failed")
     assert (failed.reason, failed.attempts) == ("start_failed", 0)
     assert failed.report.endswith("The workers lack: model:big.")
 
 
-async def test_a_hand_over_waits_for_a_worker_with_the_fallback_that_the_job_changed_to(bench):
-    await bench.configure(**BIG)
-    job = await bench.submit()
-    await (await bench.begin("first")).record([Fallback(model="big", why="The first failed.")])
-    await bench.store.intake("first").leave()
+async def test_a_hand_over_waits_for_a_worker_with_the_fallback_that_the_job_changed_to(driver):
+    await driver.configure(**BIG)
+    job = await driver.submit()
+    await (await driver.begin("first")).record([Fallback(model="big", why="The first failed.")])
+    await driver.store.intake("first").leave()
 
-    old = await Worker(bench, "old").arrive()
+    old = await Worker(driver, "old").arrive()
     assert await old.take() == []
-    assert (await bench.jobs.get(job.id)).status.lower() == f"{WAITS}the model big in its settings"
-    new = await Worker(bench, "new", **BIG).arrive(max_jobs=0)
-    assert (await bench.jobs.get(job.id)).obstacle == "workers_full"
+    assert (await driver.jobs.get(job.id)).status.lower() == f"{WAITS}the model big in its settings"
+    new = await Worker(driver, "new", **BIG).arrive(max_jobs=0)
+    assert (await driver.jobs.get(job.id)).obstacle == "workers_full"
     assert [attempt.job.attempts for attempt in await new.take()] == [2]
 
 
@@ -103,44 +103,44 @@ class LaterSpec(JobSpec):
         ({"limits": {"seconds": 9, "steps": 9, "disk_mb": 1}}, "limits.disk_mb"),
     ],
 )
-async def test_a_field_from_a_later_version_is_never_ignored(bench, fields, lacking):
-    await bench.configure()
-    await bench.heartbeat()
+async def test_a_field_from_a_later_version_is_never_ignored(driver, fields, lacking):
+    await driver.configure()
+    await driver.heartbeat()
     spec = LaterSpec(**{"kind": "task", "image": "ubuntu", "limits": {"seconds": 9, "steps": 9}} | fields)
     waits = f"Queued, {WAITS}a version that knows the field {lacking}"
-    assert (await bench.jobs.submit("ann", spec)).status == (waits if lacking else "Starting the guest")
+    assert (await driver.jobs.submit("ann", spec)).status == (waits if lacking else "Starting the guest")
 
 
-async def test_a_job_waits_for_the_instance_of_the_worker_that_can_run_it_and_lets_others_by(bench):
-    await bench.configure(**BIG, instances={"a": sandboxes(1), "b": sandboxes(3)})
-    on_a = await Worker(bench, "a", **BIG, instances={"a": sandboxes(1)}).arrive()
-    await Worker(bench, "b", instances={"b": sandboxes(3)}).arrive()
-    first, second, other = [await bench.submit(model=model) for model in ("big", "big", None)]
+async def test_a_job_waits_for_the_instance_of_the_worker_that_can_run_it_and_lets_others_by(driver):
+    await driver.configure(**BIG, instances={"a": sandboxes(1), "b": sandboxes(3)})
+    on_a = await Worker(driver, "a", **BIG, instances={"a": sandboxes(1)}).arrive()
+    await Worker(driver, "b", instances={"b": sandboxes(3)}).arrive()
+    first, second, other = [await driver.submit(model=model) for model in ("big", "big", None)]
     assert (first.guest.instance, second.obstacle, other.guest.instance) == ("a", "instance_cap", "b")
 
     (attempt,) = await on_a.take()
-    await bench.finish(attempt)
-    assert (await bench.jobs.get(second.id)).guest.instance == "a"
+    await driver.finish(attempt)
+    assert (await driver.jobs.get(second.id)).guest.instance == "a"
 
 
-async def test_upkeep_leaves_alone_the_guests_of_an_instance_or_image_that_it_does_not_know(bench):
-    await bench.configure(instances={"local": sandboxes(2, new={"warm": 1}), "b": sandboxes(1)})
-    job = await bench.submit()
-    old = await Worker(bench, "old").arrive()
-    stopping = await bench.jobs.cancel(job.id)
+async def test_upkeep_leaves_alone_the_guests_of_an_instance_or_image_that_it_does_not_know(driver):
+    await driver.configure(instances={"local": sandboxes(2, new={"warm": 1}), "b": sandboxes(1)})
+    job = await driver.submit()
+    old = await Worker(driver, "old").arrive()
+    stopping = await driver.jobs.cancel(job.id)
 
     assert stopping.status == f"Stopping, {WAITS}the instance b in its settings"
-    assert await old.store.guests.take_chores("old", 9, []) == []
-    assert {(guest.image, guest.state) for guest in await bench.upkeep()} == {
+    assert await old.store.guests.take_upkeep("old", 9, []) == []
+    assert {(guest.image, guest.state) for guest in await driver.upkeep()} == {
         ("new", "starting"),
         ("ubuntu", "stopping"),
     }
 
 
-async def test_a_webhook_is_left_to_a_worker_that_has_its_settings(bench):
+async def test_a_webhook_is_left_to_a_worker_that_has_its_settings(driver):
     ann = {"secret": "x" * 16, "webhook_url": "http://127.0.0.1/", "webhook_secret": WEBHOOK_SECRET}
-    await bench.configure(keys={"ann": ann}, limits={"guests": 0})
-    await bench.jobs.cancel((await bench.submit()).id)
+    await driver.configure(keys={"ann": ann}, limits={"guests": 0})
+    await driver.jobs.cancel((await driver.submit()).id)
 
-    assert await Worker(bench, "old").store.follow_ups.take([], 8) == ([], [])
-    assert [each.tries for each in (await bench.store.follow_ups.take([], 8))[0]] == [1]
+    assert await Worker(driver, "old").store.follow_ups.take([], 8) == ([], [])
+    assert [each.tries for each in (await driver.store.follow_ups.take([], 8))[0]] == [1]

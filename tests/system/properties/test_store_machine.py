@@ -14,7 +14,7 @@ from guestyard.store.backend import connect
 from guestyard.types.errors import ConflictError, LeaseLostError, NotFoundError, StaleQuestionError
 from guestyard.types.jobs import Message, Outcome, Question
 from guestyard.types.transcript import Reply
-from tests.core.store.conftest import Bench
+from tests.core.store.conftest import StoreDriver
 from tests.system.properties.seeded import examples
 
 INSTANCES = {
@@ -60,11 +60,11 @@ def on_loop(method):
 class StoreMachine(RuleBasedStateMachine):
     def __init__(self, url, seen):
         super().__init__()
-        self.loop, self.bench, self.seen = asyncio.Runner(), Bench(connect(url)), seen
+        self.loop, self.driver, self.seen = asyncio.Runner(), StoreDriver(connect(url)), seen
         self.loop.run(
-            self.bench.configure(instances=INSTANCES, limits=LIMITS, worker={"lease_seconds": 1000})
+            self.driver.configure(instances=INSTANCES, limits=LIMITS, worker={"lease_seconds": 1000})
         )
-        self.store, self.redis, self.key = self.bench.store, self.bench.redis, self.bench.store.backend.key
+        self.store, self.redis, self.key = self.driver.store, self.driver.redis, self.driver.store.backend.key
         self.ids, self.deliveries, self.attempts, self.chores, self.keyed = [], [], [], [], []
         self.steps, self.served, self.ended = Counter(), {}, {}
         self.submit(owner="ann", image="ubuntu", project=None, confirm="never")
@@ -77,7 +77,7 @@ class StoreMachine(RuleBasedStateMachine):
     )
     @on_loop
     async def submit(self, **fields):
-        self.ids.append((await self.bench.submit(seconds=10_000, **fields)).id)
+        self.ids.append((await self.driver.submit(seconds=10_000, **fields)).id)
 
     @rule(index=which, how=st.sampled_from(["cancel", "key", "finish", "hold", "release", "tell"]))
     @on_loop
@@ -89,7 +89,7 @@ class StoreMachine(RuleBasedStateMachine):
             "key": lambda: self.redis.set(self.key("cancel", job), 1),
             "finish": lambda: steering.finish(job),
             "hold": lambda: steering.hold(job, "Why."),
-            "release": lambda: steering.release(job),
+            "release": lambda: steering.end_hold(job),
             "tell": lambda: steering.tell(job, Message(text="Hi.")),
         }[how]()
 
@@ -143,7 +143,7 @@ class StoreMachine(RuleBasedStateMachine):
         self.submit(owner=owner, image="ubuntu", project=None, confirm="never")
         self.take_jobs(worker="w1", silence=False, at_once=True)
         self.act_as_any_attempt_there_has_been(index=0, how=how)
-        self.do_chores(done=4, fails=False)
+        self.do_upkeep(done=4, fails=False)
 
     @rule(worker=workers)
     @on_loop
@@ -152,9 +152,9 @@ class StoreMachine(RuleBasedStateMachine):
 
     @rule(done=st.integers(0, 4), fails=st.sampled_from([False, False, True]))
     @on_loop
-    async def do_chores(self, done, fails):
+    async def do_upkeep(self, done, fails):
         token = f"chore-{len(self.ids)}-{len(self.chores)}"
-        self.chores += [(guest, token) for guest in await self.store.guests.take_chores(token, 9, [])]
+        self.chores += [(guest, token) for guest in await self.store.guests.take_upkeep(token, 9, [])]
         for guest, token in [self.chores.pop(0) for _ in self.chores[:done]]:
             change = "failed" if fails else {"starting": "made", "paused": "paused"}.get(guest.state, "gone")
             with suppress(LeaseLostError):
@@ -164,7 +164,7 @@ class StoreMachine(RuleBasedStateMachine):
     @on_loop
     async def survey(self, instance, found):
         ours = [guest.id for guest in (await self.store.guests.records())[1] if guest.instance == instance]
-        await self.bench.survey(
+        await self.driver.survey(
             instance, problem="Away." if found == "problem" else None, dead=ours * (found == "dead")
         )
 
@@ -234,7 +234,7 @@ class StoreMachine(RuleBasedStateMachine):
         )
 
     async def check_the_end(self):
-        await self.bench.configure(instances={name: {"provider": "sandbox"} for name in INSTANCES})
+        await self.driver.configure(instances={name: {"provider": "sandbox"} for name in INSTANCES})
         for job in self.ids:
             await self.store.jobs.cancel(job)
         while (await self.store.guests.records())[1]:
@@ -242,7 +242,7 @@ class StoreMachine(RuleBasedStateMachine):
             chores = await self.redis.zrange(self.key("chores"), 0, -1)
             assert chores, "a guest is left that nobody will destroy"
             await self.redis.zadd(self.key("chores"), dict.fromkeys(chores, 0))
-            await self.bench.upkeep()
+            await self.driver.upkeep()
         for job in self.ids:
             events = (await self.store.jobs.events(job, 0)).events
             states = [event["state"] for event in events if event["type"] == "state"]
@@ -251,9 +251,9 @@ class StoreMachine(RuleBasedStateMachine):
             assert events[-1].get("state") in ENDS
         await self.sweep_after(*await self.redis.zrange(self.key("timers"), 0, -1))
         removed = []
-        while removed := await self.bench.store.expired(removed):
+        while removed := await self.driver.store.expired(removed):
             pass
-        assert await self.bench.keys() <= LASTING_KEYS
+        assert await self.driver.keys() <= LASTING_KEYS
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.rig.proxmox import StandIn
-from tests.vmpool.proxmox.bench import Bench
+from tests.vmpool.proxmox.driver import Driver
 
 
 @pytest.fixture
@@ -28,13 +28,13 @@ def each_pve(request, stand_in):
 
 
 @pytest.fixture
-async def bench(stand_in, deploy):
+async def driver(stand_in, deploy):
     made = []
 
     async def make(pve, **settings):
         yard = deploy(instances={"pve": pve.instance(**settings)})
         await yard.store.configure(None, False)
-        made.append(Bench(yard))
+        made.append(Driver(yard))
         return made[-1]
 
     yield make

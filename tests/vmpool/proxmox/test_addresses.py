@@ -12,8 +12,8 @@ def no_retries(monkeypatch):
     monkeypatch.setattr(api, "RETRY_PAUSES", ())
 
 
-async def test_an_outage_names_the_address_to_operators_only(pve, bench):
-    site = await bench(pve)
+async def test_an_outage_names_the_address_to_operators_only(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     pve.go_down()
 
@@ -30,11 +30,11 @@ async def test_an_outage_names_the_address_to_operators_only(pve, bench):
     pve.come_up()
 
 
-async def test_a_screen_that_cannot_be_dialled_names_the_address_in_the_log_only(pve, bench, monkeypatch):
+async def test_a_screen_that_cannot_be_dialled_names_the_address_in_the_log_only(pve, driver, monkeypatch):
     async def refuse(*_, **__):
         raise ConnectionRefusedError(f"Connect call failed {pve.url}")
 
-    site = await bench(pve)
+    site = await driver(pve)
     guest = await site.create()
     monkeypatch.setattr(screen, "_Connect", refuse)
     with capture_logs() as logs, pytest.raises(ChannelError, match=r"opened\. See the worker's log\.$"):

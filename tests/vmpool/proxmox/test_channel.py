@@ -13,11 +13,11 @@ from guestyard_vmpool.providers.proxmox import api
 from guestyard_vmpool.providers.proxmox.channel import WRITE_BYTES
 from tests.rig.basics import until
 from tests.rig.proxmox.routing import Refusal
-from tests.vmpool.proxmox.bench import shell
+from tests.vmpool.proxmox.driver import shell
 
 
-async def test_every_byte_survives_and_the_largest_part_fits_in_a_request(each_pve, bench):
-    site = await bench(each_pve)
+async def test_every_byte_survives_and_the_largest_part_fits_in_a_request(each_pve, driver):
+    site = await driver(each_pve)
     channel = site.provider.channel(await site.create())
     # In base64 the last is all slashes, each of which a form would triple.
     for data in (b"", "café €".encode(), bytes(range(256)), b"\xff" * WRITE_BYTES):
@@ -32,16 +32,16 @@ async def test_every_byte_survives_and_the_largest_part_fits_in_a_request(each_p
     )
 
 
-async def test_a_large_incompressible_file_is_read_whole(each_pve, bench):
-    site = await bench(each_pve)
+async def test_a_large_incompressible_file_is_read_whole(each_pve, driver):
+    site = await driver(each_pve)
     channel = site.provider.channel(await site.create())
     data = os.urandom(2**20 + 1)
     (each_pve.guests()[0].machine.folder / "project" / "big").write_bytes(data)
     assert await channel.read("/project/big", channel.limits.read_bytes) == data
 
 
-async def test_text_that_would_hang_the_agent_never_reaches_it(pve, bench):
-    site = await bench(pve)
+async def test_text_that_would_hang_the_agent_never_reaches_it(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     with pytest.raises(ChannelError, match="non-ASCII"):
         await site.provider.channel(guest).start_python(["café"])
@@ -50,9 +50,9 @@ async def test_text_that_would_hang_the_agent_never_reaches_it(pve, bench):
     assert (result.exit_code, "not found" in result.text()) == (127, True)
 
 
-async def test_a_command_that_does_nothing_costs_two_calls(stand_in, bench):
+async def test_a_command_that_does_nothing_costs_two_calls(stand_in, driver):
     pve = stand_in()
-    site = await bench(pve)
+    site = await driver(pve)
     runner = site.runner(await site.create())
     await shell(runner, "true")
     pve.delays, costs = True, []
@@ -64,46 +64,46 @@ async def test_a_command_that_does_nothing_costs_two_calls(stand_in, bench):
     assert min(costs) == 2
 
 
-async def test_calls_to_one_nodes_agents_are_capped_across_providers(pve, bench):
-    site = await bench(pve, agent_calls_per_node=2)
+async def test_calls_to_one_nodes_agents_are_capped_across_providers(pve, driver):
+    site = await driver(pve, agent_calls_per_node=2)
     guests = await asyncio.gather(*(site.create() for _ in range(4)))
     pve.delays = True
     await asyncio.gather(*(site.another_provider().channel(guest).read("/absent", 1) for guest in guests))
     assert pve.peaks["agent calls pve1"] <= 2
 
 
-async def test_an_agent_that_answers_and_then_vanishes_in_a_first_boot_is_waited_for(pve, bench):
+async def test_an_agent_that_answers_and_then_vanishes_in_a_first_boot_is_waited_for(pve, driver):
     def restart(given):
         pve.guests()[0].deaf_until = time.monotonic() + 0.4
 
     pve.boot_seconds = 0.2
     pve.plan("POST agent/exec", restart)
-    site = await bench(pve)
+    site = await driver(pve)
     assert (await shell(site.runner(await site.create()), "echo up")).text() == "up\n"
     assert pve.called("POST agent/exec")[0].status == 500
 
 
-async def test_a_guest_whose_agent_never_answers_is_given_up_with_the_fix(pve, bench):
+async def test_a_guest_whose_agent_never_answers_is_given_up_with_the_fix(pve, driver):
     pve.boot_seconds = 3600
-    site = await bench(pve, images={"ubuntu": {"boot_seconds": 0.2}})
+    site = await driver(pve, images={"ubuntu": {"boot_seconds": 0.2}})
     with pytest.raises(ProviderError, match=r"guest agent is not running.*Install qemu-guest-agent"):
         await site.create()
 
 
-async def test_a_desktop_that_never_comes_is_given_up_with_the_fix(pve, bench):
-    site = await bench(pve, images={"ubuntu": {"desktop": True}})
-    channel = site.provider.channel(await (await bench(pve)).create())
+async def test_a_desktop_that_never_comes_is_given_up_with_the_fix(pve, driver):
+    site = await driver(pve, images={"ubuntu": {"desktop": True}})
+    channel = site.provider.channel(await (await driver(pve)).create())
     channel.limits = replace(channel.limits, patience_seconds=0)
     with pytest.raises(ProviderError, match=r"had no desktop.*(:0 is not up|X11 is not).*log on"):
         await channel.wait_for_boot()
 
 
-async def test_an_outage_during_the_check_at_attach_loses_no_guest(pve, bench, monkeypatch):
+async def test_an_outage_during_the_check_at_attach_loses_no_guest(pve, driver, monkeypatch):
     def fail(given):
         raise Refusal("Connection refused")
 
     monkeypatch.setattr(api, "RETRY_PAUSES", ())
-    site = await bench(pve)
+    site = await driver(pve)
     guest = await site.create()
     generation = await site.runner(guest).generation()
     runner = site.runner(guest)
@@ -120,8 +120,8 @@ async def test_an_outage_during_the_check_at_attach_loses_no_guest(pve, bench, m
     assert await runner.generation() == generation
 
 
-async def test_a_program_that_may_have_started_is_not_started_again(pve, bench):
-    site = await bench(pve)
+async def test_a_program_that_may_have_started_is_not_started_again(pve, driver):
+    site = await driver(pve)
     channel = site.provider.channel(await site.create())
     before = len(pve.called("POST agent/exec"))
     pve.plan("POST agent/exec", "reply lost")
@@ -131,8 +131,8 @@ async def test_a_program_that_may_have_started_is_not_started_again(pve, bench):
     assert len(pve.called("POST agent/exec")) == before + 1
 
 
-async def test_a_guest_that_is_off_or_gone_is_lost_and_says_which(pve, bench):
-    site = await bench(pve)
+async def test_a_guest_that_is_off_or_gone_is_lost_and_says_which(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     pve.run(pve.guests()[0].machine.stop())
     with pytest.raises(GuestLostError, match="powered off"):
@@ -144,8 +144,8 @@ async def test_a_guest_that_is_off_or_gone_is_lost_and_says_which(pve, bench):
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-async def test_twenty_megabytes_go_in_and_out_intact_with_progress(each_pve, bench):
-    site = await bench(each_pve)
+async def test_twenty_megabytes_go_in_and_out_intact_with_progress(each_pve, driver):
+    site = await driver(each_pve)
     runner = site.runner(await site.create())
     data, back, progress = os.urandom(20_000_000), io.BytesIO(), []
 
@@ -164,9 +164,9 @@ async def test_twenty_megabytes_go_in_and_out_intact_with_progress(each_pve, ben
 
 
 @pytest.mark.slow
-async def test_an_upload_costs_one_call_for_each_full_part(pve, bench):
+async def test_an_upload_costs_one_call_for_each_full_part(pve, driver):
     """With the agent's real delays. `pytest -s` shows the rates that the manual gives."""
-    site = await bench(pve)
+    site = await driver(pve)
     runner = site.runner(await site.create())
     await shell(runner, "head -c 8000000 /dev/urandom > out")
     await runner.write_parts("first", b"makes the folder")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.rig.basics import until
 from tests.rig.proxmox import TEMPLATE
-from tests.vmpool.proxmox.bench import shell
+from tests.vmpool.proxmox.driver import shell
 
 
 async def test_a_job_runs_in_a_clone_that_is_then_deleted(each_pve, deploy):
@@ -51,8 +51,8 @@ async def test_a_guest_that_dies_ends_its_job_as_lost(pve, deploy):
     assert pve.guests() == []
 
 
-async def test_a_guest_that_reboots_gets_its_runner_back(pve, bench):
-    site = await bench(pve)
+async def test_a_guest_that_reboots_gets_its_runner_back(pve, driver):
+    site = await driver(pve)
     runner = site.runner(await site.create())
     machine = pve.guests()[0].machine
     running = asyncio.create_task(shell(runner, "echo once >> ran; sleep 600"))

@@ -25,9 +25,9 @@ async def abandoned_in_mid_clone(pve, site):
     return guest
 
 
-async def test_clones_made_at_once_get_distinct_ids_and_take_turns_at_the_storage(pve, bench):
+async def test_clones_made_at_once_get_distinct_ids_and_take_turns_at_the_storage(pve, driver):
     pve.clone_seconds = 0.2
-    site = await bench(pve, vmids=[500, 599])
+    site = await driver(pve, vmids=[500, 599])
     guests = await asyncio.gather(*(site.create() for _ in range(5)))
     assert await site.listed() == {guest.name: True for guest in guests}
     assert len(pve.called("POST clone")) == len(set(pve.cloned)) == 5
@@ -35,17 +35,17 @@ async def test_clones_made_at_once_get_distinct_ids_and_take_turns_at_the_storag
     assert pve.peaks["clones pve1/local-lvm"] <= 2
 
 
-async def test_a_freed_id_rests_and_a_taken_one_is_passed_over(pve, bench):
+async def test_a_freed_id_rests_and_a_taken_one_is_passed_over(pve, driver):
     pve.add_vm(501, name="stranger")
-    site = await bench(pve, vmids=[500, 503])
+    site = await driver(pve, vmids=[500, 503])
     for _ in range(3):
         await site.destroy(await site.create())
     assert sorted(pve.cloned) == [500, 502, 503]
 
 
-async def test_a_full_range_is_named(pve, bench):
+async def test_a_full_range_is_named(pve, driver):
     pve.add_vm(500, name="stranger")
-    site = await bench(pve, vmids=[500, 500], max_guests=1)
+    site = await driver(pve, vmids=[500, 500], max_guests=1)
     with pytest.raises(InstanceDownError, match="No VMID from 500 to 500 is free"):
         await site.create()
 
@@ -55,12 +55,12 @@ async def test_a_full_range_is_named(pve, bench):
     [("pve1", {}), ("pve2", {}), ("pve2", {"lock": "clone"})],
     ids=["refused at once", "refused in the task", "being cloned"],
 )
-async def test_an_id_that_a_stranger_takes_first_stays_the_strangers(stand_in, bench, node, config):
+async def test_an_id_that_a_stranger_takes_first_stays_the_strangers(stand_in, driver, node, config):
     pve = stand_in(nodes=("pve1", "pve2"))
     pve.plan(
         "POST clone", lambda given: pve.add_vm(given["newid"], node, "guestyard", name="theirs", **config)
     )
-    site = await bench(pve)
+    site = await driver(pve)
     await site.destroy(await site.create())
     theirs, ours = (call.given["newid"] for call in pve.called("POST clone"))
     assert pve.deleted == [ours]
@@ -68,18 +68,18 @@ async def test_an_id_that_a_stranger_takes_first_stays_the_strangers(stand_in, b
     assert pve.template.machine is None
 
 
-async def test_a_clone_that_waited_too_long_for_its_storage_is_made_again(pve, bench):
+async def test_a_clone_that_waited_too_long_for_its_storage_is_made_again(pve, driver):
     pve.endings["qmclone"] = [LOCK_TIMEOUT, LOCK_TIMEOUT]
-    site = await bench(pve)
+    site = await driver(pve)
     guest = await site.create()
     assert await site.listed() == {guest.name: True}
     assert len(pve.called("POST clone")) == 3
 
 
 @pytest.mark.parametrize("task", ["qmclone", "qmstart"])
-async def test_a_failed_task_gives_its_reason_and_leaves_nothing(pve, bench, task):
+async def test_a_failed_task_gives_its_reason_and_leaves_nothing(pve, driver, task):
     pve.endings[task] = ["no space left on device"]
-    site = await bench(pve)
+    site = await driver(pve)
     guest = site.record()
     with pytest.raises(ProviderError, match="no space left on device"):
         await site.create(guest)
@@ -87,27 +87,27 @@ async def test_a_failed_task_gives_its_reason_and_leaves_nothing(pve, bench, tas
     assert pve.guests() == []
 
 
-async def test_a_task_that_ends_with_warnings_has_worked(pve, bench):
+async def test_a_task_that_ends_with_warnings_has_worked(pve, driver):
     for kind in ("qmclone", "qmstart", "qmstop", "qmdestroy"):
         pve.endings[kind] = ["WARNINGS: 1"]
-    site = await bench(pve)
+    site = await driver(pve)
     await site.destroy(await site.create())
     assert [task.kind for task in pve.tasks.values()] == ["qmclone", "qmstart", "qmstop", "qmdestroy"]
     assert pve.guests() == []
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-async def test_a_fault_in_each_call_still_makes_and_removes_one_vm(pve, bench, fault):
+async def test_a_fault_in_each_call_still_makes_and_removes_one_vm(pve, driver, fault):
     for name in ("POST clone", "POST status/start", "POST status/stop", "DELETE vm"):
         pve.plan(name, fault)
-    site = await bench(pve, request_seconds=1 if fault == "request lost" else 35)
+    site = await driver(pve, request_seconds=1 if fault == "request lost" else 35)
     await site.destroy(await site.create())
     assert len(pve.cloned) == 1
     assert pve.guests() == []
 
 
-async def test_the_next_worker_goes_on_with_the_same_clone(pve, bench):
-    site = await bench(pve)
+async def test_the_next_worker_goes_on_with_the_same_clone(pve, driver):
+    site = await driver(pve)
     guest = await abandoned_in_mid_clone(pve, site)
     pve.clone_seconds = 0
     await site.create(guest)
@@ -116,8 +116,8 @@ async def test_the_next_worker_goes_on_with_the_same_clone(pve, bench):
 
 
 @pytest.mark.parametrize("heard", [True, False], ids=["task known", "reply lost long ago"])
-async def test_destroy_waits_for_a_clone_that_it_cannot_see(pve, bench, heard):
-    site = await bench(pve)
+async def test_destroy_waits_for_a_clone_that_it_cannot_see(pve, driver, heard):
+    site = await driver(pve)
     guest = await abandoned_in_mid_clone(pve, site)
     clone = Clone.of(guest).model_copy(update={"upid": next(iter(pve.tasks)) if heard else None})
     guest = guest.model_copy(update={"handle": clone.model_dump_json(), "handle_age_seconds": 3600})
@@ -131,9 +131,9 @@ async def test_destroy_waits_for_a_clone_that_it_cannot_see(pve, bench, heard):
     assert pve.deleted == [clone.vmid]
 
 
-async def test_a_clone_that_proxmox_refused_is_not_waited_for(pve, bench):
+async def test_a_clone_that_proxmox_refused_is_not_waited_for(pve, driver):
     del pve.acl["/sdn/zones/localnetwork/vmbr0"]
-    site = await bench(pve)
+    site = await driver(pve)
     guest = site.record()
     with pytest.raises(ProviderError, match=r"SDN\.Use.*guestyard doctor"):
         await site.create(guest)
@@ -141,8 +141,8 @@ async def test_a_clone_that_proxmox_refused_is_not_waited_for(pve, bench):
     await site.destroy(guest)
 
 
-async def test_a_worker_that_stalls_after_recording_a_clone_does_not_send_it(pve, bench):
-    site = await bench(pve, request_seconds=0.5)
+async def test_a_worker_that_stalls_after_recording_a_clone_does_not_send_it(pve, driver):
+    site = await driver(pve, request_seconds=0.5)
 
     async def stall(handle):
         await asyncio.sleep(0.6 if "vmid" in handle else 0)
@@ -152,8 +152,8 @@ async def test_a_worker_that_stalls_after_recording_a_clone_does_not_send_it(pve
     assert pve.called("POST clone") == []
 
 
-async def test_nor_does_one_that_stalls_while_it_connects(pve, bench, monkeypatch):
-    site, connect = await bench(pve, request_seconds=1), HTTPSConnection.connect
+async def test_nor_does_one_that_stalls_while_it_connects(pve, driver, monkeypatch):
+    site, connect = await driver(pve, request_seconds=1), HTTPSConnection.connect
 
     def connect_and_stall(connection):
         connect(connection)
@@ -169,8 +169,8 @@ async def test_nor_does_one_that_stalls_while_it_connects(pve, bench, monkeypatc
     assert pve.called("POST clone") == []
 
 
-async def test_deletion_is_confirmed_although_a_deleted_vm_answers_403(each_pve, bench):
-    site = await bench(each_pve)
+async def test_deletion_is_confirmed_although_a_deleted_vm_answers_403(each_pve, driver):
+    site = await driver(each_pve)
     guest = await site.create()
     await site.destroy(guest)
     await site.another_provider().destroy(guest.name, guest)
@@ -181,8 +181,8 @@ async def test_deletion_is_confirmed_although_a_deleted_vm_answers_403(each_pve,
     assert each_pve.guests() == []
 
 
-async def test_a_guest_taken_out_of_the_pool_is_not_reported_gone(pve, bench):
-    site = await bench(pve)
+async def test_a_guest_taken_out_of_the_pool_is_not_reported_gone(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     pve.guests()[0].pool = None
     with pytest.raises(ProviderError, match=f"may still be running.*pool release {guest.id}"):
@@ -192,8 +192,8 @@ async def test_a_guest_taken_out_of_the_pool_is_not_reported_gone(pve, bench):
     assert pve.guests() == []
 
 
-async def test_a_stranger_who_takes_the_id_after_our_delete_holds_no_slot(pve, bench):
-    site = await bench(pve)
+async def test_a_stranger_who_takes_the_id_after_our_delete_holds_no_slot(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     pve.plan("GET config", None, lambda given: pve.add_vm(int(given["vmid"]), name="theirs"))
     await site.destroy(guest)
@@ -201,8 +201,8 @@ async def test_a_stranger_who_takes_the_id_after_our_delete_holds_no_slot(pve, b
     assert pve.vms[Clone.of(guest).vmid].config == {"name": "theirs"}
 
 
-async def test_a_guest_whose_id_has_gone_to_the_next_is_gone_and_its_channel_is_dead(pve, bench):
-    site = await bench(pve, vmids=[500, 500], max_guests=1, images={"ubuntu": {"require_firewall": False}})
+async def test_a_guest_whose_id_has_gone_to_the_next_is_gone_and_its_channel_is_dead(pve, driver):
+    site = await driver(pve, vmids=[500, 500], max_guests=1, images={"ubuntu": {"require_firewall": False}})
     old = await site.create()
     await site.destroy(old)
     new = site.provider.channel(await site.create())
@@ -215,8 +215,8 @@ async def test_a_guest_whose_id_has_gone_to_the_next_is_gone_and_its_channel_is_
     assert await new.read("/project/a", 99) == b"the next job's"
 
 
-async def test_an_abandoned_clone_holds_its_turn_while_it_is_awaited(pve, bench):
-    site = await bench(pve, clones_per_storage=1)
+async def test_an_abandoned_clone_holds_its_turn_while_it_is_awaited(pve, driver):
+    site = await driver(pve, clones_per_storage=1)
     guest = await abandoned_in_mid_clone(pve, site)
     looks = len(pve.calls)
     destroying = asyncio.create_task(site.destroy(guest))
@@ -230,8 +230,8 @@ async def test_an_abandoned_clone_holds_its_turn_while_it_is_awaited(pve, bench)
     assert pve.peaks["clones pve1/local-lvm"] == 1
 
 
-async def test_a_token_that_lost_its_rights_does_not_take_its_guests_for_gone(pve, bench):
-    site = await bench(pve)
+async def test_a_token_that_lost_its_rights_does_not_take_its_guests_for_gone(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     del pve.acl["/pool/guestyard"]
     for call in (site.destroy(guest), site.listed()):
@@ -239,8 +239,8 @@ async def test_a_token_that_lost_its_rights_does_not_take_its_guests_for_gone(pv
             await call
 
 
-async def test_a_locked_vm_is_reported_and_its_lock_is_never_skipped(pve, bench):
-    site = await bench(pve)
+async def test_a_locked_vm_is_reported_and_its_lock_is_never_skipped(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     pve.guests()[0].config["lock"] = "backup"
     with pytest.raises(ProviderError, match=r"VM is locked \(backup\)"):
@@ -256,8 +256,8 @@ async def test_a_locked_vm_is_reported_and_its_lock_is_never_skipped(pve, bench)
     [{"template": 1}, {"name": "kept"}, {"description": "Mine now."}, {"name": "kept", "description": ""}],
     ids=str,
 )
-async def test_a_guest_that_someone_has_made_their_own_is_left_alone(pve, bench, change):
-    site = await bench(pve)
+async def test_a_guest_that_someone_has_made_their_own_is_left_alone(pve, driver, change):
+    site = await driver(pve)
     guest = await site.create()
     await site.listed()
     pve.guests()[0].config |= change
@@ -268,8 +268,8 @@ async def test_a_guest_that_someone_has_made_their_own_is_left_alone(pve, bench,
     assert await site.listed() == {}
 
 
-async def test_a_copy_of_a_guest_is_neither_listed_nor_reaped(pve, bench):
-    site = await bench(pve)
+async def test_a_copy_of_a_guest_is_neither_listed_nor_reaped(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     pve.add_vm(777, pool="guestyard", **pve.guests()[0].config)
     pve.add_vm(778, pool="guestyard", name=guest.name).kind = "lxc"
@@ -278,9 +278,9 @@ async def test_a_copy_of_a_guest_is_neither_listed_nor_reaped(pve, bench):
     assert await site.listed() == {}
 
 
-async def test_a_stale_listing_misleads_nothing(pve, bench):
+async def test_a_stale_listing_misleads_nothing(pve, driver):
     pve.statistics_seconds = 3600
-    site = await bench(pve)
+    site = await driver(pve)
     await site.listed()
     guest = await site.create()
     assert await site.listed() == {guest.name: True}
@@ -293,8 +293,8 @@ async def test_a_stale_listing_misleads_nothing(pve, bench):
     assert len(pve.calls) == calls + 2
 
 
-async def test_pause_and_resume_are_safe_to_repeat(pve, bench):
-    site = await bench(pve)
+async def test_pause_and_resume_are_safe_to_repeat(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     for step, paused in ((site.provider.pause, True), (site.provider.resume, False)):
         await step(guest)
@@ -303,7 +303,7 @@ async def test_pause_and_resume_are_safe_to_repeat(pve, bench):
         assert await site.listed() == {guest.name: True}
 
 
-async def test_a_guest_is_not_handed_out_before_the_rules_have_been_rebuilt(pve, bench):
-    site = await bench(pve, firewall_seconds=1)
+async def test_a_guest_is_not_handed_out_before_the_rules_have_been_rebuilt(pve, driver):
+    site = await driver(pve, firewall_seconds=1)
     await site.create()
     assert time.monotonic() - pve.guests()[0].started >= 1

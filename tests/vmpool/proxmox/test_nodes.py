@@ -5,7 +5,7 @@ import pytest
 from guestyard_vmpool.pool.survey import Survey
 from guestyard_vmpool.providers.interface import InstanceDownError, ProviderError
 from tests.rig.proxmox import TEMPLATE
-from tests.vmpool.proxmox.bench import shell
+from tests.vmpool.proxmox.driver import shell
 
 NODES = ["pve1", "pve2"]
 
@@ -20,37 +20,37 @@ def per_node(pve):
     return {"ubuntu": {"template": [TEMPLATE, 9002]}}
 
 
-async def test_guests_spread_over_nodes_that_each_have_a_template(pve, bench):
-    site = await bench(pve, images=per_node(pve))
+async def test_guests_spread_over_nodes_that_each_have_a_template(pve, driver):
+    site = await driver(pve, images=per_node(pve))
     await asyncio.gather(site.create(), site.create())
     assert sorted(vm.node for vm in pve.guests()) == NODES
 
 
-async def test_a_template_on_shared_storage_serves_every_node(pve, bench):
+async def test_a_template_on_shared_storage_serves_every_node(pve, driver):
     pve.add_template(TEMPLATE, storage="ceph")
-    site = await bench(pve, nodes=NODES)
+    site = await driver(pve, nodes=NODES)
     guests = [await site.create(), await site.create()]
     assert sorted(vm.node for vm in pve.guests()) == NODES
     await asyncio.gather(*map(site.destroy, guests))
     assert pve.guests() == []
 
 
-async def test_a_node_that_no_template_can_reach_is_named(pve, bench):
-    site = await bench(pve, nodes=["pve2"])
+async def test_a_node_that_no_template_can_reach_is_named(pve, driver):
+    site = await driver(pve, nodes=["pve2"])
     with pytest.raises(ProviderError, match="no template on pve2, and none on shared storage"):
         await site.create()
 
 
-async def test_a_full_clone_goes_to_the_storage_named(pve, bench):
-    site = await bench(pve, images={"ubuntu": {"full_clone": True, "storage": "ceph"}})
+async def test_a_full_clone_goes_to_the_storage_named(pve, driver):
+    site = await driver(pve, images={"ubuntu": {"full_clone": True, "storage": "ceph"}})
     await site.create()
     assert pve.called("POST clone")[0].given["full"] == 1
     assert pve.peaks["clones ceph"] == 1
 
 
 @pytest.mark.parametrize("state", ["offline", "unreachable"])
-async def test_a_failed_node_gets_no_guests_and_keeps_those_it_has(pve, bench, state):
-    site = await bench(pve, images=per_node(pve))
+async def test_a_failed_node_gets_no_guests_and_keeps_those_it_has(pve, driver, state):
+    site = await driver(pve, images=per_node(pve))
     pve.statistics_seconds = 0
     first = await site.create()
     (other,) = set(NODES) - {pve.guests()[0].node}
@@ -60,16 +60,16 @@ async def test_a_failed_node_gets_no_guests_and_keeps_those_it_has(pve, bench, s
     assert await site.listed() == {first.name: True, second.name: True}
 
 
-async def test_an_instance_with_no_node_left_is_down(pve, bench):
-    site = await bench(pve)
+async def test_an_instance_with_no_node_left_is_down(pve, driver):
+    site = await driver(pve)
     pve.nodes["pve1"] = "offline"
     for call in (site.create(), site.listed()):
         with pytest.raises(InstanceDownError, match="No node"):
             await call
 
 
-async def test_a_guest_outside_the_instances_nodes_is_found_but_takes_no_capacity(pve, bench):
-    site = await bench(pve, nodes=["pve1"])
+async def test_a_guest_outside_the_instances_nodes_is_found_but_takes_no_capacity(pve, driver):
+    site = await driver(pve, nodes=["pve1"])
     guest, store = await site.create(), site.yard.store.guests
     for node, foreign in (("pve1", 1), ("pve2", 0)):
         pve.guests()[0].node = node
@@ -78,8 +78,8 @@ async def test_a_guest_outside_the_instances_nodes_is_found_but_takes_no_capacit
         assert await site.listed() == {guest.name: True}
 
 
-async def test_a_guest_that_has_been_migrated_is_followed(pve, bench):
-    site = await bench(pve)
+async def test_a_guest_that_has_been_migrated_is_followed(pve, driver):
+    site = await driver(pve)
     guest = await site.create()
     pve.guests()[0].node = "pve2"
     assert (await shell(site.runner(guest), "echo here")).text() == "here\n"

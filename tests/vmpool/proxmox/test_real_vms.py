@@ -66,8 +66,8 @@ async def test_a_killed_worker_hands_over_in_the_same_vm_and_cancel_powers_it_of
     assert pve.guests() == []
 
 
-async def test_the_screen_comes_from_qemus_own_vnc_server(stand_in, bench):
-    site = await bench(stand_in(8, machines=RealVm))
+async def test_the_screen_comes_from_qemus_own_vnc_server(stand_in, driver):
+    site = await driver(stand_in(8, machines=RealVm))
     guest = await site.create()
     session = Session(lambda: site.provider.screen(guest))
     picture = await session.picture()

@@ -37,9 +37,9 @@ async def problems(site):
 
 
 @pytest.mark.parametrize("cause", [*OPEN, *UNFIT])
-async def test_an_unfit_image_is_refused_and_diagnosed_by_name(pve, bench, cause):
+async def test_an_unfit_image_is_refused_and_diagnosed_by_name(pve, driver, cause):
     (OPEN | UNFIT)[cause](pve)
-    site = await bench(pve, images={"ubuntu": {"desktop": True}})
+    site = await driver(pve, images={"ubuntu": {"desktop": True}})
     with pytest.raises(ProviderError, match=f"image ubuntu is refused.*{cause}") as caught:
         await site.create()
     assert type(caught.value) is ProviderError
@@ -48,16 +48,16 @@ async def test_an_unfit_image_is_refused_and_diagnosed_by_name(pve, bench, cause
     assert cause in (await problems(site))[-1].detail
 
 
-async def test_the_operator_can_opt_out_of_the_firewall(pve, bench):
+async def test_the_operator_can_opt_out_of_the_firewall(pve, driver):
     for turn_off in OPEN.values():
         turn_off(pve)
-    site = await bench(pve, images={"ubuntu": {"require_firewall": False}}, firewall_seconds=3600)
+    site = await driver(pve, images={"ubuntu": {"require_firewall": False}}, firewall_seconds=3600)
     await site.create()
     assert await problems(site) == []
 
 
-async def test_rules_count_only_if_they_really_shut_the_lan_out(pve, bench):
-    site = await bench(pve)
+async def test_rules_count_only_if_they_really_shut_the_lan_out(pve, driver):
+    site = await driver(pve)
     for shut, rules in (
         (True, [rule("REJECT", "0.0.0.0-255.255.255.255"), NO_IPV6]),
         (True, [rule("ACCEPT", "10.1.2.3"), rule("DROP")]),
@@ -75,8 +75,8 @@ async def test_rules_count_only_if_they_really_shut_the_lan_out(pve, bench):
         assert names == ([] if shut else ["template 9000 firewall rules"]), rules
 
 
-async def test_each_privilege_that_is_missing_is_named(each_pve, bench):
-    site = await bench(each_pve, nodes=["pve1"])
+async def test_each_privilege_that_is_missing_is_named(each_pve, driver):
+    site = await driver(each_pve, nodes=["pve1"])
     del each_pve.acl["/storage/ceph"]
     assert await problems(site) == []
     for held in each_pve.acl.values():
@@ -89,10 +89,10 @@ async def test_each_privilege_that_is_missing_is_named(each_pve, bench):
     assert {call.name.split()[0] for call in each_pve.calls} == {"GET"}
 
 
-async def test_diagnosis_names_a_wrong_node_and_a_wrong_token(pve, bench):
-    (node,) = await problems(await bench(pve, nodes=["pve1", "pve7"]))
+async def test_diagnosis_names_a_wrong_node_and_a_wrong_token(pve, driver):
+    (node,) = await problems(await driver(pve, nodes=["pve1", "pve7"]))
     assert (node.detail, "pve1" in node.fix) == ("The node pve7 is not in this cluster.", True)
-    (token,) = await problems(await bench(pve, token_secret="wrong"))
+    (token,) = await problems(await driver(pve, token_secret="wrong"))
     assert (token.name, "token_secret" in token.fix) == ("connection", True)
 
 

@@ -23,19 +23,19 @@ def pve(stand_in, monkeypatch):
     return made
 
 
-async def test_a_first_boot_is_awaited_through_a_restart_and_until_someone_logs_on(pve, bench):
+async def test_a_first_boot_is_awaited_through_a_restart_and_until_someone_logs_on(pve, driver):
     def restart(given):
         pve.guests()[0].deaf_until = time.monotonic() + 0.2
         pve.guests()[0].machine.refusals_before_logon = 2
 
     pve.plan("GET agent/exec-status", restart)
-    await (await bench(pve, images={"ubuntu": {"os": "windows", "desktop": True}})).create()
+    await (await driver(pve, images={"ubuntu": {"os": "windows", "desktop": True}})).create()
     commands = pve.guests()[0].machine.commands
     assert commands == [WINDOWS.make_folder(FOLDER)] * 2 + [WINDOWS.need_desktop()] * 3
 
 
-async def test_the_runner_starts_despite_passing_faults_once_someone_is_logged_on(pve, bench):
-    site = await bench(pve, images={"ubuntu": {"os": "windows"}})
+async def test_the_runner_starts_despite_passing_faults_once_someone_is_logged_on(pve, driver):
+    site = await driver(pve, images={"ubuntu": {"os": "windows"}})
     runner = site.runner(await site.create())
     machine = pve.guests()[0].machine
     machine.refusals_before_logon = 2
@@ -48,8 +48,8 @@ async def test_the_runner_starts_despite_passing_faults_once_someone_is_logged_o
     assert machine.files[f"{FOLDER}/runner.pyz"].startswith(b"PK")
 
 
-async def test_a_missing_path_is_told_from_a_file_in_use_and_is_made_for_a_write(pve, bench):
-    site = await bench(pve, images={"ubuntu": {"os": "windows"}})
+async def test_a_missing_path_is_told_from_a_file_in_use_and_is_made_for_a_write(pve, driver):
+    site = await driver(pve, images={"ubuntu": {"os": "windows"}})
     channel = site.provider.channel(await site.create())
     assert await channel.read("C:/new/file", 999) is None
     await channel.write("C:/new/file", bytes(range(256)))

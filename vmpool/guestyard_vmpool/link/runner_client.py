@@ -94,7 +94,7 @@ class RunnerClient:
         return self._generation
 
     async def current(self) -> "RunnerClient":
-        """This runner, or a second one beside it if another release started this one.
+        """This runner, or a second one beside it if another version started this one.
 
         That one cannot be replaced, because it may be in the middle of a command.
         """

@@ -16,11 +16,11 @@ from guestyard_vmpool.pool.pool import Pool
 
 log = structlog.get_logger()
 
-# Only the caps bound the chores in hand, so that guests which boot for minutes hold up no cancel.
+# Only the caps limit how many guests are tended at once, so that slow boots hold up no cancel.
 BATCH = 16
 POLL_SECONDS = 0.25
 
-# Gets a guest and the chore's token. The guest is destroyed inside the block.
+# Gets a guest and its keeper's token. The guest is destroyed inside the block.
 BeforeDestroying = Callable[[GuestRecord, str], AbstractAsyncContextManager[None]]
 
 
@@ -33,33 +33,33 @@ class Upkeep:
         self.wake = asyncio.Event()
         self._pool = pool
         self._store = store
-        self._chores: dict[asyncio.Task[None], tuple[str, str]] = {}
+        self._tending: dict[asyncio.Task[None], tuple[str, str]] = {}
 
     async def run(self) -> NoReturn:
         try:
-            await repeat("upkeep", self._take_chores, POLL_SECONDS, self.wake)
+            await repeat("upkeep", self._take_upkeep, POLL_SECONDS, self.wake)
         finally:
-            # A dropped chore waits a lease for its next keeper, and most are nearly done.
-            if self._chores:
-                await asyncio.wait(self._chores, timeout=0.5)
-            await cancel_all(self._chores)
+            # A guest that is dropped now waits a lease for its next keeper, and most are nearly done.
+            if self._tending:
+                await asyncio.wait(self._tending, timeout=0.5)
+            await cancel_all(self._tending)
 
-    async def _take_chores(self) -> None:
+    async def _take_upkeep(self) -> None:
         token = secrets.token_hex(16)
-        guests = await self._store.take_chores(token, BATCH, self._chores.values())
+        guests = await self._store.take_upkeep(token, BATCH, self._tending.values())
         if len(guests) == BATCH:
             self.wake.set()
         for guest in guests:
             task = asyncio.create_task(self._tend(guest, token))
-            self._chores[task] = (guest.id, token)
-            task.add_done_callback(self._chores.pop)
+            self._tending[task] = (guest.id, token)
+            task.add_done_callback(self._tending.pop)
 
     async def _tend(self, guest: GuestRecord, token: str) -> None:
         structlog.contextvars.bind_contextvars(guest=guest.id, job=guest.job)
         try:
             await self._settle(guest, token)
         except LeaseLostError:
-            log.info("chore_taken_over")
+            log.info("upkeep_taken_over")
 
     async def _settle(self, guest: GuestRecord, token: str) -> None:
         try:

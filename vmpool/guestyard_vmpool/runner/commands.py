@@ -81,7 +81,7 @@ def run_command(request: dict[str, Any], state: State, capture: Capture) -> dict
     state.note_process(request["id"], tree.identity)
     ended = _watch(tree.process, reader, request, state, capture)
     if ended:
-        tree.release()
+        tree.detach()
     else:
         tree.kill()
     del _kills[request["id"]]

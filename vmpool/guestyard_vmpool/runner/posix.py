@@ -17,7 +17,7 @@ from .shells import Script, bash
 
 _IN_CLOSE_WRITE, _IN_DELETE_SELF = 0x8, 0x400
 # The outer shell only waits and adopts orphans, which the command's own programs would not expect.
-_KEEPER = ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
+_OUTER_SHELL = ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
 
 NO_WINDOW = 0
 
@@ -75,7 +75,7 @@ class Tree:
 
     def __init__(self, command: list[str], output: int, environment: dict[str, str]) -> None:
         self.process = subprocess.Popen(
-            _KEEPER + command,
+            _OUTER_SHELL + command,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -90,7 +90,7 @@ class Tree:
         if self.process.returncode is None:
             kill_tree(self.process.pid)
 
-    def release(self) -> None:
+    def detach(self) -> None:
         """What it left in the background lives on."""
 
 

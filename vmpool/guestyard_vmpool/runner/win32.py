@@ -73,7 +73,7 @@ def _checked(result: int | None) -> int:
 
 
 class Job:
-    """A Job Object. Until it is released, its processes die with this one."""
+    """A Job Object. Until it is detached, its processes die with this one."""
 
     def __init__(self) -> None:
         self._handle: int | None = _checked(_create_job(None, None))
@@ -104,7 +104,7 @@ class Job:
                 _terminate_job(self._handle, 1)
                 self._close()
 
-    def release(self) -> bool:
+    def detach(self) -> bool:
         """Returns whether any of its processes still runs. If so, `kill` can end them later."""
         with self._lock:
             if self._handle:

@@ -147,9 +147,9 @@ class Tree:
     def kill(self) -> None:
         self._job.kill()
 
-    def release(self) -> None:
+    def detach(self) -> None:
         """What it left in the background lives on."""
-        if self._job.release():
+        if self._job.detach():
             _background.append(self._job)
 
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 from typing import Any
 
-# Raise this when a request or the archive changes. A guest can outlive the release that started its runner.
+# Raise this when a request or the archive changes. A guest can outlive the version that started its runner.
 VERSION = 2
 HEAD_BYTES = 16 * 1024
 TAIL_BYTES = 48 * 1024

@@ -57,9 +57,9 @@ class Briefing:
         return "\n\n".join(filter(None, [*parts, about_files(self.job), self.job.instructions]))
 
     def _history(self) -> list[Prompt]:
-        """The newest turns that fit a quarter of the context, from one of the user's on."""
-        room, turns = self.model.context_tokens // 4, list(self.job.history)
-        room -= sum(count_tokens(turn.text) for turn in turns)
-        while turns and (room < 0 or turns[0].role != "user"):
-            room += count_tokens(turns.pop(0).text)
-        return [Prompt(role=turn.role, topic="history", text=turn.text) for turn in turns]
+        """The newest messages that fit a quarter of the context, from one of the user's on."""
+        room, messages = self.model.context_tokens // 4, list(self.job.history)
+        room -= sum(count_tokens(message.text) for message in messages)
+        while messages and (room < 0 or messages[0].role != "user"):
+            room += count_tokens(messages.pop(0).text)
+        return [Prompt(role=message.role, topic="history", text=message.text) for message in messages]

@@ -5,7 +5,7 @@ import json
 from guestyard.types.jobs import Job
 from guestyard.types.text import clip, storable
 from guestyard.types.transcript import Call, Result
-from guestyard_worker.saves.keeper import Keeper
+from guestyard_worker.saves.project_folder import ProjectFolder
 from guestyard_worker.steps.handlers import Ending, Handler
 from guestyard_worker.tools.tool import Tool
 
@@ -25,12 +25,12 @@ class Commit(Tool):
 
 
 class CommitHandler(Handler[Commit]):
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
+    def __init__(self, folder: ProjectFolder) -> None:
+        self._folder = folder
 
     async def perform(self, tool: Commit, call: Call, *, resumed: bool) -> Ending:
         message = clip(storable(tool.message).strip(), 2000) or "Save the work so far"
-        result = await self._keeper.save(message)
+        result = await self._folder.save(message)
         return [
             Result(call_id=call.call_id, status="ok" if result.is_whole else "failed", output=result.line)
         ]

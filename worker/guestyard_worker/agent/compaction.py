@@ -56,18 +56,18 @@ def compact(
 
 
 def _history_from(transcript: Transcript, parts: list[Part], limit: int) -> int:
-    """Earlier turns were cut to fit the job's own model. A fallback, or the real server, may be smaller."""
+    """The history was cut to fit the job's own model. A fallback, or the real server, may be smaller."""
     history = {
         position
         for position, entry in enumerate(transcript.entries)
         if isinstance(entry, Prompt) and entry.topic == "history"
     }
-    turns = [part for part in parts if part.position in history]
-    excess = size(turns) - limit
-    for turn in turns:
-        if excess <= 0 and turn.message["role"] == "user":
-            return turn.position
-        excess -= turn.tokens
+    earlier = [part for part in parts if part.position in history]
+    excess = size(earlier) - limit
+    for part in earlier:
+        if excess <= 0 and part.message["role"] == "user":
+            return part.position
+        excess -= part.tokens
     return max(history, default=-1) + 1
 
 

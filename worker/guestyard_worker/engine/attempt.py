@@ -17,7 +17,7 @@ from guestyard_vmpool.providers.interface import GuestLostError, InstanceDownErr
 from guestyard_worker.kinds.kind import Services, Work
 from guestyard_worker.kinds.registry import KINDS
 from guestyard_worker.model.client import ModelClients
-from guestyard_worker.saves.keeper import Keeper, RestoreError
+from guestyard_worker.saves.project_folder import ProjectFolder, RestoreError
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.screenshots import Screenshots
 
@@ -80,10 +80,10 @@ class AttemptRunner:
             raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
-        keeper = Keeper(attempt, guest, self._settings, self._saves)
-        work = Work(journal, guest, Screenshots(guest, self._services.blobs, journal), keeper, self._services)
+        folder = ProjectFolder(attempt, guest, self._settings, self._saves)
+        work = Work(journal, guest, Screenshots(guest, self._services.blobs, journal), folder, self._services)
         try:
-            return await keeper.around(lambda: _drive(work))
+            return await folder.around(lambda: _drive(work))
         except RestoreError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
 

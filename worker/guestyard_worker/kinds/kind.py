@@ -10,7 +10,7 @@ from guestyard.store import Store
 from guestyard.types.jobs import Job, Outcome, Question
 from guestyard_vmpool.guest import Guest
 from guestyard_worker.model.client import ModelClients
-from guestyard_worker.saves.keeper import Keeper
+from guestyard_worker.saves.project_folder import ProjectFolder
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.checks import Checks
 from guestyard_worker.steps.journal import Journal
@@ -37,7 +37,7 @@ class Work:
     journal: Journal
     guest: Guest
     screenshots: Screenshots
-    keeper: Keeper
+    folder: ProjectFolder
     services: Services
 
     @property

@@ -51,7 +51,7 @@ def _toolbox(work: Work, briefing: Briefing, models: ModelCalls) -> Toolbox:
     toolbox = replace(
         toolbox,
         risks=lambda: risks_allowed(work.journal),
-        handlers={Commit.name: CommitHandler(work.keeper), AskUser.name: AskHandler(toolbox.budget)},
+        handlers={Commit.name: CommitHandler(work.folder), AskUser.name: AskHandler(toolbox.budget)},
     )
     delegating = DelegateHandler(toolbox, models, services.store.coordination, services.settings)
     return replace(toolbox, handlers={**toolbox.handlers, Delegate.name: delegating})

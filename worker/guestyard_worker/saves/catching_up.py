@@ -28,7 +28,7 @@ async def catch_up(settings: Settings, history: History, head: Manifest) -> Mani
     """The save that takes them in. If that cannot be done, the job starts from the project as it is."""
     if not settings.gitea:
         return None
-    git = Git(history.bench.scratch() / "git")
+    git = Git(history.workspace.scratch() / "git")
     try:
         joined = await _fetch(settings, settings.gitea, history, head, git)
     except Exception as error:

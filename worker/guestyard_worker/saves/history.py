@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from guestyard.blobs import BlobStoreError
-from guestyard.saves.draft import Draft, Plan, Workbench
+from guestyard.saves.draft import Draft, DraftWorkspace, Plan
 from guestyard.saves.records import Manifest, Snapshot, is_project_store, new_name, project_store, store_of
 from guestyard.saves.service import Saves
 from guestyard.saves.stores import NewSave
@@ -43,19 +43,19 @@ class History:
         self.project = ProjectRef(owner=job.owner, name=job.project) if job.project else None
         self.holder = saves.stores.job(job.id)
         self._attempt = attempt
-        self._bench: Workbench | None = None
+        self._workspace: DraftWorkspace | None = None
         self._unwanted: list[NewSave] = []
 
     @property
-    def bench(self) -> Workbench:
+    def workspace(self) -> DraftWorkspace:
         """It is made when it is first needed, and holds nothing that cannot be made again."""
-        self._bench = self._bench or self.saves.new_bench()
-        return self._bench
+        self._workspace = self._workspace or self.saves.new_workspace()
+        return self._workspace
 
-    def drop_bench(self) -> None:
-        if self._bench:
-            self._bench.close()
-        self._bench = None
+    def drop_workspace(self) -> None:
+        if self._workspace:
+            self._workspace.close()
+        self._workspace = None
 
     async def open(self) -> None:
         """Call before `saved` is used."""
@@ -119,10 +119,10 @@ class History:
         self, plan: Plan, similar: Snapshot | None, fill: Callable[[Draft], NewSave | None]
     ) -> Manifest | None:
         """Drafts a save in a thread, and stores it. It counts only once it is recorded."""
-        bench = self.bench
+        workspace = self.workspace
 
         def draft() -> NewSave | None:
-            with closing(Draft(bench, plan, similar)) as draft:
+            with closing(Draft(workspace, plan, similar)) as draft:
                 return fill(draft)
 
         try:
@@ -130,7 +130,7 @@ class History:
             if save:
                 await self._put(save)
         finally:
-            bench.clear()
+            workspace.clear()
         return save.manifest if save else None
 
     async def record(self, saved: Save | None, note: str | None, message: str | None = None) -> None:

@@ -15,7 +15,7 @@ from guestyard.types.errors import GuestyardError, LeaseLostError
 from guestyard.types.guests import GuestRecord
 from guestyard_vmpool.pool.pool import Pool
 from guestyard_worker.saves.history import History
-from guestyard_worker.saves.keeper import title_of
+from guestyard_worker.saves.project_folder import title_of
 from guestyard_worker.saves.saver import Saver, why
 
 log = structlog.get_logger()
@@ -55,7 +55,7 @@ class LastSaves:
                 title_of(attempt.job), "stopped", fetched
             )
         finally:
-            history.drop_bench()
+            history.drop_workspace()
 
     async def _end(self, attempt: Attempt, saving: asyncio.Task[None]) -> None:
         await asyncio.wait([saving])

@@ -131,7 +131,7 @@ class Saver:
                 return await work()
             except BaseException as error:
                 # It may be half changed, or still be in the hands of a thread.
-                self._history.drop_bench()
+                self._history.drop_workspace()
                 may_pass = isinstance(error, _PASSING) and not isinstance(
                     error, GitMissingError | GitRefusedError
                 )

@@ -88,7 +88,7 @@ class Start:
         return history.plan(place, parent)
 
     async def _from_source(self, upload_id: str, head: Manifest | None) -> Manifest | None:
-        plan, scratch = await self._plan_after(head), self._history.bench.scratch()
+        plan, scratch = await self._plan_after(head), self._history.workspace.scratch()
         try:
             await self._saves.stores.blobs.uploads.download(upload_id, scratch / "source")
         except BlobMissingError:

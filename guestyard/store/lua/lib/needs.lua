@@ -75,7 +75,7 @@ local function reach_need(guest)
   return has_left and LOCAL_PROVIDERS[guest.provider] and '' or need
 end
 
-local function chore_need(guest)
+local function upkeep_need(guest)
   if guest.wanted == 'on' then return image_need(guest.instance, guest.image) end
   if guest.wanted == 'off' or guest.wanted == 'paused' then return reach_need(guest) end
   -- From a later version.

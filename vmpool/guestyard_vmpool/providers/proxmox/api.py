@@ -86,7 +86,7 @@ class _Connection:
 
 
 def _as_json(request: requests.Request) -> requests.Request:
-    # As a form, base64 grows up to threefold, and passes the 64 KiB that releases before 8.4 take.
+    # As a form, base64 grows up to threefold, and passes the 64 KiB that versions before 8.4 take.
     request.json, request.data = request.data or None, {}
     return request
 

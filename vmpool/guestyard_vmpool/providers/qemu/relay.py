@@ -33,8 +33,8 @@ _libc = ctypes.CDLL(None)
 
 class Relay:
     def __init__(self, monitor: Monitor, agent: Agent) -> None:
-        self._monitor, self._monitor_turn = monitor, asyncio.Lock()
-        self._agent, self._agent_turn = agent, asyncio.Lock()
+        self._monitor, self._monitor_lock = monitor, asyncio.Lock()
+        self._agent, self._agent_lock = agent, asyncio.Lock()
         self._is_paused = False
         self._clock_is_behind = True
 
@@ -62,7 +62,7 @@ class Relay:
         return b"+"
 
     async def _set_paused(self, paused: bool) -> None:
-        async with self._monitor_turn:
+        async with self._monitor_lock:
             await self._monitor.call("stop" if paused else "cont")
             self._clock_is_behind |= self._is_paused
             self._is_paused = paused
@@ -70,7 +70,7 @@ class Relay:
     async def _ask_agent(self, request: dict[str, Any], data: bytes) -> bytes:
         if self._is_paused:
             raise PeerError("it is paused")
-        await asyncio.wait_for(self._agent_turn.acquire(), CALL_SECONDS)
+        await asyncio.wait_for(self._agent_lock.acquire(), CALL_SECONDS)
         try:
             await self._correct_clock()
             if request["do"] == "read":
@@ -81,7 +81,7 @@ class Relay:
                 raise PeerError(f"a command ended with exit code {code}")
             return b""
         finally:
-            self._agent_turn.release()
+            self._agent_lock.release()
 
     async def _correct_clock(self) -> None:
         if self._clock_is_behind:

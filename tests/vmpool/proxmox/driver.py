@@ -7,7 +7,7 @@ from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.pool.pool import Pool
 
 
-class Bench:
+class Driver:
     """A provider with no worker around it. It keeps records as the pool would."""
 
     def __init__(self, yard):

@@ -31,7 +31,7 @@ def title_of(job: Job) -> str:
     return one_line(job.task or f"Run a {job.kind}", 72)
 
 
-class Keeper:
+class ProjectFolder:
     def __init__(self, attempt: Attempt, guest: Guest, settings: Settings, saves: Saves) -> None:
         self._attempt = attempt
         self._guest = guest
@@ -63,7 +63,7 @@ class Keeper:
             return self._judged(ending, await self.save(title, "ending"))
         finally:
             await cancel_all(self._saving)
-            self._history.drop_bench()
+            self._history.drop_workspace()
 
     async def save(self, message: str, occasion: Occasion = "meanwhile") -> Result:
         async def in_turn() -> Result:

@@ -12,7 +12,7 @@ local taken = {}
 for _, id in ipairs(call('ZRANGEBYSCORE', key('chores'), '-inf', whole(now))) do
   if #taken == args.count then break end
   local guest = read_guest(id)
-  if #lacking(args.abilities, chore_need(guest)) == 0 then
+  if #lacking(args.abilities, upkeep_need(guest)) == 0 then
     write_guest(guest, {keeper = args.token})
     call('ZADD', key('chores'), until_then, id)
     taken[#taken + 1] = guest_view(guest)
