@@ -8,7 +8,8 @@ from guestyard.types.agents import Agent
 from guestyard.types.errors import ApiError, GuestyardError, UnreachableError
 from guestyard.types.files import JobFiles, ProjectList
 from guestyard.types.guests import PoolStatus
-from guestyard.types.jobs import Event, InputFile, Job, JobPage, Question, Reason, State
+from guestyard.types.jobs import Event, Job, JobPage, Question, Reason, State
+from guestyard.types.spec import InputFile
 from guestyard.types.transcript import Transcript
 
 __all__ = [

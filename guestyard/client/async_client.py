@@ -22,8 +22,9 @@ from guestyard.types.agents import Agent, AgentList
 from guestyard.types.errors import ApiError, UnreachableError
 from guestyard.types.files import JobFiles, ProjectList
 from guestyard.types.guests import PoolStatus
-from guestyard.types.jobs import Event, InputFile, Job, JobPage, State
+from guestyard.types.jobs import Event, Job, JobPage, State
 from guestyard.types.requests import ConfirmMode, Decision
+from guestyard.types.spec import InputFile
 from guestyard.types.text import storable
 from guestyard.types.transcript import Transcript
 

@@ -11,7 +11,7 @@ from guestyard.saves.stores import Stores
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.types.errors import JobNotFoundError
-from guestyard.types.jobs import ProjectRef
+from guestyard.types.spec import ProjectRef
 
 # Beyond the longest life that the settings give. A job can also wait in the queue, and for people.
 ORPHAN_MARGIN_SECONDS = 30 * 24 * 3600

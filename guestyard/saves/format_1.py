@@ -21,7 +21,8 @@ from guestyard.saves.stores import NewSave, Stores
 from guestyard.saves.workspace import in_thread
 from guestyard.store.backend import Backend
 from guestyard.store.jobs import digest
-from guestyard.types.jobs import Job, ProjectRef, Save
+from guestyard.types.jobs import Job
+from guestyard.types.spec import ProjectRef, Save
 
 _OLD_NAME = re.compile(r"([0-9]{10}-[0-9a-f]{40})\.(head|bundle)")
 

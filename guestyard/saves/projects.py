@@ -18,7 +18,7 @@ from guestyard.saves.records import Manifest, store_of
 from guestyard.saves.stores import Holder, Stores
 from guestyard.store.backend import Backend
 from guestyard.store.jobs import digest
-from guestyard.types.jobs import ProjectRef
+from guestyard.types.spec import ProjectRef
 
 _HEAD = re.compile(r"[0-9]{10}\.json")
 

@@ -15,8 +15,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from guestyard.types.jobs import Save
 from guestyard.types.references import References
+from guestyard.types.spec import Save
 from guestyard.types.tolerance import Open
 
 # As git writes them in a tree.

@@ -15,7 +15,8 @@ from guestyard.saves.workspace import in_thread
 from guestyard.settings import Settings
 from guestyard.store.backend import Backend
 from guestyard.types.errors import ConflictError
-from guestyard.types.jobs import Job, ProjectRef
+from guestyard.types.jobs import Job
+from guestyard.types.spec import ProjectRef
 
 
 class Saves:

@@ -14,7 +14,8 @@ from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_entries
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.types.guests import GuestRecord
-from guestyard.types.jobs import Message, Outcome, Question, Save, Usage
+from guestyard.types.jobs import Message, Outcome, Question, Usage
+from guestyard.types.spec import JobSpec, Save
 from guestyard.types.text import storable
 from guestyard.types.transcript import Checked, Entry, Result, Verdict
 from guestyard.types.transcript import Reply as Step
@@ -48,6 +49,8 @@ class Attempt:
     def __init__(self, backend: Backend, token: str, view: Reply) -> None:
         record = view["record"]
         self.token = token
+        self.spec = JobSpec.model_validate_json(view["spec"])
+        # As it stood when this attempt began.
         self.job = job_from_view(view)
         self.guest = GuestRecord(**view["guest"])
         self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}

@@ -12,8 +12,9 @@ from pydantic import TypeAdapter
 from guestyard.store.backend import Backend
 from guestyard.store.needs import needs_of_job
 from guestyard.store.views import job_from_view, question_argument
-from guestyard.types.jobs import Job, JobPage, JobSpec, Question, State
-from guestyard.types.requests import Decision, RecordedCall, ReplayableTool
+from guestyard.types.jobs import Job, JobPage, Question, State
+from guestyard.types.requests import FIELD_OF_KIND, Decision, RecordedCall, ReplayableTool
+from guestyard.types.spec import JobSpec
 from guestyard.types.text import clip, storable
 from guestyard.types.tolerance import Open
 from guestyard.types.transcript import ENTRY, Entry, Transcript
@@ -200,5 +201,5 @@ class JobStore:
 
 def _confirmation(spec: JobSpec, calls: Sequence[RecordedCall]) -> Question:
     listed = "\n".join(f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}" for call in calls)
-    text = spec.task or spec.script or clip(storable(listed), 20_000)
+    text = getattr(spec, FIELD_OF_KIND[spec.kind], None) or clip(storable(listed), 20_000)
     return Question(id=secrets.token_hex(16), kind="confirm", text=text, options=["run", "change", "cancel"])

@@ -20,8 +20,8 @@ from pydantic import BaseModel
 from guestyard.settings import Settings
 from guestyard.types.agents import AgentDefinition
 from guestyard.types.errors import SetupError
-from guestyard.types.jobs import JobSpec
 from guestyard.types.requests import RecordedCall
+from guestyard.types.spec import JobSpec
 from guestyard.types.transcript import ENTRY_TYPES, Entry, Fallback
 
 _NEEDED = {

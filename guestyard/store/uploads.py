@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from guestyard.settings.files import FileSettings
 from guestyard.store.backend import Backend, Reply
 from guestyard.types.errors import InvalidRequestError
-from guestyard.types.jobs import InputFile
+from guestyard.types.spec import InputFile
 from guestyard.types.text import one_line
 
 # Frees the room that a dead API process had reserved.

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from guestyard.types.requests import ConfirmMode
+from guestyard.types.spec import InputFile, PublicSpec, Save
 from guestyard.types.tolerance import Open, OpenEnum, if_unknown
 
 
@@ -156,20 +156,6 @@ class Usage(BaseModel):
         return Usage(**{name: amount + getattr(other, name) for name, amount in self})
 
 
-class Limits(BaseModel):
-    seconds: float
-    steps: int
-    tokens: int | None = None
-    cost: float | None = None
-
-
-class PastMessage(BaseModel):
-    """An earlier message of the conversation that a job carries on."""
-
-    role: Open[Literal["user", "assistant"]]
-    text: str
-
-
 class CheckResult(BaseModel):
     command: str
     passed: bool
@@ -186,33 +172,6 @@ class Judgement(BaseModel):
     check_results: list[CheckResult] = []
 
 
-class InputFile(BaseModel):
-    """An upload. It appears in the project folder under its name."""
-
-    id: str
-    name: str
-    size: int
-    content_type: str
-
-
-class JobSource(BaseModel):
-    upload: str
-
-
-class ProjectRef(BaseModel):
-    owner: str
-    name: str
-
-
-class Save(BaseModel):
-    """A job's files at one moment: their number, their bytes, and the commit of all but the ignored."""
-
-    id: str
-    commit: str
-    files: int
-    size: int
-
-
 class Message(BaseModel):
     """What an owner says to a job while it works."""
 
@@ -221,44 +180,8 @@ class Message(BaseModel):
     files: list[InputFile] = []
 
 
-class JobSpec(BaseModel):
-    """What was asked for, with every default filled in."""
-
-    kind: Open[Literal["task", "script", "replay"]]
-    task: str | None = None
-    script: str | None = None
-    image: str
-    project: str | None = None
-    # In place of `project`: one that is restored into the guest, and never saved back.
-    starts_from: ProjectRef | None = None
-    # An archive that is unpacked as the project folder.
-    source: JobSource | None = None
-    # An earlier job, and its last save, from which this one starts.
-    follows: str | None = None
-    inherits: Save | None = None
-    files: list[InputFile] = []
-    model: str | None = None
-    confirm: Open[ConfirmMode] = "never"
-    unattended: bool = False
-    checks: list[str] = []
-    plan: bool = False
-    # From a saved agent: added to the system prompt, the only tools that it may use, and earlier messages.
-    instructions: str | None = None
-    tools: list[str] | None = None
-    history: list[PastMessage] = []
-    agent: str | None = None
-    agent_version: int | None = None
-    conversation: str | None = None
-    # The agent's author, whose limits the job counts against in place of its owner's.
-    run_as: str | None = None
-    limits: Limits
-    labels: dict[str, str] = {}
-    # As a gateway with `gitea_by_email` forwarded it.
-    owner_email: str | None = None
-
-
-class Job(Judgement, JobSpec):
-    """Times are seconds since 1970, by Redis's clock."""
+class Job(Judgement, PublicSpec):
+    """What was asked for, and how it stands. Times are seconds since 1970, by Redis's clock."""
 
     id: str
     owner: str

@@ -15,6 +15,9 @@ PROJECT_RULE = "a project name is 2 to 31 lower-case letters, digits and inner h
 AGENT_NAME = r"[a-z0-9][a-z0-9._-]{0,62}"
 AGENT_RULE = "an agent's name is a lower-case letter or digit, then up to 62 of those, '.', '_' or '-'"
 
+JobKind = Literal["task", "script", "replay"]
+# The field of a request that asks for each kind.
+FIELD_OF_KIND: dict[JobKind, str] = {"task": "task", "script": "script", "replay": "calls"}
 ConfirmMode = Literal["never", "if_watched", "required"]
 Decision = Literal["run", "change", "cancel"]
 ReplayableTool = Literal[
@@ -115,27 +118,46 @@ class Source(Body):
     upload: ShortText
 
 
-class JobRequest(Body):
+class JobOptions(Body):
+    """The fields that go from a request into the job's spec as they are. Declare a new one here.
+
+    Its default must mean what its absence meant, because stored jobs lack it.
+    """
+
     task: FilledText | None = None
     script: Annotated[str, AfterValidator(_storable), AfterValidator(_not_blank)] | None = None
-    calls: Annotated[list[RecordedCall], Field(min_length=1)] | None = None
-    image: ShortText | None = None
     project: Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None = None
-    model: ShortText | None = None
-    confirm: ConfirmMode = "never"
     unattended: bool = False
-    limits: JobLimits = JobLimits()
     labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
     checks: Checks = []
     plan: bool = False
+
+
+class JobRequest(JobOptions):
+    # The API resolves these first, against the settings, the caller's key, uploads and earlier jobs.
+    calls: Annotated[list[RecordedCall], Field(min_length=1)] | None = None
+    image: ShortText | None = None
+    model: ShortText | None = None
+    confirm: ConfirmMode = "never"
+    limits: JobLimits = JobLimits()
     files: Annotated[list[ShortText], Field(max_length=100)] = []
     source: Source | None = None
     follows: ShortText | None = None
 
+    @property
+    def kind(self) -> JobKind:
+        return self._kinds()[0]
+
+    def _kinds(self) -> list[JobKind]:
+        return [kind for kind, name in FIELD_OF_KIND.items() if getattr(self, name) is not None]
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.task, self.script, self.calls)) != 1:
-            raise ValueError("send exactly one of task (prose for the agent), script and calls")
+        if len(self._kinds()) != 1:
+            _, *others, last = FIELD_OF_KIND.values()
+            raise ValueError(
+                f"send exactly one of task (prose for the agent), {', '.join(others)} and {last}"
+            )
         return self
 
 

@@ -1,9 +1,18 @@
-"""Fixed sets of words that also take the words of a later version. For records, and never for requests."""
+"""Types that also take what a later version writes. For records, and never for requests."""
 
 from enum import StrEnum
-from typing import Annotated, Self, TypeVar
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin
 
-from pydantic import PlainSerializer, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import (
+    BaseModel,
+    PlainSerializer,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    create_model,
+)
 
 T = TypeVar("T")
 
@@ -36,3 +45,24 @@ class OpenEnum(StrEnum):
         unknown = str.__new__(cls, value)
         unknown._name_ = unknown._value_ = value
         return unknown
+
+
+@cache
+def as_record(request: type[BaseModel]) -> type[BaseModel]:
+    """The same fields with none of a request's checks, which a later version may have relaxed."""
+    fields: dict[str, Any] = {
+        name: (_unchecked(field.annotation), field.default) for name, field in request.model_fields.items()
+    }
+    return create_model(f"{request.__name__}Record", **fields)
+
+
+def _unchecked(annotation: Any) -> Any:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is None:
+        is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+        return as_record(annotation) if is_model else annotation
+    if origin is Annotated:
+        return _unchecked(parts[0])
+    if origin is Literal:
+        return cast(Any, Open)[annotation]
+    return (Union if origin is UnionType else origin)[tuple(map(_unchecked, parts))]

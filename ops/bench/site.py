@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from guestyard.types.jobs import Job, JobSpec, Limits
+from guestyard.types.jobs import Job
+from guestyard.types.spec import JobSpec, Limits
 from ops.bench.table import Table
 from tests.rig.deployment import Deployment, Process, clean_environment
 from tests.rig.redis_server import RedisServer

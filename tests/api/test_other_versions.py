@@ -8,8 +8,8 @@ import pytest
 from guestyard.store import Store
 from guestyard.types.agents import AgentDefinition, RunRequest
 from guestyard.types.errors import ApiError
-from guestyard.types.jobs import JobSpec, Limits
 from guestyard.types.requests import JobLimits, JobRequest, RecordedCall
+from guestyard.types.spec import JobSpec, Limits
 from guestyard_api.jobs.idempotency import fingerprint
 from tests.rig.deployment import GUESTYARD, clean_environment, sandboxes, secret
 

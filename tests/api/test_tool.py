@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from guestyard.types.jobs import JobSpec, Limits
+from guestyard.types.spec import JobSpec, Limits
 from guestyard_api.chat_tool.systems import other_system
 from tests.rig.basics import until
 from tests.rig.chat import Chat, session_id

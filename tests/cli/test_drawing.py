@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from guestyard.types.jobs import CheckResult, Event, Job, JobPage, Limits, Question
+from guestyard.types.jobs import CheckResult, Event, Job, JobPage, Question
+from guestyard.types.spec import Limits
 from guestyard_cli.display import render
 from guestyard_cli.display.follow import Follower
 from guestyard_cli.display.progress import Progress

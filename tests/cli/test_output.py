@@ -2,7 +2,8 @@
 
 import pytest
 
-from guestyard.types.jobs import Job, Limits
+from guestyard.types.jobs import Job
+from guestyard.types.spec import Limits
 from guestyard_cli.display.render import print_ending
 from tests.rig.deployment import secret
 from tests.rig.model_server import say

@@ -10,7 +10,7 @@ from arq.worker import Worker
 
 from guestyard.common.tasks import background
 from guestyard.store.intake import Intake
-from guestyard.types.jobs import JobSpec, Limits
+from guestyard.types.spec import JobSpec, Limits
 from guestyard_worker.engine import arq_worker
 from guestyard_worker.engine.arq_worker import FollowUpWorker, StreamWorker
 from tests.rig.basics import until

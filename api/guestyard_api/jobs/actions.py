@@ -6,8 +6,9 @@ from typing import get_args
 from guestyard.store.jobs import Once
 from guestyard.store.rules import Rules
 from guestyard.types.errors import ConflictError, InvalidRequestError, StaleQuestionError
-from guestyard.types.jobs import HELD, PLAN_OPTIONS, Job, JobSource, JobSpec, Limits
-from guestyard.types.requests import AnswerRequest, ConfirmMode, JobLimits, JobRequest
+from guestyard.types.jobs import HELD, PLAN_OPTIONS, Job
+from guestyard.types.requests import AnswerRequest, ConfirmMode, JobLimits, JobOptions, JobRequest
+from guestyard.types.spec import JobSource, JobSpec, Limits
 from guestyard_api.jobs import origins
 from guestyard_api.web.auth import Caller
 from guestyard_api.web.services import Services
@@ -61,18 +62,12 @@ def _check_waits(spec: JobSpec) -> None:
 def job_spec(request: JobRequest, least_confirm: ConfirmMode, rules: Rules) -> JobSpec:
     """All but the files, which belong to an owner."""
     spec = JobSpec(
-        kind="task" if request.task else "script" if request.script else "replay",
-        task=request.task,
-        script=request.script,
+        **request.model_dump(include=set(JobOptions.model_fields)),
+        kind=request.kind,
         image=_image(request.image, rules),
-        project=request.project,
         model=_model(request.model, rules) if request.task else None,
         confirm=max(request.confirm, least_confirm, key=get_args(ConfirmMode).index),
-        unattended=request.unattended,
-        checks=request.checks,
-        plan=request.plan,
         limits=_limits(request.limits, rules),
-        labels=request.labels,
     )
     _check_waits(spec)
     if request.calls and len(request.calls) > spec.limits.steps:

@@ -8,8 +8,9 @@ from functools import partial
 from guestyard.store.jobs import Once
 from guestyard.types.agents import Agent, AgentDefinition, RunRequest
 from guestyard.types.errors import ConflictError, InvalidRequestError
-from guestyard.types.jobs import InputFile, Job, JobSpec, PastMessage, ProjectRef
+from guestyard.types.jobs import Job
 from guestyard.types.requests import ConfirmMode, JobLimits, JobRequest
+from guestyard.types.spec import InputFile, JobSpec, PastMessage, ProjectRef
 from guestyard_api.jobs import actions, origins
 from guestyard_api.web.auth import Caller
 from guestyard_api.web.services import Services
@@ -58,7 +59,9 @@ async def start(
 
 
 async def _spec(services: Services, agent: AgentDefinition, message: str, confirm: ConfirmMode) -> JobSpec:
-    shared = agent.model_dump(include={"image", "model", "checks", "plan", "unattended"})
+    # An agent's project is only lent, so it becomes `starts_from`.
+    names = (AgentDefinition.model_fields.keys() & JobRequest.model_fields.keys()) - {"project"}
+    shared = agent.model_dump(include=names)
     shared["limits"] = agent.limits.model_dump(include=set(JobLimits.model_fields))
     return actions.job_spec(JobRequest(task=message, **shared), confirm, await services.store.rules())
 

@@ -15,8 +15,9 @@ from guestyard.types.errors import (
     JobNotFoundError,
     StoreUnavailableError,
 )
-from guestyard.types.jobs import Job, JobSpec, PastMessage
+from guestyard.types.jobs import Job
 from guestyard.types.requests import JobRequest, Source
+from guestyard.types.spec import JobSpec, PastMessage
 from guestyard.types.text import clip
 from guestyard_api.web.auth import Caller, find_job
 from guestyard_api.web.services import Services

@@ -13,7 +13,8 @@ from guestyard.saves.records import EXECUTABLE, FOLDER, Entry
 from guestyard.saves.workspace import in_thread
 from guestyard.types.errors import NotFoundError
 from guestyard.types.files import JobFile, JobFiles
-from guestyard.types.jobs import Job, Save
+from guestyard.types.jobs import Job
+from guestyard.types.spec import Save
 from guestyard.types.text import storable
 from guestyard_api.web.auth import OwnJob
 from guestyard_api.web.downloads import Download, ZipDownload, headers_for, made_on_request

@@ -9,8 +9,8 @@ from guestyard.saves.exports import write_bundle
 from guestyard.saves.projects import Head
 from guestyard.types.errors import ConflictError, NotFoundError
 from guestyard.types.files import Project, ProjectList
-from guestyard.types.jobs import ProjectRef
 from guestyard.types.requests import PROJECT_NAME
+from guestyard.types.spec import ProjectRef
 from guestyard_api.web.auth import Owner
 from guestyard_api.web.downloads import Download, made_on_request
 from guestyard_api.web.services import Provided, Services

@@ -10,8 +10,8 @@ from fastapi import APIRouter, HTTPException, Request
 
 from guestyard.settings.files import FileSettings
 from guestyard.types.errors import GuestyardError, InvalidRequestError, NotFoundError
-from guestyard.types.jobs import InputFile
 from guestyard.types.paths import path_problem
+from guestyard.types.spec import InputFile
 from guestyard_api.web.auth import Owner
 from guestyard_api.web.multipart import MAX_OVERHEAD_BYTES, FilePart
 from guestyard_api.web.services import Provided, Services

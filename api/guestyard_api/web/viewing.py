@@ -8,28 +8,13 @@ from fastapi.security import APIKeyQuery
 from pydantic import BaseModel
 
 from guestyard.links import Links
+from guestyard.types.audiences import FOR_LINKS, shown
 from guestyard.types.jobs import Job
 from guestyard_api.web.auth import BEARER, OwnJob, find_job, identify, with_owner
 from guestyard_api.web.links import Linked
 from guestyard_api.web.services import Provided
 
 PURPOSE = "view"
-# A link shows one job, so not the saved agent's insides or author, the conversation, or an email address.
-_WITHHELD: dict[str, object] = {
-    **dict.fromkeys(
-        (
-            "instructions",
-            "run_as",
-            "starts_from",
-            "source",
-            "follows",
-            "inherits",
-            "conversation",
-            "owner_email",
-        )
-    ),
-    "history": [],
-}
 
 router = APIRouter(prefix="/v1/jobs")
 
@@ -58,7 +43,7 @@ class View:
 
     async def of(self, job: Job) -> Job:
         job = await self.links.fill(job)
-        return job if self.viewer else job.model_copy(update=_WITHHELD)
+        return job if self.viewer else Job.model_validate(shown(job, FOR_LINKS))
 
 
 async def _view(

@@ -12,7 +12,8 @@ from guestyard.client.local.files import explained, open_to_upload
 from guestyard.client.local.packing import SourceLimits
 from guestyard.settings import Settings
 from guestyard.types.errors import ApiError, GuestyardError
-from guestyard.types.jobs import InputFile, Job
+from guestyard.types.jobs import Job
+from guestyard.types.spec import InputFile
 from guestyard_cli.display.follow import succeeded
 from guestyard_cli.display.progress import upload_bar
 from guestyard_cli.display.terminal import notice, plain

@@ -5,7 +5,7 @@ from typing import get_args
 import pytest
 
 from guestyard.types.agents import ToolName
-from guestyard.types.jobs import PastMessage
+from guestyard.types.spec import PastMessage
 from guestyard_api.jobs.origins import MAX_HISTORY_CHARACTERS, _latest
 from guestyard_worker.tools.tool import Tool
 from tests.api.agents.test_sharing import status_of, upload

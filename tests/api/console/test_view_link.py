@@ -3,7 +3,7 @@ import re
 import time
 
 from guestyard.links import Links
-from guestyard.types.jobs import JobSpec, Limits, ProjectRef, Turn
+from guestyard.types.spec import JobSpec, Limits, PastMessage, ProjectRef
 from tests.rig.basics import until
 
 READABLE = {"", "/events", "/screenshot", "/files", "/files.zip", "/files/{path}"}
@@ -90,7 +90,7 @@ async def test_a_link_picks_no_confirmation_up_and_shows_no_earlier_conversation
         starts_from=ProjectRef(owner="private", name="private"),
         run_as="private",
         owner_email="private@example.org",
-        history=[Turn(role="user", text="private")],
+        history=[PastMessage(role="user", text="private")],
     )
     job = await yard.store.jobs.submit("alice", spec)
     view, nobody = {"view": await token_for(yard, job)}, yard.http(None)

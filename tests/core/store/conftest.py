@@ -6,7 +6,8 @@ from fakeredis import FakeAsyncRedis
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.backend import connect
-from guestyard.types.jobs import JobSpec, Limits, Outcome
+from guestyard.types.jobs import Outcome
+from guestyard.types.spec import JobSpec, Limits
 from tests.rig.basics import until
 
 

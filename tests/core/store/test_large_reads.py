@@ -8,7 +8,8 @@ import pytest
 
 from guestyard.store import backend
 from guestyard.types.errors import ConflictError
-from guestyard.types.jobs import JobSpec, Limits, Message
+from guestyard.types.jobs import Message
+from guestyard.types.spec import JobSpec, Limits
 from guestyard.types.transcript import Reply
 from tests.core.store.conftest import StoreDriver
 from tests.rig.receiver import WEBHOOK_SECRET

@@ -7,7 +7,7 @@ import pytest
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.types.errors import LeaseLostError
-from guestyard.types.jobs import JobSpec, Limits
+from guestyard.types.spec import JobSpec, Limits
 from guestyard.types.transcript import Fallback
 from tests.rig.deployment import sandboxes
 from tests.rig.receiver import WEBHOOK_SECRET

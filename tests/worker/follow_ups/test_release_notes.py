@@ -1,6 +1,7 @@
 from markdown_it import MarkdownIt
 
-from guestyard.types.jobs import CheckResult, Job, Limits
+from guestyard.types.jobs import CheckResult, Job
+from guestyard.types.spec import Limits
 from guestyard_worker.follow_ups.publishing.notes import notes, title
 from guestyard_worker.gitea.remote import repository_name
 

@@ -5,7 +5,8 @@ import httpx
 import pytest
 
 from guestyard.settings import ModelSettings
-from guestyard.types.jobs import Limits, Usage
+from guestyard.types.jobs import Usage
+from guestyard.types.spec import Limits
 from guestyard_worker.model import drafts
 from guestyard_worker.model.chunks import Chunk
 from guestyard_worker.model.client import MAX_EVENT_BYTES, ModelClient, ModelError

@@ -9,7 +9,7 @@ import pytest
 from guestyard.blobs import Blobs, BlobStoreError, Shelf
 from guestyard.saves.expiry import remove_job
 from guestyard.saves.pack import PackWriter
-from guestyard.types.jobs import JobSpec
+from guestyard.types.spec import JobSpec
 from guestyard_vmpool.link import transfer
 from guestyard_worker.saves import last_save
 from guestyard_worker.saves.history import History

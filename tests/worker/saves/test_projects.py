@@ -11,7 +11,7 @@ from guestyard.saves import git
 from guestyard.saves.projects import Projects
 from guestyard.store.attempt import Attempt
 from guestyard.types.errors import LeaseLostError
-from guestyard.types.jobs import JobSpec, ProjectRef
+from guestyard.types.spec import JobSpec, ProjectRef
 from guestyard_worker.saves import saver
 from guestyard_worker.saves.history import History
 from guestyard_worker.service import WorkerService

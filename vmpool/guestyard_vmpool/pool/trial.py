@@ -13,7 +13,7 @@ from guestyard.store import Store
 from guestyard.types.errors import GuestyardError
 from guestyard.types.findings import Finding
 from guestyard.types.guests import GuestRecord
-from guestyard.types.jobs import JobSpec, Limits
+from guestyard.types.spec import JobSpec, Limits
 from guestyard.types.text import one_line
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.transfer import OnProgress, TransferError

@@ -9,7 +9,8 @@ from PIL import Image, ImageOps
 
 from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
 from guestyard.store.attempt import Closing
-from guestyard.types.jobs import InputFile, Message
+from guestyard.types.jobs import Message
+from guestyard.types.spec import InputFile
 from guestyard.types.transcript import Prompt
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.transfer import TransferError

@@ -92,4 +92,4 @@ async def _drive(work: Work) -> Outcome | Question:
     # Makes the job `running`, and so starts its clock.
     await work.journal.add()
     async with aclosing(work.guest.screen):
-        return await KINDS[work.job.kind](work)
+        return await KINDS[work.spec.kind](work)

@@ -16,6 +16,7 @@ from guestyard.settings.webhooks import signing_keys
 from guestyard.store import Store
 from guestyard.store.follow_ups import FollowUp
 from guestyard.store.views import job_from_view
+from guestyard.types.audiences import FOR_WEBHOOKS, shown
 from guestyard.types.errors import GuestyardError
 from guestyard_worker.follow_ups.tries import Done, HopelessError
 
@@ -57,7 +58,7 @@ class Webhooks:
         message = {
             "type": f"job.{data['what']}",
             "timestamp": datetime.fromtimestamp(follow_up.created_at / 1000, UTC).isoformat(),
-            "data": job.model_dump(mode="json"),
+            "data": shown(job, FOR_WEBHOOKS),
         }
         body = json.dumps(message, separators=(",", ":")).encode()
         headers = _signed_headers(f"msg_{follow_up.id}", body, signing_keys(key.webhook_secret))

@@ -8,6 +8,7 @@ from guestyard.blobs import Blobs
 from guestyard.settings import AgentSettings
 from guestyard.store import Store
 from guestyard.types.jobs import Job, Outcome, Question
+from guestyard.types.spec import JobSpec
 from guestyard_vmpool.guest import Guest
 from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.project_folder import ProjectFolder
@@ -44,18 +45,22 @@ class Work:
     def job(self) -> Job:
         return self.journal.attempt.job
 
+    @property
+    def spec(self) -> JobSpec:
+        return self.journal.attempt.spec
+
     def toolbox(
         self, tools: Iterable[type[Tool]] | None = None, *, ends_with_report: bool = False
     ) -> Toolbox:
         """With these tools, or else all of the guest's, less those that the job may not use."""
-        image, job = self.guest.image, self.job
+        image, spec = self.guest.image, self.spec
         offered = guest_tools(image.os, screen=image.desktop) if tools is None else tools
         return Toolbox(
             guest=self.guest,
-            budget=Budget(self.journal, job.limits.seconds, job.limits.steps, ends_with_report),
+            budget=Budget(self.journal, spec.limits.seconds, spec.limits.steps, ends_with_report),
             screenshots=self.screenshots,
             command_seconds=self.services.settings.command_seconds,
-            tools={tool.name: tool for tool in offered if job.tools is None or tool.name in job.tools},
+            tools={tool.name: tool for tool in offered if spec.tools is None or tool.name in spec.tools},
         )
 
     def checks(self) -> Checks:

@@ -13,7 +13,7 @@ from guestyard_worker.steps.verdicts import judge, with_verdict
 
 async def run_replay(work: Work) -> Outcome:
     calls = await until_redis_answers(lambda: work.services.store.jobs.recorded_calls(work.job.id))
-    toolbox = replace(work.toolbox(), ignores_unknown_arguments="replay_of" in work.job.labels)
+    toolbox = replace(work.toolbox(), ignores_unknown_arguments="replay_of" in work.spec.labels)
     budget, transcript = toolbox.budget, work.journal.transcript
     while True:
         await toolbox.run_open_calls()

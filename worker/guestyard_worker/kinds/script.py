@@ -10,7 +10,7 @@ from guestyard_worker.steps.verdicts import judge, with_verdict
 async def run_script(work: Work) -> Outcome:
     toolbox, transcript = work.toolbox(), work.journal.transcript
     if not transcript.replies():
-        arguments = {"command": work.job.script, "timeout_seconds": toolbox.budget.seconds}
+        arguments = {"command": work.spec.script, "timeout_seconds": toolbox.budget.seconds}
         await work.journal.add(Reply(calls=[ToolCall(name="shell", arguments=arguments)]))
     await toolbox.run_open_calls()
     (result,) = transcript.every(Result)

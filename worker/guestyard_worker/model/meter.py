@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from guestyard.settings import ModelSettings
 from guestyard.types.errors import GuestyardError
-from guestyard.types.jobs import Limits, Usage
+from guestyard.types.jobs import Usage
+from guestyard.types.spec import Limits
 
 
 class BudgetSpentError(GuestyardError):

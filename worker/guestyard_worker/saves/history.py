@@ -14,7 +14,7 @@ from guestyard.saves.stores import NewSave
 from guestyard.saves.workspace import in_thread
 from guestyard.settings.files import FileSettings
 from guestyard.store.attempt import Attempt
-from guestyard.types.jobs import ProjectRef, Save
+from guestyard.types.spec import ProjectRef, Save
 
 _TIDY_SECONDS = 2
 DIVERGED = (

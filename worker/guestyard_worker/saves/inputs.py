@@ -7,7 +7,7 @@ from guestyard.blobs import CHUNK_BYTES, BlobMissingError, Blobs
 from guestyard.saves.reading import Reader, blob_chunks
 from guestyard.saves.records import EXECUTABLE, FOLDER, Snapshot
 from guestyard.saves.workspace import each_in_thread
-from guestyard.types.jobs import InputFile
+from guestyard.types.spec import InputFile
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.transfer import TransferError
 from guestyard_vmpool.runner.archive import header

@@ -21,7 +21,7 @@ from guestyard.saves.workspace import Workspace
 from guestyard.settings import Settings
 from guestyard.store.attempt import Attempt
 from guestyard.types.errors import GuestyardError, LeaseLostError, StoreUnavailableError
-from guestyard.types.jobs import Save
+from guestyard.types.spec import Save
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.transfer import Packing, TransferCutError
 from guestyard_vmpool.providers.interface import ChannelError, GuestLostError

@@ -12,7 +12,7 @@ from guestyard.saves.stores import NewSave
 from guestyard.saves.workspace import in_thread
 from guestyard.settings import Settings
 from guestyard.settings.files import FileSettings
-from guestyard.types.jobs import InputFile, ProjectRef, Save
+from guestyard.types.spec import InputFile, ProjectRef, Save
 from guestyard_worker.saves.catching_up import catch_up
 from guestyard_worker.saves.changes import RefusedError
 from guestyard_worker.saves.history import History

@@ -14,7 +14,8 @@ from guestyard.saves.workspace import Workspace, in_thread
 from guestyard.settings import Settings
 from guestyard.store.follow_ups import FollowUp, FollowUpStore
 from guestyard.store.views import job_from_view
-from guestyard.types.jobs import Job, ProjectRef, State
+from guestyard.types.jobs import Job, State
+from guestyard.types.spec import ProjectRef
 from guestyard.types.text import one_line
 from guestyard_worker.follow_ups.publishing.notes import notes, title
 from guestyard_worker.follow_ups.publishing.readers import admit_owner
