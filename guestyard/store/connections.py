@@ -1,6 +1,8 @@
 """redis-py's pool of connections, changed so that making or checking one holds up no other task."""
 
 import asyncio
+from collections.abc import Coroutine
+from contextlib import closing
 from typing import Any
 
 from redis import exceptions
@@ -24,12 +26,8 @@ class Connections(ConnectionPool):
         return connection
 
     async def ensure_connection(self, connection: AbstractConnection) -> None:
-        """redis-py starts a read and cancels it, so every other task runs before the command is sent.
-
-        The event loop reads idle sockets anyway, and what it has found tells as much.
-        """
-        reader, writer = connection._reader, connection._writer
-        if not reader or not writer or writer.is_closing() or reader.at_eof() or vars(reader)["_buffer"]:
+        """redis-py's own check lets every other task run before each command is sent. This one does not."""
+        if not await _is_sound(connection):
             await connection.disconnect(nowait=True)
             if isinstance(connection, SSLConnection):
                 await self._share_tls(connection)
@@ -44,3 +42,27 @@ class Connections(ConnectionPool):
                     await asyncio.to_thread(self._tls.get)
             except (OSError, ValueError) as error:
                 raise exceptions.ConnectionError(f"Cannot set TLS up: {error}") from None
+
+
+async def _is_sound(connection: AbstractConnection) -> bool:
+    """Whether an idle connection is open, with no stray reply on it."""
+    if not connection.is_connected:
+        return False
+    try:
+        if _result_now(connection.can_read_destructive()):
+            return False
+        # This sends nothing, but fails if our side is closing, as after a fail-over.
+        await connection.send_packed_command([], check_health=False)
+    except exceptions.ConnectionError:
+        return False
+    return True
+
+
+def _result_now(check: Coroutine[Any, Any, bool]) -> bool:
+    """False if the check would have to wait. The event loop reads idle sockets, so what has come is there."""
+    with closing(check):
+        try:
+            check.send(None)
+        except StopIteration as done:
+            return bool(done.value)
+    return False

@@ -1,4 +1,4 @@
-"""How the pool opens and checks connections, which leans on redis-py's internals."""
+"""How the pool opens and checks connections."""
 
 import asyncio
 
