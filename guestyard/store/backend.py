@@ -7,8 +7,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +17,7 @@ from redis.commands.core import AsyncScript
 
 from guestyard.common.tasks import until_redis_answers
 from guestyard.settings.redis_url import parse_sentinel_url, read_certificates, uses_tls
+from guestyard.store import scripts
 from guestyard.store.connections import Connections
 from guestyard.store.rules import Rules
 from guestyard.store.sentinel import SentinelPool
@@ -44,23 +43,6 @@ WARN_AGAIN_SECONDS = 60
 MAX_CONNECTIONS = 16
 QUIET_SECONDS = 3
 
-_LIBRARIES = (
-    "base",
-    "batches",
-    "metrics",
-    "follow_ups",
-    "jobs",
-    "guests",
-    "needs",
-    "queue",
-    "ending",
-    "tries",
-    "workers",
-    "admit",
-    "agreement",
-    "obstacles",
-    "view",
-)
 # Replies from a server that is up but cannot serve us for now.
 _PASSING_FAULTS = ("OOM", "MISCONF", "BUSY", "MASTERDOWN", "NOREPLICAS", "READONLY")
 # The scripts that a full Redis may refuse. The others store little, and run however full it is.
@@ -125,15 +107,6 @@ def connect(url: str, ca_file: Path | None = None) -> Redis:
     if sentinel_url := parse_sentinel_url(url):
         return Redis.from_pool(SentinelPool(sentinel_url, options))
     return Redis.from_pool(Connections.from_url(url, **options))
-
-
-@cache
-def _source(name: str) -> str:
-    def read(path: str) -> str:
-        return (files(__package__) / "lua" / f"{path}.lua").read_text("utf-8")
-
-    libraries = "\n".join(read(f"lib/{library}") for library in _LIBRARIES)
-    return f"{libraries}\nlocal function body()\n{read(name)}\nend\n{read('lib/run')}"
 
 
 def _is_outage(error: Exception) -> bool:
@@ -250,7 +223,7 @@ class Backend:
 
     async def _evaluate(self, script: str, arguments: Reply) -> Reply:
         if script not in self._scripts:
-            self._scripts[script] = self.redis.register_script(_source(script))
+            self._scripts[script] = self.redis.register_script(scripts.load(script).source)
         # Lua's JSON null is truthy, so what is absent is left out.
         present = {name: value for name, value in arguments.items() if value is not None}
         present["nonce"] = secrets.token_hex(5)
@@ -267,7 +240,13 @@ class Backend:
 
     async def _send(self, script: str, arguments: Reply) -> str:
         encoded = json.dumps(arguments, ensure_ascii=False)
-        return str(await self._scripts[script](args=[self.namespace, encoded]))
+        try:
+            return str(await self._scripts[script](args=[self.namespace, encoded]))
+        except exceptions.ResponseError as error:
+            error.args = (scripts.load(script).with_true_lines(str(error)),)
+            if not _is_outage(error):
+                self._warn("redis_script_failed", call=script, error=str(error))
+            raise
 
 
 def _unless_refused(reply: Reply) -> Reply:

@@ -45,7 +45,7 @@ class FollowUpStore:
 
     async def confirm(self, follow_up: FollowUp) -> None:
         """Raise LeaseLostError if another worker has taken it over."""
-        await self._backend.insist("keep_follow_up", id=follow_up.id, token=follow_up.token)
+        await self._backend.insist("report_follow_up", id=follow_up.id, token=follow_up.token)
 
     async def end(
         self,
@@ -58,6 +58,8 @@ class FollowUpStore:
     ) -> Result:
         """`retried` asks for another try in `seconds`. It comes back as `failed` if that is too late."""
         fields = {"result": result, "note": note and storable(note), "url": url, "seconds": seconds}
-        reply = await self._backend.insist("keep_follow_up", id=follow_up.id, token=follow_up.token, **fields)
+        reply = await self._backend.insist(
+            "report_follow_up", id=follow_up.id, token=follow_up.token, **fields
+        )
         ended: Result = reply["result"]
         return ended

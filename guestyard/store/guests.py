@@ -28,12 +28,12 @@ class GuestStore:
         return [GuestRecord(**view) for view in reply["guests"]]
 
     async def intend(self, guest_id: str, token: str, handle: str) -> None:
-        await self._backend.insist("keep_guest", id=guest_id, token=token, change="intent", handle=handle)
+        await self._backend.insist("report_guest", id=guest_id, token=token, change="intent", handle=handle)
 
     async def report(
         self, guest_id: str, token: str, change: Literal["made", "paused", "resumed", "failed", "gone"]
     ) -> None:
-        await self._backend.insist("keep_guest", id=guest_id, token=token, change=change)
+        await self._backend.insist("report_guest", id=guest_id, token=token, change=change)
 
     async def begin_last_save(self, guest: GuestRecord, token: str) -> Attempt | None:
         """A hold on the guest's job under its keeper's token, unless its work is no longer to be saved."""

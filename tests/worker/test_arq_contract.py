@@ -156,8 +156,8 @@ async def test_arq_runs_follow_ups_from_json_and_drops_none_behind_the_store(yar
 
     job = await submit(yard)
     await yard.store.jobs.cancel(job.id)
-    (chore,) = await yard.store.guests.take_upkeep("keeper", 1, [])
-    await yard.store.guests.report(chore.id, "keeper", "gone")
+    (guest,) = await yard.store.guests.take_upkeep("keeper", 1, [])
+    await yard.store.guests.report(guest.id, "keeper", "gone")
     worker = FollowUpWorker(yard.store.backend, run, per_lane=1, poll_seconds=0.05, backstop_seconds=0.3)
     deserialize, worker.job_deserializer = worker.job_deserializer, note_payload
     async with background(worker.main(), yard.store.keep_sweeping()):

@@ -1,9 +1,24 @@
--- Saved agents. None of this expires.
+-- Lists, gets, saves or deletes saved agents. None of these keys expires.
 --
--- agent:NAME      hash: name, author, version, updated_at, definition (JSON), needs, and `lends`, which says what of the
---                 author's a run gets. With no definition, it only keeps a deleted agent's name for its author
+-- agent:NAME      hash: name, author, version, updated_at, definition (JSON), needs, lends. With no definition,
+--                 it only reserves a deleted agent's name for its author
 -- agents          set of all names
 -- agents:AUTHOR   set of one author's names
+--
+-- Arguments: action              list, get, save or delete
+--            author?             list: only this author's agents
+--            name?               the agent, for every action but list
+--            writer?, is_admin?  save and delete: who asks
+--            definition?         save: the agent, as JSON
+--            needs?              save: what a worker needs to run it
+--            lends?              save: what a run may use of the author's, if it runs as the author
+--            most?               save: how many agents an author may have
+--            keep_name?          delete: reserve the name for its author
+-- Reads:     agent:NAME, agents, agents:AUTHOR
+-- Writes:    the same, on save and delete
+-- Reply:     {agents}, {agent} or {deleted}. Empty if there is no such agent
+-- Refusals:  not_the_author, not_yours_to_lend, too_many_agents
+-- Includes:  base
 
 local function read_agent(name)
   return read_hash(key('agent', name)) or {}

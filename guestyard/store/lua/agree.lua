@@ -1,14 +1,24 @@
--- A process's heartbeat, or with `leave` its goodbye. Puts its rules in force once they are the newest that are left.
+-- A process's heartbeat. Puts its rules in force once no live process has newer ones.
+--
+-- Arguments: process, lease_seconds  the process's name and its lease
+--            rules, rules_id         its rules as JSON, and their hash
+--            rank?, started_at?      what earlier replies have told it
+--            leave?                  the process is shutting down
+-- Writes:    processes, meta. New rules also discard the warm guests of images that they lack
+-- Reply:     {rank, started_at, in_force?}. `in_force` is the rules in force, if they are not the caller's
+-- Includes:  agreement, base
 
--- In leases. Long enough for the only process with the newest rules to restart.
+-- How many leases the newest rules stay in force with no process that has them. That lets such a process restart.
 local GRACE = 3
 
-local processes, rank = live_processes(), rank_own_rules()
+local processes, rank = live_processes(), rank_own_rules(args.rules_id, args.rank)
 if args.leave then
   processes[args.process] = nil
   call('HDEL', key('processes'), args.process)
 else
-  local own = {rules_id = args.rules_id, lease_seconds = args.lease_seconds, started_at = args.started_at or now, seen_at = now}
+  local own = {
+    rules_id = args.rules_id, lease_seconds = args.lease_seconds, started_at = args.started_at or now, seen_at = now,
+  }
   processes[args.process] = own
   call('HSET', key('processes'), args.process, cjson.encode(own))
   call('PEXPIREAT', key('processes'), after(args.lease_seconds + 86400))

@@ -1,3 +1,14 @@
+-- Answers a job's open question. The job then goes on, joins the queue, or is cancelled.
+--
+-- Arguments: id, question_id
+--            decision?  run, change or cancel
+--            text?      the answer, or the change that is wanted
+--            once_key?  the same in each retry of this call
+-- Writes:    job:ID, events:ID, and the job's place in the queues. It may end the job
+-- Reply:     {job}
+-- Refusals:  not_found, stale_question
+-- Includes:  base, ending, jobs, queue, workers
+
 local job = load_job(args.id)
 if not job then return refuse('not_found') end
 -- A retried call must not answer the question that came after its own.

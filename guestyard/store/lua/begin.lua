@@ -1,4 +1,13 @@
--- Starts an attempt under the caller's token, if the ready entry is still this worker's and it can run the job.
+-- Starts an attempt under the caller's token, if the entry in `ready` is still this worker's and it can run the job.
+-- A job that it cannot run is left for another worker.
+--
+-- Arguments: id, entry          the job, and its entry in `ready`
+--            token              the new attempt's token
+--            worker, abilities  the worker's name, and what it can do
+-- Writes:    job:ID, guest:ID, timers, ready, passed
+-- Reply:     {job}
+-- Refusals:  lease_lost
+-- Includes:  base, ending, guests, jobs, needs, queue
 
 local job = load_job(args.id)
 if not job then drop_ready_entry(args.entry) end
@@ -13,7 +22,7 @@ if job.token ~= args.token then
   end
   write_job(job, {token = args.token, attempts = tonumber(job.attempts or 0) + 1, writes = 0, renewed_at = now})
   write_guest(read_guest(job.guest), {keeper = args.token})
-  -- Counted from here, because the wait for a free worker is no fault of the guest's.
+  -- The time to start counts from here, because the wait for a free worker is not the guest's fault.
   if job.state == 'starting' then set_deadline(job, rules.limits.start_seconds) else run_clock(job) end
 end
 return {show = job.id}

@@ -1,4 +1,11 @@
--- Cancels a job. With `discard`, its guest is destroyed with no last save.
+-- Cancels a job.
+--
+-- Arguments: id
+--            discard?  destroy its guest with no last save
+-- Writes:    cancel:ID, job:ID. It ends the job
+-- Reply:     {job}
+-- Refusals:  not_found
+-- Includes:  base, ending, jobs
 
 local job = read_job(args.id)
 if not job then return refuse('not_found') end

@@ -1,5 +1,12 @@
--- Takes jobs that other workers could not run, and takes over those whose worker has been silent for a lease.
--- That worker's token dies in the same step.
+-- Gives a worker the jobs that others could not run, and those whose worker has been silent for a lease.
+-- The silent worker's token is revoked in the same step.
+--
+-- Arguments: worker, abilities  the worker's name, and what it can do
+--            count              the most jobs to take
+--            cursor             where the last search of `ready` stopped
+-- Writes:    ready, passed, job:ID, guest:ID, metrics. It ends a job that has crashed too often
+-- Reply:     {cursor, claimed: [{entry, job_id}]}
+-- Includes:  base, ending, metrics, needs, queue
 
 local claimed = {}
 for _, id in ipairs(call('ZRANGE', key('passed'), 0, -1)) do

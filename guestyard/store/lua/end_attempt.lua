@@ -1,9 +1,22 @@
--- Ends an attempt with an outcome, a question, a lost guest, a failed instance or a crash.
+-- Ends an attempt with one of: an outcome, a question, a lost guest, a failed instance or a crash.
+--
+-- Arguments: id, token
+--            outcome?        {state, reason, report, exit_code?}
+--            judgement?      with an outcome: the job's judgement, as JSON
+--            is_saved?       with an outcome: the attempt has made the last save
+--            question?       {id, json}, for which the job then waits
+--            guest_lost?     why the guest is lost
+--            instance_down?  why the instance failed
+--            crash?          why the attempt failed
+-- Writes:    job:ID, guest:ID, instance:NAME, and the job's place in the queues. It may end the job
+-- Reply:     empty
+-- Refusals:  lease_lost
+-- Includes:  base, ending, guests, jobs, workers
 
-local job = held_job()
+local job = held_job(args.id, args.token)
 if not job then return refuse('lease_lost') end
 
--- The caller knows that its token ends here, so it is not told.
+-- The caller knows that its token ends here, so no `revoked` nudge is sent.
 write_job(job, {token = false})
 write_guest(read_guest(job.guest), {keeper = false})
 

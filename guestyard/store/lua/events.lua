@@ -1,4 +1,12 @@
--- A batch of a job's retained events after the id `after`, with its state and the id of its newest event.
+-- Gives a batch of a job's retained events.
+--
+-- Arguments: id
+--            after  the id of the last event that the caller has
+--            most   the most events to give
+-- Reads:     job:ID, events:ID
+-- Reply:     {events, is_full, state, newest}. `newest` is the id of the job's newest event
+-- Refusals:  not_found
+-- Includes:  base, batches
 
 local job = call('HMGET', key('job', args.id), 'state', 'events')
 if not job[1] then return refuse('not_found') end

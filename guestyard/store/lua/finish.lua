@@ -1,4 +1,10 @@
 -- Asks a job to wrap up. A new attempt does that, so whatever the last one was waiting for is dropped.
+--
+-- Arguments: id
+-- Writes:    job:ID, guest:ID, ready. It ends a job that has not started
+-- Reply:     {job}
+-- Refusals:  not_found, held
+-- Includes:  base, ending, jobs, workers
 
 local job = load_job(args.id)
 if not job then return refuse('not_found') end

@@ -1,4 +1,11 @@
--- With a question, freezes a job. Without one, lets it go on. A job that has not started is frozen as it does.
+-- Holds a job for an admin, or lets it go on. A job that has not started is held as soon as it starts.
+--
+-- Arguments: id
+--            question?  {id, json}, which says why it is held. Without one, the hold ends
+-- Writes:    job:ID, guest:ID, ready, the guests' upkeep
+-- Reply:     {job}
+-- Refusals:  not_found, already_over
+-- Includes:  base, ending, jobs, workers
 
 local job = load_job(args.id)
 if not job then return refuse('not_found') end

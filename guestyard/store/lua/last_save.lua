@@ -1,4 +1,14 @@
--- Begins or ends the last save of a job that was stopped from outside. Its token is that of the guest's chore.
+-- Begins or ends the last save of a job that was stopped from outside.
+--
+-- Arguments: id
+--            token   that of the keeper who is about to destroy the job's guest
+--            begin?  begin the save. Without it, the save ends
+--            lost?   at the end: why the work could not be saved
+-- Reads:     guest:ID
+-- Writes:    job:ID. It concludes the job if its guest is gone
+-- Reply:     {job} when the save begins. Empty when it ends, or if none is wanted
+-- Refusals:  lease_lost
+-- Includes:  base, ending, guests, jobs
 
 local job = read_job(args.id)
 if not (job and job.last_save) then return end

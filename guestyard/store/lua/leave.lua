@@ -1,4 +1,9 @@
--- A worker that is shutting down hands over all that it holds. This counts as no crash.
+-- Hands over all the jobs of a worker that is shutting down. This does not count as a crash.
+--
+-- Arguments: worker
+-- Writes:    ready, workers, worker-load, job:ID, guest:ID
+-- Reply:     empty
+-- Includes:  base, queue, workers
 
 repeat
   local pending = call('XPENDING', key('ready'), GROUP, '-', '+', 100, args.worker)

@@ -1,6 +1,17 @@
--- An admin's levers. They are kept apart from the rules, so a restart does not undo them.
+-- Pulls one of an admin's levers. They are stored apart from the rules, so a restart does not undo them.
 --
 -- drained   set of the instances that get no new guests
+--
+-- Arguments: lever        pause, resume, drain, cancel, free_slot or purge
+--            instance?    for resume, drain, cancel and purge
+--            owner?       cancel: whose jobs
+--            guest?       free_slot: whose slot
+--            deployment?  purge: whose guests
+-- Reads:     guests:INSTANCE, index:STATE:SCOPE
+-- Writes:    meta, drained, instance:NAME, guest:ID. Cancel and free_slot end jobs
+-- Reply:     for cancel {cancelled}, the size of this batch. Otherwise empty
+-- Refusals:  no_instance, no_guest, guest_in_use, no_such_foreign
+-- Includes:  admit, base, ending, guests, jobs
 
 local function is_known(name)
   for _, instance in ipairs(rules.instances) do

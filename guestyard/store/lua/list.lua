@@ -1,4 +1,11 @@
--- A batch of one index, newest first, below the job number `before`. `next` is the `before` of what follows.
+-- Gives a batch of the jobs in one index, newest first.
+--
+-- Arguments: state, scope  the index
+--            limit         the most jobs to give
+--            before?       only jobs with a lower number
+-- Reads:     index:STATE:SCOPE, job:ID, spec:ID
+-- Reply:     {jobs, next?}. `next` is the `before` of the batch that follows
+-- Includes:  base, batches, jobs, view
 
 local index = key('index', args.state, args.scope)
 local top = args.before and '(' .. whole(args.before) or '+inf'

@@ -1,7 +1,15 @@
--- The deployment's figures, for one process at a time, so that a sum over replicas is right.
+-- Gives the deployment's figures to one process at a time, so that a sum over replicas is right.
 -- The work grows with the number of guests, and not with the number of jobs.
 --
 -- reporter   the name of that process, kept for a lease
+--
+-- Arguments: process  the caller's name
+--            read?    give the figures. Without it, the caller only becomes or stays the reporter
+--            leave?   stop being the reporter
+-- Reads:     metrics, guests, guest:ID, job:ID, index:STATE:SCOPE, ready
+-- Writes:    reporter
+-- Reply:     {counts, buckets, ages, ready, off_the_clock}. Empty if another process is the reporter
+-- Includes:  base, guests, jobs, metrics
 
 local reporter = key('reporter')
 if (call('GET', reporter) or args.process) ~= args.process then return end
@@ -24,7 +32,7 @@ for _, id in ipairs(call('SMEMBERS', key('guests'))) do
   ages.stopping = math.max(ages.stopping, age(guest.discarded_at))
   local job = guest.job and read_job(guest.job) or {}
   if job.running_since then
-    -- By the job's own clock, because a wait for others is no stall.
+    -- Measured by the job's own clock, because a job that waits for its turn has not stalled.
     ages.step = math.max(ages.step, seconds_run(job) - tonumber(job.progress_ms or 0) / 1000)
   elseif job.state == 'running' then
     off_the_clock = off_the_clock + 1

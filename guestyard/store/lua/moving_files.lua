@@ -1,6 +1,14 @@
--- An attempt is moving files, so the deadline for starting or running does not end the job for a while.
+-- Holds off the deadline for starting or running while an attempt moves files.
+--
+-- Arguments: id, token
+--            seconds  for how long
+--            status?  the job's new status line
+-- Writes:    job:ID, events:ID
+-- Reply:     empty
+-- Refusals:  lease_lost
+-- Includes:  base, jobs, workers
 
-local job = held_job()
+local job = held_job(args.id, args.token)
 if not job then return refuse('lease_lost') end
 
 write_job(job, {moving_files_until = service_time() + args.seconds * 1000})

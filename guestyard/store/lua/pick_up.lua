@@ -1,5 +1,11 @@
--- Someone is there to confirm the job, so it now waits for their answer. It may not be `shown` to them
--- yet, because another question comes first.
+-- Notes that someone is there to confirm a job, which then waits for their answer.
+--
+-- Arguments: id
+--            shown  false if they cannot see the question yet, because another comes first
+-- Writes:    job:ID, timers
+-- Reply:     {job}
+-- Refusals:  not_found
+-- Includes:  base, ending, jobs
 
 local job = load_job(args.id)
 if not job then return refuse('not_found') end

@@ -1,3 +1,10 @@
+-- Gives the state of the whole pool.
+--
+-- Arguments: none
+-- Reads:     guests, guest:ID, instance:NAME, drained, workers, worker-load, index:STATE:SCOPE
+-- Reply:     {deployment, rules, guests, surveys, workers, jobs, drained, paused?, dissenters?}
+-- Includes:  base, guests, jobs
+
 local status = {deployment = meta.deployment, rules = meta.rules, guests = {}, surveys = {}, workers = {}, jobs = {}}
 for _, id in ipairs(call('SMEMBERS', key('guests'))) do
   status.guests[#status.guests + 1] = guest_view(read_guest(id))

@@ -1,6 +1,25 @@
--- An attempt's write: transcript entries, events and counters, all or nothing.
+-- Stores an attempt's transcript entries, events and counters, all or nothing. The first write makes the job `running`.
+--
+-- Arguments: id, token
+--            write           this write's number within the attempt
+--            after?          the number of the last write that was acknowledged
+--            entries         JSON for the transcript
+--            needs           what a worker needs to read those entries
+--            events          [{type, json}]
+--            counts          amounts to add to fields of the job
+--            progress        the job has made progress, so its count of crashes starts again
+--            status?         the job's new status line
+--            clock?          stop or run
+--            output_at?      CALL:OFFSET, how much of a call's output has been published
+--            helping?        whether a helper is at work
+--            messages_read?  how many of the owner's messages the agent has read
+-- Writes:    job:ID, transcript:ID, events:ID, output:ID, timers. The first also index:STATE:SCOPE and metrics,
+--            and pauses the guest of a job that is held
+-- Reply:     {seconds_left, messages}, or {behind} if earlier writes must be sent again
+-- Refusals:  lease_lost
+-- Includes:  base, jobs, metrics, needs, states, workers
 
-local job = held_job()
+local job = held_job(args.id, args.token)
 if not job then return refuse('lease_lost') end
 
 local function standing()
@@ -11,7 +30,9 @@ end
 if args.write <= tonumber(job.writes) then return standing() end
 -- A fail-over has lost writes that were acknowledged. They must come first, or the transcript has a hole.
 if args.after and args.after > tonumber(job.writes) then return {behind = true} end
-write_job(job, {writes = args.write, output_at = args.output_at, helping = args.helping and 1, messages_read = args.messages_read})
+write_job(job, {
+  writes = args.write, output_at = args.output_at, helping = args.helping and 1, messages_read = args.messages_read,
+})
 if args.progress then write_job(job, {crashes = 0, progress_ms = seconds_run(job) * 1000}) end
 
 if job.state == 'starting' then

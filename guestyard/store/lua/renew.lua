@@ -1,4 +1,11 @@
--- A worker's heartbeat: renews its attempts, and names the tokens that it has lost.
+-- A worker's heartbeat. Renews the leases of its attempts.
+--
+-- Arguments: worker
+--            load   JSON: jobs, max_jobs, abilities
+--            holds  [{id, token}], its attempts
+-- Writes:    workers, worker-load, ready, job:ID
+-- Reply:     {lost}, the tokens that no longer hold their job
+-- Includes:  base, queue
 
 call('ZADD', key('workers'), whole(now), args.worker)
 call('HSET', key('worker-load'), args.worker, args.load)

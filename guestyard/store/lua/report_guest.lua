@@ -1,11 +1,20 @@
--- What a guest's keeper reports. The keeper is the job's attempt, or the worker that took the chore.
+-- Records what a guest's keeper has done to it.
+--
+-- Arguments: id, token
+--            change   intent (it is about to be made), made, paused, resumed, failed or gone
+--            handle?  with intent: the provider's name for the guest
+-- Writes:    guest:ID, spare:INSTANCE:IMAGE, instance:NAME, the guests' upkeep. `gone` frees the slot, and may
+--            conclude the job
+-- Reply:     empty
+-- Refusals:  lease_lost
+-- Includes:  base, ending, guests
 
 local REST_SECONDS = 5
 
 local guest = read_guest(args.id)
 if not guest then return refuse('lease_lost') end
 if guest.keeper ~= args.token and guest.wanted == 'paused' then
-  -- From a former keeper: a pause is still wanted, and a resume must be undone.
+  -- The report is from a former keeper. Its pause does no harm, but its resume must be undone.
   if args.change == 'paused' then return end
   if args.change == 'resumed' then hand_to_upkeep(guest) end
 end
@@ -14,13 +23,13 @@ if guest.keeper ~= args.token then return refuse('lease_lost') end
 if args.change == 'intent' then
   write_guest(guest, {handle = args.handle, handle_at = now})
 elseif args.change == 'paused' then
-  call('ZREM', key('chores'), guest.id)
+  call('ZREM', UPKEEP, guest.id)
 elseif args.change == 'resumed' then
   write_guest(guest, {maybe_paused = false})
 elseif args.change == 'made' then
   write_guest(guest, {made = 1})
   if not guest.job then
-    call('ZREM', key('chores'), guest.id)
+    call('ZREM', UPKEEP, guest.id)
     call('ZADD', spares(guest), whole(now), guest.id)
     admission_due = true
   end
@@ -32,7 +41,7 @@ elseif args.change == 'failed' and guest.wanted == 'on' then
   discard(guest)
 elseif args.change == 'failed' then
   write_guest(guest, {keeper = false})
-  call('ZADD', key('chores'), after(math.min(REST_SECONDS, rules.lease_seconds / 4)), guest.id)
+  call('ZADD', UPKEEP, after(math.min(REST_SECONDS, rules.lease_seconds / 4)), guest.id)
 elseif args.change == 'gone' and guest.wanted == 'off' then
   free_slot(guest)
 end

@@ -1,4 +1,10 @@
--- Gives the deployment's secret of this name. The first caller's `fresh` one is kept in meta, as secret:NAME.
+-- Gives one of the deployment's secrets.
+--
+-- Arguments: name
+--            fresh  a random value, which becomes the secret if there is none yet
+-- Writes:    meta
+-- Reply:     {secret}
+-- Includes:  base
 
 local field = 'secret:' .. args.name
 if not meta[field] then write_meta({[field] = args.fresh}) end

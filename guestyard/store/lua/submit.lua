@@ -1,6 +1,24 @@
+-- Stores a new job, and either queues it or asks for its confirmation.
+--
 -- once:HASH   "JOB FINGERPRINT": the job that an idempotency key made, and the request that made it
+--
+-- Arguments: id
+--            owner, account           who submits it, and whose limits it counts against
+--            spec, calls              JSON: what it is asked to do, and the calls that it replays
+--            image, seconds, needs    its image, its time limit, and what a worker needs to run it
+--            project?, chat?          its project, and the hash of its chat
+--            newest_in_chat?          the chat's newest job, if it has any, must be this one and be over
+--            confirm, question?       never, if_watched or required. Unless never, the question: {id, json}
+--            once_key?, fingerprint?  hashes of the idempotency key and of the request
+--            other_fingerprint?       another hash that counts as the same request
+--            once_while_live?         forget the idempotency key when the job ends
+--            only_look?               store nothing. Only `id` and the idempotency key's arguments are needed then
+-- Writes:    job:ID, spec:ID, once:HASH, events:ID, index:STATE:SCOPE, and the job's place in the queues or timers
+-- Reply:     {job}. Empty if `only_look` finds none
+-- Refusals:  different_body, conversation_busy, owner_queue_full, author_queue_full, queue_full
+-- Includes:  base, jobs, queue, states
 
--- The same call again, after its reply was lost.
+-- The job exists if this is a retry of a call whose reply was lost.
 if read_job(args.id) then return {show = args.id} end
 
 if args.once_key then
@@ -23,8 +41,8 @@ local function unstarted(scope)
 end
 local limits = rules.limits
 if unstarted('account:' .. args.account) >= limits.queued_per_owner then
-  local code = args.account == args.owner and 'owner_queue_full' or 'author_queue_full'
-  return refuse(code, whole(limits.queued_per_owner))
+  local most = whole(limits.queued_per_owner)
+  return args.account == args.owner and refuse('owner_queue_full', most) or refuse('author_queue_full', most)
 end
 if unstarted('all') >= limits.queued then return refuse('queue_full', whole(limits.queued)) end
 

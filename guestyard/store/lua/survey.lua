@@ -1,5 +1,14 @@
--- What a worker found at an instance: a problem, or the number of guests that are not in our ledger
--- and those of ours that have died.
+-- Records what a worker found at an instance, and lets go of the guests that have died there.
+--
+-- Arguments: deployment, instance
+--            problem?    why the instance cannot be used
+--            strangers?  how many of its guests are not in our ledger
+--            foreign?    the ids of the other deployments that have guests there
+--            dead        the ids of our guests that no longer run
+-- Reads:     guests:INSTANCE
+-- Writes:    instance:NAME, guest:ID. It requeues or ends the jobs that have lost their guest
+-- Reply:     {purge}, the deployments whose guests an admin wants destroyed. Empty if `deployment` is not ours
+-- Includes:  base, ending, guests, jobs
 
 -- A count made under another deployment id would take our old guests for our own.
 if args.deployment ~= meta.deployment then return end

@@ -1,4 +1,11 @@
--- Fires due timers, notices cancel keys, forgets dead workers and admits. The work in one call is bounded.
+-- Fires due timers, notices cancel keys, forgets dead workers and runs admission. The work in one call is bounded.
+--
+-- Arguments: none
+-- Reads:     cancel:ID, turns, ready
+-- Writes:    meta, timers, aside, passed, workers, index:STATE:SCOPE, expired, guest:ID.
+--            It queues, ends and deletes jobs
+-- Reply:     empty
+-- Includes:  admit, base, ending, guests, jobs, needs, obstacles, offers, queue, workers
 
 local TIMERS, SCAN, MIN_GAP_MS = 200, 200, 100
 
@@ -77,14 +84,14 @@ local function notice_cancel_keys(state)
   end
 end
 
--- Not at once, because in a rolling upgrade old settings may be written after the new ones.
+-- Waits for limits.start_seconds first, because in a rolling upgrade old settings may be written after the new ones.
 local function fail_jobs_without_an_image()
   if now < tonumber(meta.configured_at) + rules.limits.start_seconds * 1000 then return end
   local offered = {}
   each_offer(function(_, image) offered[image.name] = true end)
   for _, image in ipairs(call('SMEMBERS', key('turns'))) do
     local owner = not offered[image] and call('ZRANGE', key('turns', image), 0, 0)[1]
-    for _, entry in ipairs(owner and call('XRANGE', key('lane', image, owner), '-', '+', 'COUNT', BATCH) or {}) do
+    for _, entry in ipairs(owner and call('XRANGE', owner_queue(image, owner), '-', '+', 'COUNT', BATCH) or {}) do
       stop(read_job(entry[2][2]), 'failed', 'start_failed', 'No instance has the image ' .. image .. ' any more.')
     end
   end
@@ -130,7 +137,7 @@ end
 
 if math.abs(now - tonumber(meta.swept_at or 0)) < MIN_GAP_MS then return end
 local is_recovering = recovering()
--- The first write, so that a full Redis refuses it and the sweep is told so.
+-- This must be the first write: a full Redis refuses it, and the sweep is then sent again with `redis_is_full`.
 write_meta({swept_at = now})
 if not is_recovering then
   local due = call('ZRANGEBYSCORE', key('timers'), '-inf', whole(now), 'LIMIT', 0, TIMERS)

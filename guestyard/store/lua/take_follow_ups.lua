@@ -1,4 +1,12 @@
--- Gives a worker the follow-ups that are due, renews the ones that it holds, and names the tokens that it has lost.
+-- Gives a worker the follow-ups that are due, and renews the ones that it holds.
+--
+-- Arguments: token      the start of each new try's token
+--            abilities  what the worker can do, which includes the lanes that it serves
+--            per_lane   the most that it holds in one lane
+--            holds      [{id, token, lane}], those that it holds
+-- Writes:    follow-up:ID, follow-ups:LANE, follow-ups. One that has run out of time fails, as in report_follow_up.lua
+-- Reply:     {taken, lost}. `lost` is the tokens that no longer hold their follow-up
+-- Includes:  base, batches, needs, tries
 
 local until_then = after(rules.lease_seconds)
 local busy, lost, taken = {}, {}, {}
@@ -39,7 +47,7 @@ for _, lane in ipairs(call('SMEMBERS', key('follow-ups'))) do
   for _, id in ipairs(ids or {}) do due[#due + 1] = id end
 end
 
--- Each carries its whole job.
+-- The size is limited, because each follow-up holds a copy of its whole job.
 local batch = read_batch(#due, function(n)
   local follow_up = read_hash(key('follow-up', due[n]))
   return follow_up, #follow_up.data

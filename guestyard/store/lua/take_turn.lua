@@ -1,8 +1,14 @@
--- A semaphore across processes, first come first served. Joins the line or renews a place in it, or with
--- `leave` gives that up. The first `limit` in the line have their turn.
+-- A semaphore across processes, first come first served. Joins a line, or renews a place in it.
 --
--- turn:NAME        sorted set of holders and waiters, by arrival
--- turn-until:NAME  the same, by the time when each is presumed dead
+-- turn:NAME         sorted set of holders and waiters, by arrival
+-- turn-until:NAME   the same, by the time when each is presumed dead
+--
+-- Arguments: name, holder  the line, and the caller's name in it
+--            limit         how many may have their turn at once
+--            leave?        give the place up
+-- Writes:    turn:NAME, turn-until:NAME
+-- Reply:     {ahead, renew_seconds}. It is the caller's turn once `ahead` is 0 or less. Empty after `leave`
+-- Includes:  base
 
 local line, alive = key('turn', args.name), key('turn-until', args.name)
 

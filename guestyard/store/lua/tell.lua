@@ -1,6 +1,14 @@
 -- Takes a message from the owner, for as long as the agent can still read it.
 --
 -- inbox:ID   list of the owner's messages, as JSON
+--
+-- Arguments: id
+--            message   JSON
+--            once_key  the same in each retry of this call
+-- Writes:    inbox:ID, job:ID, events:ID
+-- Reply:     {job}
+-- Refusals:  not_found, too_late, too_many_messages
+-- Includes:  base, ending, jobs
 
 local MAX_MESSAGES = 100
 

@@ -1,5 +1,11 @@
--- A person is typing an answer, so a confirmation's wait starts again. Other questions keep their deadline,
--- because they hold a guest.
+-- Notes that a person is typing an answer, so a confirmation's wait starts again. Other questions keep their
+-- deadline, because they hold a guest.
+--
+-- Arguments: id, question_id
+-- Writes:    job:ID, timers
+-- Reply:     {job}
+-- Refusals:  not_found, stale_question
+-- Includes:  base, ending, jobs
 
 local job = load_job(args.id)
 if not job then return refuse('not_found') end

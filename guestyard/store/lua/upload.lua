@@ -2,10 +2,21 @@
 --
 -- upload:ID       hash, with an expiry: owner, bytes, and once it is complete `file` (JSON)
 -- uploads:OWNER   set of the owner's uploads, some of which may have expired
+--
+-- Arguments: action              reserve, complete, use or forget
+--            owner
+--            seconds             how long the uploads are kept from now
+--            id?, ids?           the upload, or for use the uploads
+--            bytes?              reserve and complete: its size
+--            most?, most_bytes?  reserve: the owner's quota
+--            file?               complete: its description, as JSON
+-- Writes:    upload:ID, uploads:OWNER, expired
+-- Reply:     reserve: {room}, or empty if the quota is used up. use: {ID: file}. forget: {forgotten}. complete: empty
+-- Includes:  base
 
 local owned = key('uploads', args.owner)
 
-local function keep(id)
+local function extend_expiry(id)
   local expiry = after(args.seconds)
   call('PEXPIREAT', key('upload', id), expiry)
   call('ZADD', key('expired'), expiry, 'upload:' .. id)
@@ -27,17 +38,17 @@ if args.action == 'reserve' then
   if count >= args.most or room < 0 then return end
   call('HSET', key('upload', args.id), 'owner', args.owner, 'bytes', whole(room))
   call('SADD', owned, args.id)
-  keep(args.id)
+  extend_expiry(args.id)
   return {room = room}
 elseif args.action == 'complete' then
   call('HSET', key('upload', args.id), 'owner', args.owner, 'bytes', whole(args.bytes), 'file', args.file)
   call('SADD', owned, args.id)
-  keep(args.id)
+  extend_expiry(args.id)
 elseif args.action == 'use' then
   local found = {}
   for _, id in ipairs(args.ids) do
     found[id] = own_file(id) or nil
-    if found[id] then keep(id) end
+    if found[id] then extend_expiry(id) end
   end
   return found
 elseif args.action == 'forget' and call('SREM', owned, args.id) == 1 then

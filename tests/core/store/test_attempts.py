@@ -183,7 +183,7 @@ async def test_a_pause_that_comes_after_the_answer_is_refused(driver):
     assert (await driver.begin()).guest.maybe_paused
 
 
-async def test_a_chore_goes_to_another_worker_when_its_keeper_falls_silent(driver):
+async def test_upkeep_goes_to_another_worker_when_its_keeper_falls_silent(driver):
     await driver.configure(worker=SHORT_LEASE)
     job = await driver.jobs.cancel((await driver.submit()).id)
     assert len(await driver.guests.take_upkeep("dead", 9, [])) == 1

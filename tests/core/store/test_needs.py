@@ -1,4 +1,4 @@
-"""Workers with different settings or versions: each job and chore goes to one that can do it."""
+"""Workers with different settings or versions: jobs and upkeep go to one that can do them."""
 
 from typing import Literal
 

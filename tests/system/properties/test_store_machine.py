@@ -65,7 +65,7 @@ class StoreMachine(RuleBasedStateMachine):
             self.driver.configure(instances=INSTANCES, limits=LIMITS, worker={"lease_seconds": 1000})
         )
         self.store, self.redis, self.key = self.driver.store, self.driver.redis, self.driver.store.backend.key
-        self.ids, self.deliveries, self.attempts, self.chores, self.keyed = [], [], [], [], []
+        self.ids, self.deliveries, self.attempts, self.in_upkeep, self.keyed = [], [], [], [], []
         self.steps, self.served, self.ended = Counter(), {}, {}
         self.submit(owner="ann", image="ubuntu", project=None, confirm="never")
 
@@ -153,9 +153,9 @@ class StoreMachine(RuleBasedStateMachine):
     @rule(done=st.integers(0, 4), fails=st.sampled_from([False, False, True]))
     @on_loop
     async def do_upkeep(self, done, fails):
-        token = f"chore-{len(self.ids)}-{len(self.chores)}"
-        self.chores += [(guest, token) for guest in await self.store.guests.take_upkeep(token, 9, [])]
-        for guest, token in [self.chores.pop(0) for _ in self.chores[:done]]:
+        token = f"upkeep-{len(self.ids)}-{len(self.in_upkeep)}"
+        self.in_upkeep += [(guest, token) for guest in await self.store.guests.take_upkeep(token, 9, [])]
+        for guest, token in [self.in_upkeep.pop(0) for _ in self.in_upkeep[:done]]:
             change = "failed" if fails else {"starting": "made", "paused": "paused"}.get(guest.state, "gone")
             with suppress(LeaseLostError):
                 await self.store.guests.report(guest.id, token, change)
@@ -239,9 +239,9 @@ class StoreMachine(RuleBasedStateMachine):
             await self.store.jobs.cancel(job)
         while (await self.store.guests.records())[1]:
             await self.sweep_after("none")
-            chores = await self.redis.zrange(self.key("chores"), 0, -1)
-            assert chores, "a guest is left that nobody will destroy"
-            await self.redis.zadd(self.key("chores"), dict.fromkeys(chores, 0))
+            due = await self.redis.zrange(self.key("chores"), 0, -1)
+            assert due, "a guest is left that nobody will destroy"
+            await self.redis.zadd(self.key("chores"), dict.fromkeys(due, 0))
             await self.driver.upkeep()
         for job in self.ids:
             events = (await self.store.jobs.events(job, 0)).events

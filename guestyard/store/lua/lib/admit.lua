@@ -1,55 +1,16 @@
--- Admission: gives slots to queued jobs, then brings the warm guests to their wanted number.
+-- Admission: gives slots to queued jobs, then brings the warm guests to their wanted number. It reads and writes
+-- the keys of queue.lua and guests.lua.
+--
+-- Includes:  base, ending, guests, jobs, metrics, needs, offers, queue, states
 
--- Bounds one call's work. The next sweep carries on.
+-- Limits the work of one call. The next sweep does what is left.
 local BATCH = 32
-
-local function each_offer(visit)
-  for _, instance in ipairs(rules.instances) do
-    for _, image in ipairs(instance.images) do visit(instance, image) end
-  end
-end
-
--- The usable instances that have an image, each with its room and its oldest warm guest.
-local function offers(name)
-  local found = {}
-  each_offer(function(instance, image)
-    local free = image.name == name and room(instance, image)
-    if not free then return end
-    local pool = key('spare', instance.name, name)
-    local warm = call('ZRANGEBYSCORE', pool, '-inf', '(' .. whole(NOT_READY), 'LIMIT', 0, 1)[1]
-    found[#found + 1] = {
-      instance = instance, image = image, free = free,
-      warm = free.least >= 0 and warm or nil, warming = call('ZCARD', pool) > 0,
-    }
-  end)
-  return found
-end
-
--- The offers on which a live worker could run a job with these needs.
-local function usable(candidates, needs)
-  local found = {}
-  for _, offer in ipairs(candidates) do
-    if not unmet(needs .. ' ' .. image_need(offer.instance.name, offer.image.name)) then found[#found + 1] = offer end
-  end
-  return found
-end
-
-local function best_offer(candidates)
-  local best, best_rank = nil, 0
-  for _, offer in ipairs(candidates) do
-    -- The instance's own room breaks ties when a shared cap is the tightest.
-    local rank = offer.free.least > 0 and math.min(offer.free.instance, offer.free.image) or 0
-    if offer.warm then rank = rank + TURNS end
-    if rank > best_rank then best, best_rank = offer, rank end
-  end
-  return best
-end
 
 local function is_yielding(instance)
   return call('EXISTS', key('yielding', instance.name)) == 1
 end
 
--- One at a time, because a slot is free only when its guest is gone, and one may be enough.
+-- Retires one warm guest at a time: its slot is free only once it is gone, and that one slot may be enough.
 local function retire(instance, id)
   if is_yielding(instance) then return end
   call('SADD', key('yielding', instance.name), id)
@@ -78,7 +39,7 @@ end
 
 local function first_in_turn(image)
   local cap = rules.limits.guests_per_owner
-  local below = cap and '(' .. whole(cap * TURNS) or '+inf'
+  local below = cap and '(' .. whole(cap * GUEST_WEIGHT) or '+inf'
   local first = call('ZRANGEBYSCORE', key('turns', image), '-inf', below, 'WITHSCORES', 'LIMIT', 0, 1)
   return first[1], first[2] and tonumber(first[2])
 end
@@ -88,7 +49,7 @@ local function place(job, offer)
   call('ZREM', spares(guest), guest.id)
   write_guest(guest, {job = job.id, owner = job.owner, was_warm = offer.warm and 1})
   write_job(job, {guest = guest.id, instance = guest.instance})
-  leave_lane(job)
+  leave_owner_queue(job)
   call('SADD', key('holding', job.account), job.id)
   go_to_the_back(job.account)
   count('leases', guest.instance, offer.warm and 'warm' or 'cold')
@@ -111,10 +72,10 @@ local function admit_one(open)
     open[image] = nil
     return admit_one(open)
   end
-  local entry = call('XRANGE', key('lane', image, owner), '-', '+', 'COUNT', 1)[1]
+  local entry = call('XRANGE', owner_queue(image, owner), '-', '+', 'COUNT', 1)[1]
   local job = load_job(entry[2][2])
   if not job then
-    drop_lane_entry(image, owner, entry[1])
+    drop_queue_entry(image, owner, entry[1])
   elseif job.state == 'queued' then
     local offer = best_offer(usable(candidates, own_needs(job)))
     if offer then place(job, offer) else set_aside(job) end
@@ -122,12 +83,8 @@ local function admit_one(open)
   return true
 end
 
-local function is_at_owner_cap(job)
-  return call('SCARD', key('holding', job.account)) >= (rules.limits.guests_per_owner or math.huge)
-end
-
--- Jobs go back to their lanes once they can use any slot. Until then they get the first slot that they can use,
--- since they have had their turn.
+-- A job that was set aside goes back to its owner queue once it can use any slot. Until then it gets the first
+-- slot that it can use, since its turn has already come.
 local function admit_from_aside(group)
   local image, needs = string.match(group, '(%S+) (.*)')
   if unmet_anywhere(image, needs) then return end
@@ -140,8 +97,8 @@ local function admit_from_aside(group)
     if not job then
       drop_from_aside(group, id)
     elseif job.aside and (#candidates == #all or is_at_owner_cap(job)) then
-      leave_lane(job)
-      join_lane(job)
+      leave_owner_queue(job)
+      join_owner_queue(job)
     elseif job.aside and guests_made < BATCH then
       place(job, offer)
     end

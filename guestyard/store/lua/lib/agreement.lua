@@ -4,6 +4,8 @@
 -- meta        rules_id: those in force. rules_held_at: when a process that has them was last heard from.
 --             ranks: JSON, for each of the last few ids the time when it became the newest.
 --             dissenters: how many live processes have other rules. longest_lease: among all live processes
+--
+-- Includes:  base, guests, offers
 
 local KEPT_RANKS = 16
 
@@ -43,22 +45,23 @@ local function top_rank()
   return top
 end
 
--- With no `rank`, as the newest.
+-- Records how new the rules with this id are. With no `rank`, they become the newest.
 local function set_rank(id, rank)
   ranks()[id] = rank or math.max(now, top_rank() + 1)
   local oldest, size = nil, 0
   for other in pairs(ranks()) do
     size = size + 1
-    if other ~= id and other ~= meta.rules_id and (not oldest or rank_of(other) < rank_of(oldest)) then oldest = other end
+    local may_go = other ~= id and other ~= meta.rules_id
+    if may_go and (not oldest or rank_of(other) < rank_of(oldest)) then oldest = other end
   end
   if size > KEPT_RANKS then ranks()[oldest] = nil end
   write_meta({ranks = cjson.encode(ranks())})
 end
 
 -- A process remembers its rank, so that the order outlasts a Redis that loses its data.
-local function rank_own_rules()
-  if rank_of(args.rules_id) < (args.rank or 1) then set_rank(args.rules_id, args.rank) end
-  return rank_of(args.rules_id)
+local function rank_own_rules(id, remembered)
+  if rank_of(id) < (remembered or 1) then set_rank(id, remembered) end
+  return rank_of(id)
 end
 
 local function live_processes()

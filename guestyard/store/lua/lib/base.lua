@@ -1,8 +1,11 @@
--- Every script is these libraries, in the order that backend.py lists, around one script's body.
--- ARGV[1] is the namespace and ARGV[2] the arguments as JSON. A body returns a table, sent back as JSON.
+-- What every script starts with: its arguments, the time, the rules in force, and helpers for keys and hashes.
+-- ARGV[1] is the namespace, which is the start of every key. ARGV[2] is the arguments, as JSON.
 --
--- meta   hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, paused, host, scan:STATE,
---        and what agreement.lua keeps
+-- meta     hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, paused,
+--          host, scan:STATE, count:NAME, secret:NAME, and what agreement.lua keeps
+-- nudges   pub/sub channel that wakes the workers
+--
+-- Arguments: redis_is_full?  set by Backend when it sends a script again that a full Redis has refused
 
 local FORMAT = '2'
 local ns, args = ARGV[1], cjson.decode(ARGV[2])

@@ -1,4 +1,6 @@
 -- Reads of things that grow come in batches, so that no call holds Redis for long or outlasts its time-out.
+--
+-- Includes:  base
 
 local BATCH_BYTES = 256 * 1024
 

@@ -1,13 +1,18 @@
--- How a job ends. `stop` fixes the outcome and hands the guest to upkeep; `conclude` follows once it is off.
+-- How a job ends. `stop` decides the outcome and hands the guest to upkeep. `conclude` follows once the guest is gone.
+-- Ending a job writes its keys in jobs.lua, queue.lua, guests.lua, follow_ups.lua and metrics.lua.
 --
 -- cancel:ID    set by anyone, to cancel the job
 -- callers:ID   sorted set of the tool calls that wait on the job, by the time when each is presumed dead
+--
+-- Includes:  base, follow_ups, guests, jobs, metrics, queue, states, view
 
 local MAX_CRASHES = 5
 local CANCELLED = 'The job was cancelled.'
 
 local function job_keys(id)
-  return {key('job', id), key('spec', id), key('events', id), key('transcript', id), key('inbox', id), key('cancel', id)}
+  return {
+    key('job', id), key('spec', id), key('events', id), key('transcript', id), key('inbox', id), key('cancel', id),
+  }
 end
 
 -- `lost` says why the job's newest work is not in its files.
@@ -21,11 +26,14 @@ local function report_unconfirmed_cancel(job)
   local doubt = 'The cancel was not confirmed: when the job ended, its guest was not known to be off.'
   if job.started_at then doubt = doubt .. ' Its commands may have kept running.' end
   local is_plain = string.sub(job.report, 1, #CANCELLED) == CANCELLED
-  write_job(job, {report = is_plain and doubt .. string.sub(job.report, #CANCELLED + 1) or job.report .. '\n\n' .. doubt})
+  local report = is_plain and doubt .. string.sub(job.report, #CANCELLED + 1) or job.report .. '\n\n' .. doubt
+  write_job(job, {report = report})
 end
 
 local function conclude(job)
-  if job.outcome == 'cancelled' and (job.guest_released or read_guest(job.guest)) then report_unconfirmed_cancel(job) end
+  if job.outcome == 'cancelled' and (job.guest_released or read_guest(job.guest)) then
+    report_unconfirmed_cancel(job)
+  end
   if job.last_save then end_last_save(job, 'No worker could save in time.') end
   write_job(job, {finished_at = now})
   count('jobs_finished', job.outcome, job.reason)
@@ -48,8 +56,8 @@ local RELEASE_NOTES = {
   failed = 'Nothing was published. ',
 }
 
--- The job's project has its last save, so this runs while its guest stops. The job's end then waits a little for the
--- first try, so that whoever reads the end gets the link. A cancel waits for nothing.
+-- Asks for the job's release, while its guest is still stopping. The job's end then waits a little for the first
+-- try, so that whoever reads the end gets the link. A cancelled job does not wait.
 local function publish(job)
   if not rules.release_wait_seconds then return end
   if not (job.project and job.started_at) then
@@ -72,7 +80,7 @@ local function conclude_if_ready(job)
   set_deadline(job, hold_ms / 1000)
 end
 
--- However a job ends, its report says what was left hanging.
+-- Notes for the report on what the job left unfinished, whatever its outcome.
 local function loose_ends(job)
   local notes, unread = '', tonumber(job.messages or 0) - tonumber(job.messages_read or 0)
   if job.helping then notes = '\n\nA helper had not finished its task.' end
@@ -83,11 +91,11 @@ local function loose_ends(job)
   return notes
 end
 
--- The first outcome stands.
+-- Decides how the job ends. If it already has an outcome, that one is kept.
 local function stop(job, state, reason, report, exit_code)
   if job.outcome then return end
   write_job(job, {outcome = state, reason = reason, report = report .. loose_ends(job), exit_code = exit_code})
-  leave_lane(job)
+  leave_owner_queue(job)
   need_no_worker(job)
   -- The worker that destroys the guest first stops its commands, and saves what no attempt has.
   if job.started_at and not job.is_saved then write_job(job, {last_save = 1}) end
@@ -117,7 +125,7 @@ end
 local function free_slot(guest)
   for _, ledger in ipairs(ledgers(guest)) do call('SREM', ledger, guest.id) end
   call('SREM', key('yielding', guest.instance), guest.id)
-  call('ZREM', key('chores'), guest.id)
+  call('ZREM', UPKEEP, guest.id)
   call('DEL', key('guest', guest.id))
   local job = guest.job and read_job(guest.job)
   if job then conclude_if_ready(job) end
@@ -140,7 +148,7 @@ local function requeue(job)
   write_job(job, {guest = false, instance = false})
   leave_slot(job)
   move(job, 'queued')
-  join_lane(job)
+  join_owner_queue(job)
 end
 
 local function lose_guest(job, why)

@@ -2,8 +2,10 @@
 -- the script that makes the change, so no process can die between the two.
 --
 -- follow-up:ID      hash: id, kind, lane, job, data (JSON), created_at, tries, token
--- follow-ups:LANE   sorted set of ids by due time, which for one in a worker's hands is the end of its lease
--- follow-ups        set of the lanes in use. Each receiver has its own, so a dead one delays no other
+-- follow-ups:LANE   sorted set of ids by due time. While a worker holds one, that is the end of its lease
+-- follow-ups        set of the lanes in use. Each receiver has its own lane, so a dead one delays no other
+--
+-- Includes:  base, view
 
 local function add_follow_up(id, kind, receiver, job, data)
   local lane = kind .. ':' .. receiver
@@ -20,9 +22,6 @@ local function drop_follow_up(follow_up)
   call('ZREM', key('follow-ups', follow_up.lane), follow_up.id)
   if call('EXISTS', key('follow-ups', follow_up.lane)) == 0 then call('SREM', key('follow-ups'), follow_up.lane) end
 end
-
--- Defined in view.lua, after all that it reads.
-local job_view
 
 -- The webhook carries the job as it is now, so every try sends the same, even after the job has expired.
 local function announce(job, what)

@@ -1,13 +1,20 @@
--- The ledger of guests, which is also the count of taken slots.
+-- The ledger of guests, which is also the count of taken slots. A guest's keeper is whoever holds its token: the
+-- job's attempt, or the worker that does its upkeep.
 --
--- guest:ID                 hash: name, instance, image, wanted (on, paused or off), made, job, keeper, handle
+-- guest:ID                   hash: name, instance, image, wanted (on, paused or off), made, job, keeper, handle
 -- guests[:INSTANCE[:IMAGE]]  sets of every record: warm, starting and dying ones too
--- spare:INSTANCE:IMAGE     sorted set of wanted guests with no job, by the time when each became ready
--- yielding:INSTANCE        set of warm guests that are being retired
--- chores                   sorted set, by due time, of guests that upkeep must create, pause or destroy
--- instance:NAME            hash from the last survey: strangers, foreign (ids), problem, rest_until, purge:ID.
---                          From the last guest that it could not make: down_until, down_why
+-- spare:INSTANCE:IMAGE       sorted set of wanted guests with no job, by the time when each became ready
+-- yielding:INSTANCE          set of warm guests that are being retired
+-- chores                     sorted set, by due time, of guests that upkeep must create, pause or destroy. The code
+--                            calls it UPKEEP. The key keeps the name under which releases have stored it
+-- instance:NAME              hash from the last survey: strangers, foreign (ids), problem, rest_until, purge:ID.
+--                            From the last guest that it could not make: down_until, down_why
+--
+-- Arguments: nonce  random digits for the ids of new guests, which Backend adds to every call
+-- Includes:  base
 
+local UPKEEP = key('chores')
+-- The score in spare:INSTANCE:IMAGE of a guest that is still starting.
 local NOT_READY = 2 ^ 52
 local guests_made = 0
 
@@ -41,8 +48,8 @@ end
 
 local function hand_to_upkeep(guest)
   write_guest(guest, {keeper = false})
-  call('ZADD', key('chores'), whole(now), guest.id)
-  nudge('chores')
+  call('ZADD', UPKEEP, whole(now), guest.id)
+  nudge('upkeep')
 end
 
 local function discard(guest)

@@ -1,15 +1,16 @@
--- A job's record, indexes, events and deadline.
+-- A job's record, events, clock and deadline.
 --
 -- job:ID              hash: the state and all that changes
--- spec:ID             hash: `spec` and `calls`, as JSON that no script parses
+-- spec:ID             hash: `spec` and `calls`, as JSON
 -- events:ID           stream, and the pub/sub channel of the same name
 -- output:ID           list of "EVENT BYTES", one for each retained output event
 -- index:STATE:SCOPE   sorted set of jobs by number. STATE may be `any`; SCOPE is all, owner:NAME or chat:HASH,
 --                     and until a job starts also account:NAME, the owner whose limits it counts against
 -- timers              sorted set by due time: state:ID, abandon:ID, expire:ID:STATE:CHAT:OWNER
+--
+-- Includes:  base
 
 local FINAL = {done = true, failed = true, cancelled = true}
-local UNSTARTED = {confirming = true, queued = true}
 local LIVE = {'confirming', 'queued', 'starting', 'running', 'waiting', 'stopping'}
 
 local function read_job(id)
@@ -66,29 +67,6 @@ local function stop_clock(job)
   if job.running_since then write_job(job, {ran_ms = seconds_run(job) * 1000, running_since = false}) end
 end
 
-local function move(job, state)
-  for _, scope in ipairs(scopes(job)) do
-    if job.state then
-      call('ZREM', key('index', job.state, scope), job.id)
-    else
-      call('ZADD', key('index', 'any', scope), job.number, job.id)
-    end
-    call('ZADD', key('index', state, scope), job.number, job.id)
-  end
-  local account = 'account:' .. job.account
-  if UNSTARTED[job.state] then call('ZREM', key('index', job.state, account), job.id) end
-  if UNSTARTED[state] then call('ZADD', key('index', state, account), job.number, job.id) end
-  stop_clock(job)
-  write_job(job, {
-    state = state, moved_at = now,
-    status = false, question = false, question_id = false, asked_at = false, seen = false,
-  })
-  local event = {state = state}
-  if FINAL[state] then event.reason, event.report = job.reason, job.report end
-  emit(job, 'state', cjson.encode(event))
-  if FINAL[state] then announce(job, state) end
-end
-
 -- Only an attempt starts the clock, so an answered job spends nothing while it waits for a worker.
 local function run_clock(job)
   write_job(job, {started_at = job.started_at or now, running_since = job.running_since or service_time()})
@@ -100,14 +78,6 @@ end
 local function question_terms(job)
   local due = call('ZSCORE', key('timers'), 'state:' .. job.id)
   local unconfirmed = job.confirm == 'if_watched' and 'run' or 'cancel'
-  return {deadline = due and tonumber(due) / 1000 or nil, on_silence = job.state == 'confirming' and unconfirmed or 'fail'}
-end
-
-local function open_question(job, state, question, seconds)
-  move(job, state)
-  write_job(job, {question_id = question.id, question = question.json, asked_at = now})
-  set_deadline(job, seconds)
-  local with_terms = string.sub(question.json, 1, -2) .. ',' .. string.sub(cjson.encode(question_terms(job)), 2)
-  emit(job, 'question', '{"question":' .. with_terms .. '}')
-  announce(job, 'question')
+  local on_silence = job.state == 'confirming' and unconfirmed or 'fail'
+  return {deadline = due and tonumber(due) / 1000 or nil, on_silence = on_silence}
 end

@@ -1,5 +1,7 @@
--- Which workers can run a job or tend a guest. Needs and abilities are words with spaces between them,
+-- Which workers can run a job or do a guest's upkeep. Needs and abilities are words with spaces between them,
 -- which needs.py describes.
+--
+-- Includes:  base, guests
 
 local LOCAL_PROVIDERS = {sandbox = true, qemu = true}
 
@@ -31,7 +33,7 @@ end
 
 local unmet_cache = {}
 
--- What the closest live worker lacks. False if one lacks nothing, and also if none is alive: a job must then
+-- The needs that the best-suited live worker lacks. False if one lacks nothing, or none is alive: a job must then
 -- reach the ready stream, whose length is what starts a worker in a deployment that scales from zero.
 local function unmet(needs)
   if unmet_cache[needs] ~= nil then return unmet_cache[needs] end
@@ -47,7 +49,7 @@ end
 
 local function own_needs(job)
   if not job.needs then
-    -- It was stored in format 1.
+    -- A job that was stored in format 1 has no such field.
     local model = cjson.decode(call('HGET', key('spec', job.id), 'spec')).model
     job.needs = type(model) == 'string' and 'model:' .. model or ''
   end
@@ -67,8 +69,8 @@ local function is_in_rules(instance_name, image_name)
   return false
 end
 
--- To pause, save or destroy a guest. A local instance that has left everyone's settings still drains,
--- because it takes no settings to reach its guests.
+-- What a worker needs to pause, save or destroy a guest. Any worker can do that for a local instance that is in
+-- nobody's settings any more, because it takes no settings to reach local guests.
 local function reach_need(guest)
   local need = 'instance:' .. guest.instance
   local has_left = not is_in_rules(guest.instance) and (#live_workers() == 0 or unmet(need))
@@ -78,11 +80,11 @@ end
 local function upkeep_need(guest)
   if guest.wanted == 'on' then return image_need(guest.instance, guest.image) end
   if guest.wanted == 'off' or guest.wanted == 'paused' then return reach_need(guest) end
-  -- From a later version.
-  return 'chore:' .. guest.wanted
+  -- A later version has asked for something that this one does not know.
+  return 'upkeep:' .. guest.wanted
 end
 
--- For a job that has a guest. One that is made already outlasts its image's place in the settings.
+-- What a worker needs to run a job that has a guest. Once the guest is made, its image may leave the settings.
 local function attempt_needs(job)
   local guest = read_guest(job.guest)
   local need = image_need(guest.instance, guest.image)

@@ -1,4 +1,7 @@
--- What keeps a job from going on. It is derived on each read, so it is never stale. jobs.py words each name.
+-- What keeps a job from going on. It is worked out on each read, so it is never stale. Python turns each name
+-- into a sentence.
+--
+-- Includes:  base, guests, needs, offers
 
 local shortage_cache
 

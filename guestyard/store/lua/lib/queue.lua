@@ -1,47 +1,60 @@
 -- Where jobs wait: for their project, for a slot, and for a worker.
 --
--- project:NAME:OWNER    list of the project's live jobs. Only the first may be in a lane or hold a guest
--- lane:IMAGE:OWNER      stream of jobs that wait for a slot
--- lanes:OWNER           set of the images for which the owner has a lane
--- turns:IMAGE           sorted set of owners with a lane: fewest guests first, then longest wait
--- turns                 set of the images for which anyone has a lane
--- holding:OWNER         set of the owner's jobs that hold a guest
--- ready                 stream, with the group `workers`, of the jobs that need a worker
--- aside:IMAGE NEEDS     sorted set, by number, of queued jobs whose turn came when no worker could use a free slot for them
--- aside                 sorted set of those groups, by when a live worker last had what each needs
--- passed                sorted set, by number, of jobs in `ready` that reached a worker which cannot run them
+-- project:NAME:OWNER   list of the project's live jobs. Only the first may be in an owner queue or hold a guest
+-- lane:IMAGE:OWNER     an owner queue: the stream of the owner's jobs that wait for a slot with this image
+-- lanes:OWNER          set of the images for which the owner has a queue
+-- turns:IMAGE          sorted set of the owners with a queue: fewest guests first, then longest wait
+-- turns                set of the images for which anyone has a queue
+-- holding:OWNER        set of the owner's jobs that hold a guest
+-- ready                stream, with the group `workers`, of the jobs that need a worker
+-- aside:IMAGE NEEDS    sorted set, by number, of queued jobs that no worker could run when their turn came
+-- aside                sorted set of those groups, by when a live worker last had what each needs
+-- passed               sorted set, by number, of jobs in `ready` that reached a worker which cannot run them
 --
--- Outside project:NAME:OWNER, the owner here is a job's `account`: its own, or the author whom it runs as.
+-- Except in project:NAME:OWNER, the owner here is a job's `account`: its own owner, or the author whom it runs as.
+-- The keys `lane` and `lanes`, and a job's field `lane_entry` (its entry in its owner queue), keep the names under
+-- which releases have stored them. They have nothing to do with the lanes of follow-ups.
+--
+-- Includes:  base, guests, jobs, needs, states
 
 local GROUP = 'workers'
--- A turn's score is guests * TURNS + a rising number, so one range leaves out all owners at their cap.
-local TURNS = 2 ^ 36
+-- An owner's score in turns:IMAGE is guests * GUEST_WEIGHT + a rising number, so one range of scores leaves out
+-- all owners who are at their cap.
+local GUEST_WEIGHT = 2 ^ 36
+
+local function owner_queue(image, owner)
+  return key('lane', image, owner)
+end
+
+local function queued_images(owner)
+  return key('lanes', owner)
+end
 
 local function turn_score(owner)
-  return whole(call('SCARD', key('holding', owner)) * TURNS + next_number())
+  return whole(call('SCARD', key('holding', owner)) * GUEST_WEIGHT + next_number())
 end
 
 local function go_to_the_back(owner)
-  for _, image in ipairs(call('SMEMBERS', key('lanes', owner))) do
+  for _, image in ipairs(call('SMEMBERS', queued_images(owner))) do
     call('ZADD', key('turns', image), turn_score(owner), owner)
   end
 end
 
-local function join_lane(job)
-  write_job(job, {lane_entry = call('XADD', key('lane', job.image, job.account), '*', 'job', job.id)})
-  if call('SADD', key('lanes', job.account), job.image) == 1 then
+local function join_owner_queue(job)
+  write_job(job, {lane_entry = call('XADD', owner_queue(job.image, job.account), '*', 'job', job.id)})
+  if call('SADD', queued_images(job.account), job.image) == 1 then
     call('ZADD', key('turns', job.image), turn_score(job.account), job.account)
     call('SADD', key('turns'), job.image)
   end
   admission_due = true
 end
 
-local function drop_lane_entry(image, owner, entry)
-  local lane = key('lane', image, owner)
-  call('XDEL', lane, entry)
-  if call('XLEN', lane) == 0 then
-    call('DEL', lane)
-    call('SREM', key('lanes', owner), image)
+local function drop_queue_entry(image, owner, entry)
+  local queue = owner_queue(image, owner)
+  call('XDEL', queue, entry)
+  if call('XLEN', queue) == 0 then
+    call('DEL', queue)
+    call('SREM', queued_images(owner), image)
     call('ZREM', key('turns', image), owner)
     if call('EXISTS', key('turns', image)) == 0 then call('SREM', key('turns'), image) end
   end
@@ -52,19 +65,19 @@ local function drop_from_aside(group, id)
   if call('EXISTS', key('aside', group)) == 0 then call('ZREM', key('aside'), group) end
 end
 
-local function leave_lane(job)
+local function leave_owner_queue(job)
   if job.aside then
     drop_from_aside(job.aside, job.id)
     write_job(job, {aside = false})
   end
   if not job.lane_entry then return end
-  drop_lane_entry(job.image, job.account, job.lane_entry)
+  drop_queue_entry(job.image, job.account, job.lane_entry)
   write_job(job, {lane_entry = false})
 end
 
--- Lets the jobs behind it go first.
+-- Takes a job that no worker can run yet out of its owner queue, so that the jobs behind it can go first.
 local function set_aside(job)
-  leave_lane(job)
+  leave_owner_queue(job)
   write_job(job, {aside = job.image .. ' ' .. own_needs(job), aside_at = now})
   call('ZADD', key('aside', job.aside), job.number, job.id)
   call('ZADD', key('aside'), 'NX', whole(now), job.aside)
@@ -73,7 +86,7 @@ end
 local function enqueue(job)
   move(job, 'queued')
   if not job.project or call('RPUSH', key('project', job.project, job.owner), job.id) == 1 then
-    join_lane(job)
+    join_owner_queue(job)
   end
 end
 
@@ -83,7 +96,7 @@ local function leave_project(job)
   local was_first = call('LINDEX', line, 0) == job.id
   call('LREM', line, 1, job.id)
   local following = was_first and call('LINDEX', line, 0)
-  if following then join_lane(read_job(following)) end
+  if following then join_owner_queue(read_job(following)) end
 end
 
 local function leave_slot(job)

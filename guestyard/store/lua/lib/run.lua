@@ -1,4 +1,12 @@
--- Runs `body`, the script proper.
+-- Comes after every script, which the loader has made the function `body`. Checks that the stored data can be used,
+-- runs the script, runs admission if the script has made that due, and gives the reply as JSON.
+-- A script that returns {show = ID} replies with {job}, that job's view.
+--
+-- Arguments: configuring?    the script writes the rules, so it runs without them
+--            upgrading?      the script also runs on data of format 1
+--            redis_is_full?  see base.lua
+-- Refusals:  format, old_format, unconfigured
+-- Includes:  admit, base, jobs, view
 
 if meta.format == '1' then
   if not args.upgrading then return cjson.encode(refuse('old_format')) end
@@ -10,6 +18,6 @@ if not (rules or args.configuring or args.upgrading) then return cjson.encode(re
 if args.redis_is_full then call('DEL', key('nothing')) end
 local result = body() or {}
 if admission_due and not args.redis_is_full then admit() end
--- Viewed last, so that the caller sees what admission did.
+-- The job is read last, so that the caller sees what admission did.
 if result.show then result = {job = job_view(read_job(result.show))} end
 return cjson.encode(result)

@@ -1,4 +1,6 @@
 -- How a try at a follow-up ends.
+--
+-- Includes:  base, ending, follow_ups, jobs, metrics
 
 local function overdue(follow_up, seconds)
   return now + seconds * 1000 > tonumber(follow_up.created_at) + rules.limits.follow_up_seconds * 1000

@@ -1,6 +1,8 @@
--- A job as it is sent to Python: the record, and what is derived from the queue and the ledger.
+-- A job as it is sent to Python: its record and spec, and what is worked out from the queues and the guests.
+--
+-- Includes:  base, guests, jobs, obstacles
 
--- An estimate: it assumes that the owners now waiting keep taking turns.
+-- The position is an estimate: it assumes that the owners now waiting keep taking turns.
 local function queue_position(job)
   local turns = key('turns', job.image)
   local own_ahead = call('ZRANK', key('index', 'queued', 'account:' .. job.account), job.id)
@@ -9,7 +11,7 @@ local function queue_position(job)
   return math.min(position, count_jobs('queued', 'all'))
 end
 
-function job_view(job)
+local function job_view(job)
   local view = {record = job, spec = call('HGET', key('spec', job.id), 'spec'), seconds = seconds_run(job)}
   local guest = read_guest(job.guest)
   if guest then view.guest = guest_view(guest) end

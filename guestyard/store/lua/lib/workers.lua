@@ -1,8 +1,10 @@
 -- Workers and their holds on jobs.
 --
--- workers        sorted set of worker names, by their last renewal
--- worker-load    hash of worker name to JSON: jobs, max_jobs, abilities
--- transcript:ID  list of JSON entries
+-- workers         sorted set of worker names, by their last renewal
+-- worker-load     hash of worker name to JSON: jobs, max_jobs, abilities
+-- transcript:ID   list of JSON entries
+--
+-- Includes:  base, ending, guests, queue, states
 
 local function forget_worker(name)
   call('XGROUP', 'DELCONSUMER', key('ready'), GROUP, name)
@@ -11,9 +13,9 @@ local function forget_worker(name)
 end
 
 -- The job, if the caller's token still holds it.
-local function held_job()
-  local job = load_job(args.id)
-  return job and job.token == args.token and job or nil
+local function held_job(id, token)
+  local job = load_job(id)
+  return job and job.token == token and job or nil
 end
 
 local function ready_job(entry)
@@ -36,12 +38,12 @@ end
 
 local function go_on(job)
   write_guest(read_guest(job.guest), {wanted = 'on', keeper = false})
-  call('ZREM', key('chores'), job.guest)
+  call('ZREM', UPKEEP, job.guest)
   move(job, 'running')
   need_worker(job)
 end
 
--- A new entry reaches a waiting worker at once, where a pending one would wait out the lease.
+-- Makes a new entry in `ready`, which reaches a waiting worker at once. The old one would wait for its lease to end.
 local function hand_over(job)
   if job.outcome then return end
   need_no_worker(job)
