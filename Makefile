@@ -3,7 +3,7 @@ OPEN_WEBUI ?= .venv/open-webui
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui chaos lint eval bench bench-vms pins chart setup setup-dev setup-all
+.PHONY: demo test test-all test-slow test-open-webui chaos lint eval bench bench-vms pins chart setup setup-dev setup-lint setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -31,11 +31,16 @@ $(OPEN_WEBUI)/bin/open-webui: | setup-dev
 chaos: setup-all
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-lint: setup-dev
+# Runs the command $(2) if the linter $(1) is there. A missing one is skipped, unless CI is set.
+if_installed = if command -v $(1) >/dev/null; then echo $(2); $(2); else echo "lint: $(1) is missing" >&2; [ -z "$$CI" ]; fi
+
+lint: setup-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@$(call if_installed,luacheck,$(BIN)/python -m ops.lint_lua)
+	@$(call if_installed,$(BIN)/biome,$(BIN)/biome lint --error-on-warnings)
 
 # As in: make eval ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 eval: setup
@@ -62,6 +67,9 @@ setup:
 
 setup-dev:
 	@sh ops/setup.sh dev
+
+setup-lint:
+	@sh ops/setup.sh lint
 
 setup-all:
 	@sh ops/setup.sh all

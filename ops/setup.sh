@@ -2,12 +2,14 @@
 # Prepares a checkout: system packages, uv, and a virtual environment in .venv. Safe to run again.
 #
 #   ops/setup.sh run    what `make demo` needs
-#   ops/setup.sh dev    that, and the test and lint tools
-#   ops/setup.sh all    that, and what the slow tests need: QEMU, an image builder, PowerShell, Wine,
+#   ops/setup.sh dev    that, and the test tools and Python's linters
+#   ops/setup.sh lint   dev, and the linters for Lua and JavaScript: luacheck and Biome
+#   ops/setup.sh all    dev, and what the slow tests need: QEMU, an image builder, PowerShell, Wine,
 #                       Chromium, Prometheus, buildah, Compose, Helm, Kubernetes, etcd, SeaweedFS and Gitea
 set -eu
 cd "$(dirname "$0")/.."
 mode=${1:-run}
+biome_version=2.4.10
 
 say() { echo "setup: $*" >&2; }
 have() { command -v "$1" >/dev/null 2>&1; }
@@ -31,6 +33,7 @@ have git || missing="$missing git"
 [ "$mode" = run ] || have ps || missing="$missing procps"
 [ "$mode" = run ] || have qemu-ga || [ -x /usr/sbin/qemu-ga ] || missing="$missing qemu-guest-agent"
 [ "$mode" = run ] || have shellcheck || missing="$missing shellcheck"
+[ "$mode" != lint ] || have luacheck || missing="$missing lua-check"
 if [ "$mode" = all ]; then
   have qemu-system-x86_64 || missing="$missing qemu-system-x86"
   have qemu-img || missing="$missing qemu-utils"
@@ -75,22 +78,23 @@ if [ ! -x .venv/bin/uv ]; then
 fi
 
 wanted=$(cat pyproject.toml constraints.txt | cksum)
-if [ "$(cat ".venv/installed-$mode" 2>/dev/null)" != "$wanted" ]; then
+if [ "$mode" = run ]; then stamp=.venv/installed-run; else stamp=.venv/installed-dev; fi
+if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
   say "installing guestyard in .venv, with the versions in constraints.txt"
   # Compiled now, because the tests start many processes, which may not be allowed to keep bytecode.
   if [ "$mode" = run ]; then set -- .; else set -- '.[dev]' --compile-bytecode; fi
   .venv/bin/uv pip install --quiet --python .venv/bin/python --constraint constraints.txt --editable "$@"
-  echo "$wanted" >".venv/installed-$mode"
+  echo "$wanted" >"$stamp"
 fi
 
-# Debian has neither PowerShell nor a Python built for Windows, nor Kubernetes' servers.
+# Debian has neither PowerShell nor a Python built for Windows, nor Kubernetes' servers, nor Biome.
 from_conda() {
   # Two levels down, or that Python would take .venv/pyvenv.cfg for its own.
   folder=.venv/conda/$1
   shift
   [ ! -e "$folder/installed" ] || return 0
   if ! have micromamba; then
-    say "missing, and cannot be installed without micromamba: $folder. Its tests will be skipped"
+    say "missing, and cannot be installed without micromamba: $folder. The checks that need it will be skipped"
     return 0
   fi
   say "installing $folder from conda-forge: $*"
@@ -101,6 +105,11 @@ from_conda() {
     say "could not install $folder; going on without"
   fi
 }
+
+if [ "$mode" = lint ]; then
+  from_conda "biome-$biome_version" "biome==$biome_version"
+  ln -sf "../conda/biome-$biome_version/bin/biome" .venv/bin/biome
+fi
 
 if [ "$mode" = all ]; then
   have pwsh || from_conda powershell powershell

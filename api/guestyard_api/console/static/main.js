@@ -68,7 +68,8 @@ function askForKey(notice) {
 
 async function route() {
   current.abort();
-  const controller = (current = new AbortController());
+  const controller = new AbortController();
+  current = controller;
   const [path, search] = (location.hash.slice(1) || "/").split("?");
   const page = { main, id: path.match(JOB_PATH)?.[1], query: new URLSearchParams(search), signal: controller.signal };
   const show = page.id ? showJob : PAGES.get(path);

@@ -24,5 +24,7 @@ export function saveLogin(login, keep) {
 
 export function forgetLogin() {
   unsaved = null;
-  inStorage(() => [sessionStorage, localStorage].forEach((storage) => storage.removeItem(NAME)));
+  inStorage(() => {
+    for (const storage of [sessionStorage, localStorage]) storage.removeItem(NAME);
+  });
 }

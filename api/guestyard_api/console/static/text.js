@@ -1,4 +1,5 @@
 // Turns values into words, and keeps foreign text inert.
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: this file's job is to find them
 
 // Control characters, and the marks that reorder a line.
 const UNSAFE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;

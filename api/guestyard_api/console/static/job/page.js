@@ -80,7 +80,7 @@ export async function showJob({ main, api, me, id, signal }) {
   function show(job) {
     if (signal.aborted) return;
     files.show(job);
-    updates.forEach((update) => update(job));
+    for (const update of updates) update(job);
     steer?.offer(allowed(job).steer);
     setTitle(headline(job), Boolean(job.question));
   }

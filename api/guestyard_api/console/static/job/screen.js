@@ -23,7 +23,8 @@ export function screenPanel(api, id, signal) {
   // One at a time and only the newest, however many events a long job replays.
   async function load() {
     while (shown !== wanted) {
-      const event = (shown = wanted);
+      const event = wanted;
+      shown = event;
       const png = await persist(() => api.blob(`jobs/${id}/screenshot`, { id: event.screenshot_id }), signal);
       URL.revokeObjectURL(picture.src);
       picture.src = URL.createObjectURL(png);

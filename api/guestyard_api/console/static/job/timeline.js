@@ -46,7 +46,7 @@ export class Timeline {
       if (event.missed) this.#append(event, note("Some output is no longer kept."));
       this.#append(event, this.#draw(event));
     }
-    this.#grown.forEach((output) => output.draw());
+    for (const output of this.#grown) output.draw();
     this.#grown.clear();
     if (atTheEnd) view.scrollTop = view.scrollHeight;
   }
