@@ -1,39 +1,35 @@
-"""Reads the text files that people write: settings, scripts and tasks."""
+"""Reads the text files that people write: settings, scripts and agents."""
 
-import codecs
-import re
 from pathlib import Path
+
+import webencodings
 
 from guestyard.types.errors import SetupError
 
-_COMMENT = re.compile(rb"^[ \t]*#[^\r\n]*", re.MULTILINE)
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
-
-def decode_saved(data: bytes, name: str, *, has_comments: bool = False) -> str:
-    """Decode text as editors save it: with or without a byte-order mark, with any line ends."""
-    encoding = next((codec for bom, codec in _BOMS if data.startswith(bom)), "utf-8-sig")
-    if has_comments and encoding == "utf-8-sig":
-        # The encoding of a whole-line comment makes no difference, so it is no reason to refuse a file.
-        data = _COMMENT.sub(lambda line: line[0].decode(errors="replace").encode(), data)
+def decode_saved(data: bytes, name: str) -> str:
+    """Decode UTF-8, or UTF-16 with its byte-order mark, with any line ends. No encoding is guessed."""
     try:
-        text = data.decode(encoding)
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SetupError(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-    if "\x00" in text:
-        raise SetupError(f"{name} holds NUL bytes, so it is not UTF-8 text. Save the file as UTF-8.")
+        raise _not_text(name, error.object[: error.start].decode(error.encoding)) from None
+    # Other encodings, such as UTF-16 with no mark, can be valid UTF-8 that is full of NULs.
+    if "\0" in text:
+        raise _not_text(name, text.partition("\0")[0], "holds NUL bytes, so it ")
+    return _with_unix_line_ends(text)
+
+
+def read_saved(path: Path) -> str:
+    try:
+        return decode_saved(path.read_bytes(), str(path))
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _with_unix_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
-def read_saved(path: Path, *, has_comments: bool = False) -> str:
-    try:
-        return decode_saved(path.read_bytes(), str(path), has_comments=has_comments)
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+def _not_text(name: str, text_before: str, cause: str = "") -> SetupError:
+    line = _with_unix_line_ends(text_before).count("\n") + 1
+    return SetupError(f"{name}, line {line}: this {cause}is not UTF-8 text. Save the file as UTF-8.")

@@ -47,7 +47,7 @@ def load_settings(
 
 def _read_file(path: Path) -> Table:
     try:
-        return tomllib.loads(read_saved(path, has_comments=True))
+        return tomllib.loads(read_saved(path))
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{path} is not valid TOML: {error}.") from None
 

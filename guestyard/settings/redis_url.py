@@ -46,7 +46,7 @@ def uses_tls(url: str) -> bool:
 
 def read_certificates(path: Path) -> str:
     try:
-        found = "\n".join(_CERTIFICATE.findall(read_saved(path, has_comments=True)))
+        found = "\n".join(_CERTIFICATE.findall(read_saved(path)))
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
     except SetupError as error:
         raise SetupError(f"redis_ca_file: {error}") from None

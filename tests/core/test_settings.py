@@ -44,13 +44,31 @@ def load(tmp_path):
         SAMPLE.replace("\n", "\r").encode(),
         SAMPLE.replace("\n", "\r\n").encode("utf-8-sig"),
         SAMPLE.replace("\n", "\r\n").encode("utf-16"),
-        SAMPLE.encode("cp1252"),
+        codecs.BOM_UTF16_BE + SAMPLE.encode("utf-16-be"),
     ],
-    ids=["bom", "crlf", "cr", "bom-crlf", "utf-16", "windows-1252"],
+    ids=["bom", "crlf", "cr", "bom-crlf", "utf-16", "utf-16-be"],
 )
 def test_a_file_loads_however_it_was_saved(load, saved):
     assert load(saved) == load(SAMPLE)
     assert load(saved).instances["local"].images["ubuntu"].warm == 1
+
+
+@pytest.mark.parametrize(
+    ("saved", "line"),
+    [
+        (f"\n\n{SAMPLE}".encode("cp1252"), 3),
+        (f"\n\n{SAMPLE}".replace("\n", "\r").encode("mac-roman"), 3),
+        (b'\xef\xbb\xbf#\r\n\r\nnamespace = "caf\xe9"', 3),
+        # One byte of this letter is that of a line end.
+        ("# \u010a\n\ud800\n".encode("utf-16", "surrogatepass"), 2),
+        ("namespace = 'shop'".encode("utf-16-le"), 1),
+        (SAMPLE.encode("utf-32"), 1),
+    ],
+    ids=["windows-1252", "mac-roman", "mixed", "broken-utf-16", "unmarked-utf-16", "utf-32"],
+)
+def test_a_file_in_another_encoding_is_refused_with_its_line(load, saved, line):
+    with pytest.raises(SetupError, match=rf"g\.toml, line {line}: .* Save the file as UTF-8"):
+        load(saved)
 
 
 def test_the_environment_wins_at_any_depth(load):
