@@ -4,11 +4,13 @@ import codecs
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fastapi import HTTPException, Request, Response
+from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
-from starlette.requests import ClientDisconnect
-from starlette.types import Message
+from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect, empty_send
+from starlette.types import Message, Receive, Scope, Send
 
 from guestyard_api.web.auth import identify
 
@@ -16,15 +18,22 @@ MAX_BODY_BYTES = 2**20
 
 
 async def _read(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        async for part in request.stream():
-            body += part
-            if len(body) > MAX_BODY_BYTES:
-                raise HTTPException(413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send a smaller one.")
-    except ClientDisconnect:
-        raise HTTPException(400, "The body broke off.") from None
-    return bytes(body).removeprefix(codecs.BOM_UTF8)
+    """Only the reading is wrapped. Around a whole route, the limit would answer in plain text, even a 401."""
+    body = b""
+
+    async def read(scope: Scope, receive: Receive, _send: Send) -> None:
+        nonlocal body
+        try:
+            body = await Request(scope, receive).body()
+        except HTTPException:
+            raise HTTPException(
+                413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send a smaller one."
+            ) from None
+        except ClientDisconnect:
+            raise HTTPException(400, "The body broke off.") from None
+
+    await RequestBodyLimitMiddleware(read, MAX_BODY_BYTES)(request.scope, request.receive, empty_send)
+    return body.removeprefix(codecs.BOM_UTF8)
 
 
 def _check(body: bytes) -> None:
