@@ -20,6 +20,7 @@ class Ollama:
     def __init__(self, model, count, *steps, size=SIZE, fingerprint="fp_ollama"):
         self._size, self._fingerprint = size, json.dumps(fingerprint).encode()
         self.blind = self.probes = 0
+        self.counts = []
         self._count, self._steps = count, list(steps)
         model.pages["/api/ps"] = {"models": [{"name": "Scripted:latest", "context_length": size}]}
         self.task = model.script(self._reply)
@@ -43,7 +44,8 @@ class Ollama:
             reply = say("I")
         else:
             reply = self._steps.pop(0) if self._steps else say("Finished.")
-        body = reply.body.replace(b'"prompt_tokens": 100', b'"prompt_tokens": %d' % min(read, self._size))
+        self.counts.append(min(read, self._size))
+        body = reply.body.replace(b'"prompt_tokens": 100', b'"prompt_tokens": %d' % self.counts[-1])
         return Raw(body.replace(b'{"choices"', b'{"system_fingerprint": %s, "choices"' % self._fingerprint))
 
 
@@ -121,6 +123,26 @@ async def test_a_reply_that_might_have_been_cut_counts_once_the_server_shows_tha
     last = (await yard.client().transcript(job.id)).replies()[-1]
     assert (job.report, job.steps, server.probes) == ("Finished.", 2, 1)
     assert last.usage.prompt_tokens > last.discarded.prompt_tokens > 0
+
+
+async def test_a_reply_to_a_cut_request_counts_in_usage_and_against_the_limit(yard, model, tmp_path):
+    letters = "".join(random.Random(0).choices(string.ascii_lowercase, k=1100))
+    (tmp_path / "a").write_text(letters)
+
+    def serve():
+        reading = calls(*[("shell", {"command": "cat a"})] * 6)
+        return Ollama(model, lambda text: len(text) // 4 + text.count(letters) * 600, reading)
+
+    server = serve()
+    job = await yard.run(server.task, files=[tmp_path / "a"])
+    assert (job.report, server.blind > 0) == ("Finished.", True)
+    assert job.usage.prompt_tokens == sum(server.counts)
+
+    # The first request leaves room, and the second is cut.
+    limit, server = sum(server.counts[:2]), serve()
+    job = await yard.run(server.task, files=[tmp_path / "a"], limits={"tokens": limit})
+    assert (job.reason, server.blind > 0) == ("token_limit", True)
+    assert job.usage.prompt_tokens == sum(server.counts)
 
 
 async def test_an_answer_that_the_task_is_missing_is_taken_for_an_overflow(yard, model):

@@ -108,6 +108,7 @@ class ModelClient:
         name, started, body = self.settings.name, time.monotonic(), self._body(request)
 
         async def count(messages: Messages) -> int | None:
+            request.meter.check()
             probe = replace(request, messages=messages, max_tokens=1)
             return (await self._send(probe, self._body(probe)))[0].prompt_tokens
 
