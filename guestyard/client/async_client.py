@@ -17,9 +17,10 @@ from guestyard.client.connection import LONG_POLL_SECONDS, SLOW_WORK, Connection
 from guestyard.client.local.files import OnProgress, explained, open_to_upload, replacing
 from guestyard.client.local.packing import SourceLimits, check_archive, pack_folder
 from guestyard.client.local.unpacking import Unpacked, unpack
+from guestyard.common.retries import Outage
 from guestyard.common.sse import read_sse
 from guestyard.types.agents import Agent, AgentList
-from guestyard.types.errors import ApiError, UnreachableError
+from guestyard.types.errors import ApiError
 from guestyard.types.files import JobFiles, ProjectList
 from guestyard.types.guests import PoolStatus
 from guestyard.types.jobs import Event, Job, JobPage, State
@@ -318,25 +319,23 @@ class AsyncClient:
 
     async def events(self, job_id: str, after: int = 0) -> AsyncGenerator[Event, None]:
         """Every retained event once, in order, up to the final state. Reconnects as needed."""
-        patience = self._api.patience()
-        was_final = False
-        while True:
-            try:
-                headers = {"Last-Event-ID": str(after)}
-                async with self._api.open("GET", _path(job_id, "/events"), headers=headers) as response:
-                    patience.reset()
-                    async for data in read_sse(response.aiter_bytes()):
-                        event = Event.model_validate_json(data)
-                        after = event.id
-                        yield event
-                        if event.is_final:
-                            return
-                # The stream closed early: the replica is stopping, or `after` is already the last event.
-                if was_final:
-                    return
-                was_final = (await self.get(job_id)).has_ended
-            except (ApiError, UnreachableError) as error:
-                await self._api.bear(error, patience)
+        outage, was_final = Outage(), False
+        async for attempt in self._api.attempts(outage):
+            with attempt:
+                while True:
+                    headers = {"Last-Event-ID": str(after)}
+                    async with self._api.open("GET", _path(job_id, "/events"), headers=headers) as response:
+                        outage.end()
+                        async for data in read_sse(response.aiter_bytes()):
+                            event = Event.model_validate_json(data)
+                            after = event.id
+                            yield event
+                            if event.is_final:
+                                return
+                    # The stream closed early: the replica is stopping, or `after` is already the last event.
+                    if was_final:
+                        return
+                    was_final = (await self.get(job_id)).has_ended
 
     async def _upload_ids(self, files: Sequence[Upload], on_progress: OnProgress | None = None) -> list[str]:
         sent = [

@@ -1,16 +1,16 @@
 """The client's HTTP connection: its key, its retries, and the API's refusals as errors."""
 
-import asyncio
 import json
 import os
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import IO, Any
 
 import httpx
+from tenacity import AsyncRetrying, retry_if_exception
 
 from guestyard.common.http import open_http
+from guestyard.common.retries import Outage, attempts
 from guestyard.types.errors import ApiError, SetupError, UnreachableError
 from guestyard.types.text import one_line, without_login
 
@@ -19,24 +19,6 @@ LONG_POLL_SECONDS = 30
 _PASSING_STATUSES = (502, 503, 504)
 # For what the API must make before it can answer, such as the bundle of a long history.
 SLOW_WORK = httpx.Timeout(900, connect=5)
-
-
-class Patience:
-    """Waits between retries, until an outage has lasted too long."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._since: float | None = None
-
-    def reset(self) -> None:
-        self._since = None
-
-    async def wait_or_raise(self, error: ApiError | UnreachableError) -> None:
-        self._since = self._since or time.monotonic()
-        lasted = time.monotonic() - self._since
-        if lasted >= self._seconds or (isinstance(error, ApiError) and error.status not in _PASSING_STATUSES):
-            raise error
-        await asyncio.sleep(min(0.1 + lasted / 4, 2))
 
 
 class Connection:
@@ -63,39 +45,37 @@ class Connection:
     async def close(self) -> None:
         await self._http.aclose()
 
-    def patience(self) -> Patience:
-        return Patience(self._retry_seconds)
+    def attempts(self, outage: Outage) -> AsyncRetrying:
+        """They go on until the outage has lasted for `retry_seconds`."""
+        return attempts(
+            retry_if_exception(self._may_pass),
+            wait=lambda _: min(0.1 + outage.seconds() / 4, 2),
+            stop=lambda _: outage.seconds() >= self._retry_seconds,
+        )
 
     async def fetch(self, path: str, target: IO[bytes]) -> None:
-        patience = self.patience()
-        while True:
+        async for attempt in self.attempts(Outage()):
             target.seek(0)
             target.truncate()
-            try:
+            with attempt:
                 async with self.open("GET", path, timeout=SLOW_WORK) as response:
                     async for chunk in response.aiter_bytes():
                         target.write(chunk)
-                return
-            except (ApiError, UnreachableError) as error:
-                await self.bear(error, patience)
 
     async def request(self, method: str, path: str, body: object = None, **options: Any) -> Any:
-        patience = self.patience()
         content = None if body is None else json.dumps(body)
-        while True:
-            try:
-                async with self.open(method, path, content=content, **options) as response:
-                    return None if response.status_code == 204 else json.loads(await response.aread())
-            except (ApiError, UnreachableError) as error:
-                await self.bear(error, patience)
-            except ValueError:
-                raise UnreachableError(f"{without_login(self.url)} is not a Guestyard API.") from None
+        try:
+            async for attempt in self.attempts(Outage()):
+                with attempt:
+                    async with self.open(method, path, content=content, **options) as response:
+                        return None if response.status_code == 204 else json.loads(await response.aread())
+        except ValueError:
+            raise UnreachableError(f"{without_login(self.url)} is not a Guestyard API.") from None
 
-    async def bear(self, error: ApiError | UnreachableError, patience: Patience) -> None:
+    def _may_pass(self, error: BaseException) -> bool:
+        is_away = isinstance(error, ApiError) and error.status in _PASSING_STATUSES
         # A wrong URL should fail at once.
-        if not self._has_answered:
-            raise error
-        await patience.wait_or_raise(error)
+        return self._has_answered and (is_away or isinstance(error, UnreachableError))
 
     @asynccontextmanager
     async def open(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:

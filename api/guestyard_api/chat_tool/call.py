@@ -11,7 +11,9 @@ from typing import Annotated, Self
 import anyio
 from fastapi import Request
 from pydantic import BaseModel, BeforeValidator
+from tenacity import retry_if_exception_type, wait_fixed
 
+from guestyard.common.retries import attempts
 from guestyard.common.tasks import background, repeat
 from guestyard.links import Links
 from guestyard.store.jobs import Once, digest
@@ -256,14 +258,15 @@ class ToolCall:
             job = waiting.result() if waiting.done() else job
         # Untold, the store takes us for a process that died, and cancels nothing. After a drop nobody
         # waits for us, so we can wait for Redis.
-        while True:
-            try:
-                await jobs.caller(job.id, name, "replied" if replied else "dropped")
-            except StoreUnavailableError:
-                if not (replied or self.services.hub.closing):
-                    await asyncio.sleep(1)
-                    continue
-            return job
+        with suppress(StoreUnavailableError):
+            async for attempt in attempts(
+                retry_if_exception_type(StoreUnavailableError),
+                wait_fixed(1),
+                stop=lambda _: replied or self.services.hub.closing,
+            ):
+                with attempt:
+                    await jobs.caller(job.id, name, "replied" if replied else "dropped")
+        return job
 
     async def _report(self, job: Job) -> None:
         if self.origin.on_change is None:

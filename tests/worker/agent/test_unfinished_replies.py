@@ -36,7 +36,7 @@ async def test_a_reply_that_runs_out_of_time_is_counted(yard, model, leaving):
 
 
 async def test_replies_that_broke_off_are_counted_whether_or_not_one_follows(deploy, model, monkeypatch):
-    monkeypatch.setattr("guestyard_worker.model.client.FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr("guestyard_worker.model.retries.FIRST_PAUSE_SECONDS", 0.01)
     yard = await deploy(models=models(model, prompt_price=1000)).serve()
     mended = await yard.run(model.script(in_turn(broken_off(200), say("Done."))))
     failed = await yard.run(model.script(broken_off(200)))

@@ -8,7 +8,7 @@ from guestyard_worker.model.client import ModelClient
 @pytest.fixture
 async def ask(model, monkeypatch):
     """Sends one request, which gets these replies in turn."""
-    monkeypatch.setattr("guestyard_worker.model.client.FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr("guestyard_worker.model.retries.FIRST_PAUSE_SECONDS", 0.01)
     async with httpx.AsyncClient(verify=False) as http:
 
         async def ask(*replies, tools=(), said="", **settings):

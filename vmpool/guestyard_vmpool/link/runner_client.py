@@ -13,7 +13,9 @@ from typing import Annotated, TypeVar
 
 import structlog
 from pydantic import BaseModel, Field, ValidationError
+from tenacity import retry_if_exception_type
 
+from guestyard.common.retries import attempts_with_pauses
 from guestyard_vmpool.link.output import RunResult
 from guestyard_vmpool.providers.interface import Channel, ChannelError, GuestLostError
 from guestyard_vmpool.runner.wire import BEAT_SECONDS, HEAD_BYTES, TAIL_BYTES, VERSION, seal, unseal
@@ -63,11 +65,10 @@ def _program() -> dict[str, bytes]:
 
 async def insist(call: Callable[[], Awaitable[T]], pauses: Sequence[float] = RETRY_PAUSES) -> T:
     """Ride out a few faults of a channel call that is safe to repeat."""
-    for pause in pauses:
-        with suppress(ChannelError):
-            return await call()
-        await asyncio.sleep(pause)
-    return await call()
+    async for attempt in attempts_with_pauses(retry_if_exception_type(ChannelError), pauses):
+        with attempt:
+            result = await call()
+    return result
 
 
 class RunnerClient:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 
 from PIL import Image
+from tenacity import retry_if_exception_type
 
+from guestyard.common.retries import attempts_with_pauses
 from guestyard_vmpool.providers.interface import ChannelError, ProviderError, ScreenWire
 from guestyard_vmpool.screen.reader import ScreenError
 from guestyard_vmpool.screen.rfb import Connection, connect
@@ -40,11 +42,11 @@ class Session:
 
     async def picture(self) -> Image.Image:
         """The whole screen. Looking changes nothing, so a failure is tried again on a new connection."""
-        for tried in range(TRIES - 1):
-            with suppress(ScreenError):
-                return await self._picture()
-            await asyncio.sleep(tried * LOOK_SECONDS)
-        return await self._picture()
+        pauses = [tried * LOOK_SECONDS for tried in range(TRIES - 1)]
+        async for attempt in attempts_with_pauses(retry_if_exception_type(ScreenError), pauses):
+            with attempt:
+                picture = await self._picture()
+        return picture
 
     async def send(self, events: Sequence[bytes]) -> Image.Image:
         """Send input once, at a pace, and return the screen when it has come to rest."""

@@ -1,6 +1,5 @@
 """Streams one reply from a model server. To cancel a call is to close its connection."""
 
-import asyncio
 import json
 import random
 import time
@@ -32,6 +31,7 @@ from guestyard_worker.model.errors import (
 from guestyard_worker.model.meter import BudgetSpentError, Meter, priced
 from guestyard_worker.model.probing import Messages
 from guestyard_worker.model.progress import OnStatus, watch
+from guestyard_worker.model.retries import model_attempts
 from guestyard_worker.model.stream import MAX_REPLY_CHARACTERS, ReplyBuilder
 from guestyard_worker.model.text_calls.finding import Tools
 from guestyard_worker.model.tokens import estimate_tokens
@@ -43,9 +43,6 @@ log = structlog.get_logger()
 
 # One event may hold a whole reply, and JSON may spend six bytes on a character.
 MAX_EVENT_BYTES = 8 * MAX_REPLY_CHARACTERS
-MAX_FAULTS = 3
-FIRST_PAUSE_SECONDS = 0.5
-MAX_PAUSE_SECONDS = 30
 # httpcore goes through all of a pool's connections several times for each request.
 JOBS_PER_POOL = 50
 
@@ -85,24 +82,19 @@ class ModelClient:
     ) -> Reply:
         """The reply's `usage` is that of its own request. The meter also gets that of those which failed."""
         request = _Request(messages, tools, on_status, meter or Meter(), self.settings.max_tokens)
-        faults, pause, give_up_at = 0, FIRST_PAUSE_SECONDS, None
-        while True:
-            try:
-                return await self._counted(request)
-            except (FaultError, OutageError) as error:
-                give_up_at = give_up_at or time.monotonic() + self.settings.retry_seconds
-                faults += isinstance(error, FaultError)
-                left = give_up_at - time.monotonic()
-                asked = max(error.retry_after, 0) if isinstance(error, OutageError) else 0
-                if faults == MAX_FAULTS or left <= asked:
-                    raise
-                if isinstance(error, UnreadableCallError):
-                    # Unchanged, the request would get the same reply.
-                    request = replace(request, messages=[*messages, _HINT])
-                log.warning("model_retry", error=str(error))
-                await on_status(one_line(f"Trying the model again. {error}", 200))
-                await asyncio.sleep(min(asked + pause * random.uniform(0.5, 1), left))
-                pause = min(pause * 2, MAX_PAUSE_SECONDS)
+
+        async def on_retry(error: BaseException) -> None:
+            nonlocal request
+            if isinstance(error, UnreadableCallError):
+                # Unchanged, the request would get the same reply.
+                request = replace(request, messages=[*messages, _HINT])
+            log.warning("model_retry", error=str(error))
+            await on_status(one_line(f"Trying the model again. {error}", 200))
+
+        async for attempt in model_attempts(self.settings.retry_seconds, on_retry):
+            with attempt:
+                reply = await self._counted(request)
+        return reply
 
     async def _counted(self, request: _Request) -> Reply:
         name, started, body = self.settings.name, time.monotonic(), self._body(request)

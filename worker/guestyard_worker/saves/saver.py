@@ -11,8 +11,10 @@ from typing import Literal, TypeVar
 
 import structlog
 from prometheus_client import Counter
+from tenacity import retry_if_exception, wait_exponential
 
 from guestyard.blobs import BlobMissingError, BlobStoreError
+from guestyard.common.retries import attempts
 from guestyard.saves.draft import Draft
 from guestyard.saves.git import GitError, GitMissingError, GitRefusedError
 from guestyard.saves.records import is_project_store, new_name, store_of
@@ -89,6 +91,10 @@ class _Incoming:
         self.workspace = None
 
 
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, _PASSING) and not isinstance(error, GitMissingError | GitRefusedError)
+
+
 class Saver:
     def __init__(self, attempt: Attempt, guest: Guest, history: History, settings: Settings) -> None:
         self._attempt, self._guest, self._history = attempt, guest, history
@@ -124,21 +130,21 @@ class Saver:
         return Result(False, note)
 
     async def patiently(self, work: Callable[[], Awaitable[T]], until: float) -> T:
-        pause = FIRST_PAUSE_SECONDS
-        while True:
+        backoff = wait_exponential(FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
+        async for attempt in attempts(
+            retry_if_exception(_may_pass),
+            wait=lambda state: min(backoff(state), until - time.monotonic()),
+            stop=lambda _: time.monotonic() >= until,
+        ):
             await self._attempt.moving_files(self._limits.save_seconds + LONGEST_PAUSE_SECONDS)
-            try:
-                return await work()
-            except BaseException as error:
-                # It may be half changed, or still be in the hands of a thread.
-                self._history.drop_workspace()
-                may_pass = isinstance(error, _PASSING) and not isinstance(
-                    error, GitMissingError | GitRefusedError
-                )
-                if not may_pass or time.monotonic() >= until:
+            with attempt:
+                try:
+                    result = await work()
+                except BaseException:
+                    # It may be half changed, or still be in the hands of a thread.
+                    self._history.drop_workspace()
                     raise
-            await asyncio.sleep(min(pause, max(until - time.monotonic(), 0)))
-            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        return result
 
     async def _fetch(self, incoming: _Incoming) -> None:
         """If nothing has changed, that takes one request and touches no disk."""

@@ -15,7 +15,9 @@ from typing import Any, Literal, cast
 import requests
 from prometheus_client import Counter
 from proxmoxer import ProxmoxAPI, ResourceException
+from tenacity import retry_if_exception
 
+from guestyard.common.retries import attempts_with_pauses
 from guestyard.settings.proxmox import ProxmoxSettings
 from guestyard_vmpool.providers.proxmox.faults import CallError, PassingError, from_network, from_reply
 from guestyard_vmpool.providers.proxmox.tls import TrustAdapter, trust
@@ -117,19 +119,20 @@ class Api:
 
         The parameters of a POST are not sent after the monotonic time `send_by`.
         """
-        loop, pauses = asyncio.get_running_loop(), iter(RETRY_PAUSES)
+        loop = asyncio.get_running_loop()
         retry_until = min(send_by, time.monotonic() + RETRY_SECONDS)
-        while True:
-            try:
-                with self._counted(method):
-                    return await loop.run_in_executor(
-                        self._threads, self._send, method, path, parameters, send_by
-                    )
-            except PassingError as error:
-                pause = next(pauses, None)
-                if pause is None or (once and error.may_have_run) or time.monotonic() > retry_until:
-                    raise
-            await asyncio.sleep(pause * random.uniform(0.5, 1.5))
+
+        def may_retry(error: BaseException) -> bool:
+            is_safe = isinstance(error, PassingError) and not (once and error.may_have_run)
+            return is_safe and time.monotonic() <= retry_until
+
+        pauses = [pause * random.uniform(0.5, 1.5) for pause in RETRY_PAUSES]
+        async for attempt in attempts_with_pauses(retry_if_exception(may_retry), pauses):
+            with attempt, self._counted(method):
+                reply = await loop.run_in_executor(
+                    self._threads, self._send, method, path, parameters, send_by
+                )
+        return reply
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -8,6 +8,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from tenacity import retry_if_exception_type
+
+from guestyard.common.retries import attempts
 from guestyard.settings.proxmox import ProxmoxImage, ProxmoxSettings
 from guestyard.store.coordination import Coordination
 from guestyard_vmpool.providers.interface import ChannelError, ChannelLimits, GuestLostError, ProviderError
@@ -110,17 +113,19 @@ class ProxmoxChannel:
         await self._run(self._system.make_folder(self.paths.runner))
 
     async def _wait(self, step: Callable[[], Awaitable[None]], started: float, lack: str, fix: str) -> None:
-        while True:
-            try:
-                return await step()
-            except ChannelError as error:
-                waited = time.monotonic() - started
-                if waited > self.limits.patience_seconds:
-                    raise ProviderError(
-                        f"VM {self._vm.vmid} {lack} within {self.limits.patience_seconds:g} s. "
-                        f"{error} {fix}, or raise boot_seconds."
-                    ) from None
-            await asyncio.sleep(min(0.1 + waited / 8, 3))
+        seconds = self.limits.patience_seconds
+        try:
+            async for attempt in attempts(
+                retry_if_exception_type(ChannelError),
+                wait=lambda _: min(0.1 + (time.monotonic() - started) / 8, 3),
+                stop=lambda _: time.monotonic() - started > seconds,
+            ):
+                with attempt:
+                    await step()
+        except ChannelError as error:
+            raise ProviderError(
+                f"VM {self._vm.vmid} {lack} within {seconds:g} s. {error} {fix}, or raise boot_seconds."
+            ) from None
 
     async def _run(self, command: Sequence[str]) -> None:
         process = await self._call("post", "exec", once=True, command=[_ascii(word) for word in command])

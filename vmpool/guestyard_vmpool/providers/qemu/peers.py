@@ -10,6 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from tenacity import retry_if_exception_type, wait_fixed, wait_none
+
+from guestyard.common.retries import attempts
 from guestyard_vmpool.providers.local.sockets import connect
 
 CALL_SECONDS = 15
@@ -39,10 +42,11 @@ class Peer:
     @classmethod
     async def open(cls, path: Path) -> Self:
         """Waits for the socket to appear."""
-        while True:
-            with suppress(FileNotFoundError, ConnectionRefusedError):
-                return cls(*await asyncio.open_unix_connection(sock=connect(path), limit=_MAX_LINE_BYTES))
-            await asyncio.sleep(0.005)
+        is_absent = retry_if_exception_type((FileNotFoundError, ConnectionRefusedError))
+        async for attempt in attempts(is_absent, wait_fixed(0.005)):
+            with attempt:
+                streams = await asyncio.open_unix_connection(sock=connect(path), limit=_MAX_LINE_BYTES)
+        return cls(*streams)
 
     def close(self) -> None:
         self._writer.transport.abort()
@@ -113,10 +117,9 @@ class Agent(Peer):
         return reply
 
     async def wait_until_it_answers(self) -> None:
-        while True:
-            with suppress(PeerError):
+        async for attempt in attempts(retry_if_exception_type(PeerError), wait_none()):
+            with attempt:
                 await self.call("guest-ping")
-                return
 
     async def set_clock(self) -> None:
         # First, or the time would be as old as the wait for the agent was long.
