@@ -29,7 +29,7 @@ def names(file, label):
 
 @every_script
 def test_a_script_opens_with_its_purpose_arguments_keys_reply_and_includes(file):
-    assert re.match(r"-- [A-Z]\w* ", file.text)
+    assert re.match(r"-- [A-Z][a-z]*[ ,]", file.text)
     assert all(map(file.field, ("Arguments", "Reply", "Includes")))
     keys = " ".join(file.field("Reads") + file.field("Writes"))
     assert keys
