@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from guestyard.client.local.commits import copy_commits
+from guestyard.client.local.conversions import convert_commits
 from guestyard.client.local.git import Git, Repository, scratch_repository
 from guestyard.client.local.patches import changes_in, git_apply
 from guestyard.types.errors import SetupError
@@ -55,6 +56,9 @@ def make_branch(folder: Path, name: str, bundle: Path, patch: Path, message: str
             if not patch.stat().st_size:
                 return 0
             tip = _commit_patch(git, patch, head, repository.prefix, message)
+        theirs = {commit: parents for commit, (parents, _) in _log(git, tip).items() if commit not in own}
+        top = Git(Path(repository.git.text("rev-parse", "--show-toplevel")))
+        tip = convert_commits(git, top, theirs, tip)
         new = "".join([f"{tip}\n", *(f"^{commit}\n" for commit in _tips(own))]).encode()
         count = int(git.text("rev-list", "--count", "--stdin", stdin=new))
         if count:

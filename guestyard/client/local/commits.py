@@ -10,11 +10,16 @@ from guestyard.client.local.git import Git
 from guestyard.common.git_commits import with_parents
 
 
-def copy_commits(git: Git, parents: Mapping[str, Sequence[str]], known: Mapping[str, str]) -> dict[str, str]:
+def copy_commits(
+    git: Git,
+    parents: Mapping[str, Sequence[str]],
+    known: Mapping[str, str],
+    trees: Mapping[str, str] | None = None,
+) -> dict[str, str]:
     """Copy each commit in `parents`, oldest first, onto the copies of the parents given for it.
 
     `known` gives the stand-in for each parent that is not copied. Returns the new id of each commit.
-    A commit whose parents stay the same keeps its id.
+    `trees` gives some commits a new tree. One whose parents and tree stay the same keeps its id.
     """
     new_ids = dict(known)
     batch = io.BytesIO(
@@ -24,8 +29,11 @@ def copy_commits(git: Git, parents: Mapping[str, Sequence[str]], known: Mapping[
         paths = []
         for commit, its_parents in parents.items():
             content = batch.read(int(batch.readline().split()[2]) + 1)[:-1]
-            content = with_parents(content, [new_ids[parent] for parent in its_parents])
-            new_ids[commit] = hashlib.sha1(b"commit %d\0%s" % (len(content), content)).hexdigest()
+            content = with_parents(
+                content, [new_ids[parent] for parent in its_parents], (trees or {}).get(commit)
+            )
+            digest = hashlib.sha1 if len(commit) == 40 else hashlib.sha256
+            new_ids[commit] = digest(b"commit %d\0%s" % (len(content), content)).hexdigest()
             paths.append(Path(folder, commit))
             paths[-1].write_bytes(content)
         listed = b"".join(bytes(path) + b"\n" for path in paths)
