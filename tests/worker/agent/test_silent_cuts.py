@@ -56,7 +56,8 @@ def behind_a_proxy(model, steps, **options):
     return server
 
 
-@pytest.mark.parametrize(("size", "fingerprint"), [(4096, "fp_ollama"), (7000, "fp_ollama"), (4096, None)])
+@pytest.mark.parametrize("fingerprint", ["fp_ollama", None])
+@pytest.mark.parametrize("size", [4096, 7000])
 async def test_no_reply_to_a_cut_request_counts_when_a_proxy_hides_the_size(yard, model, size, fingerprint):
     server = behind_a_proxy(model, 10, size=size, fingerprint=fingerprint)
     job = await yard.run(server.task)
@@ -64,7 +65,7 @@ async def test_no_reply_to_a_cut_request_counts_when_a_proxy_hides_the_size(yard
     assert (job.report, job.steps, server.blind > 0) == ("Finished.", 11, True)
 
 
-@pytest.mark.parametrize(("fingerprint", "most"), [("fp_ollama", 5), (None, 1), ("b9222", 0)])
+@pytest.mark.parametrize(("fingerprint", "most"), [("fp_ollama", 5), (None, 2), ("b9222", 0)])
 async def test_a_hidden_size_that_is_large_enough_costs_few_requests(yard, model, fingerprint, most):
     server = behind_a_proxy(model, 12, size=32768, fingerprint=fingerprint)
     job = await yard.run(server.task)

@@ -75,10 +75,13 @@ class TruncationCheck:
         size = max(self._hidden.at_least, OLLAMA_OLD_DEFAULT)
         if len(body) <= size:
             return False
-        if fingerprint == OLLAMA_FINGERPRINT:
-            return read + FULL_WITHIN >= size or may_have_lost_one(messages, read, size)
+        if fingerprint:
+            return fingerprint == OLLAMA_FINGERPRINT and _may_be_cut(messages, read, size)
         # A gateway may drop the fingerprint. Most servers without one cut nothing, so they are asked seldom.
-        return not fingerprint and read >= SMALLEST_CONTEXT and size <= OLLAMA_DEFAULT < likely_tokens(body)
+        if size <= OLLAMA_DEFAULT:
+            return read >= SMALLEST_CONTEXT and likely_tokens(body) > OLLAMA_DEFAULT
+        is_unproved = size < self._settings.context_tokens
+        return is_unproved and _may_be_cut(messages, read, size) and likely_tokens(body) > size
 
     async def _told_size(self) -> int | None:
         """Asked after each reply, as the size changes when the server loads the model with other options."""
@@ -88,6 +91,10 @@ class TruncationCheck:
             self._ask_at = 0 if self.size else time.monotonic() + self._pause
             self._pause = min(4 * self._pause or 1, MAX_UNTOLD_SECONDS)
         return self.size
+
+
+def _may_be_cut(messages: Messages, read: int, size: int) -> bool:
+    return read + FULL_WITHIN >= size or may_have_lost_one(messages, read, size)
 
 
 async def _lost_messages(messages: Messages, body: bytes, read: int | None, size: int, count: Count) -> bool:
