@@ -78,6 +78,9 @@ async def test_questions_are_asked_at_the_terminal_and_foreign_text_cannot_contr
     unanswered = await terminal.run(*arguments, typed=b"yes\n")
     assert (unanswered.code, "nobody can answer" in unanswered.err) == (1, True)
 
+    garbled = await terminal.run(*arguments, typed="yes\ncafé\n2\n".encode("cp1252"))
+    assert (garbled.code, "not UTF-8 text" in garbled.err) == (1, True)
+
 
 @pytest.mark.parametrize(
     "how", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL], ids=["ctrl-c", "hang-up", "killed"]

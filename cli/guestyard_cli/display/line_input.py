@@ -32,13 +32,16 @@ async def _read_byte(descriptor: int) -> bytes:
 
 
 async def read_line(on_key: Callable[[], None] | None = None) -> str | None:
-    """None at the end of input. On a terminal, `on_key` is called for each key as it is pressed."""
+    """None at the end of input. On a terminal, `on_key` is called for each key as it is pressed.
+
+    Raises UnicodeDecodeError for a line that is not UTF-8.
+    """
     if on_key and sys.stdin and sys.stdin.isatty():
         return await _edit_line(sys.stdin.fileno(), on_key)
     line = b""
     while sys.stdin and not line.endswith(b"\n") and (byte := await _read_byte(sys.stdin.fileno())):
         line += byte
-    return line.decode("utf-8-sig", "replace").strip() if line else None
+    return line.decode("utf-8-sig").strip() if line else None
 
 
 @contextmanager

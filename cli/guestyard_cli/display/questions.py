@@ -59,7 +59,14 @@ async def _ask(
         errors.print(
             "yes, no, or what to change: " if question.kind == "confirm" else "Your answer: ", end=""
         )
-        reply = await read_line(on_key)
+        try:
+            reply = await read_line(on_key)
+        except UnicodeDecodeError:
+            notice("That answer is not UTF-8 text, so it was not sent.")
+            if sys.stdin.isatty():
+                continue
+            # A pipe's next line is meant for the next question.
+            return False
         if reply is None or not sys.stdin.isatty():
             errors.print(plain(reply or ""))
         if reply is None:
