@@ -1,9 +1,11 @@
 """Assembles the API's application, and the one for `api.metrics_port`."""
 
+from functools import cache
 from importlib.metadata import version
 from types import ModuleType
 
 from fastapi import Depends, FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guestyard_api.chat_tool import chat_routes, tool_routes
 from guestyard_api.console import profile_routes
@@ -42,7 +44,26 @@ _ROUTES = (
 )
 
 
-def create_app(services: Services) -> FastAPI:
+def create_app(services: Services) -> ASGIApp:
+    return _with_services(services, _api(with_metrics=not services.settings.api.metrics_port))
+
+
+def create_metrics_app(services: Services) -> ASGIApp:
+    return _with_services(services, _metrics())
+
+
+def _with_services(services: Services, app: FastAPI) -> ASGIApp:
+    """The services come with each request, so a process builds an application, which is slow, only once."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        scope.setdefault("state", {})["services"] = services
+        await app(scope, receive, send)
+
+    return serve
+
+
+@cache
+def _api(with_metrics: bool) -> FastAPI:
     # No docs pages, because they load from a CDN.
     app = FastAPI(
         title="Guestyard",
@@ -51,19 +72,19 @@ def create_app(services: Services) -> FastAPI:
         redoc_url=None,
         responses=DESCRIBED,
     )
-    _install(app, services, *_ROUTES, *([] if services.settings.api.metrics_port else [metrics_routes]))
+    _install(app, *_ROUTES, *([metrics_routes] if with_metrics else []))
     install_console(app)
     return app
 
 
-def create_metrics_app(services: Services) -> FastAPI:
+@cache
+def _metrics() -> FastAPI:
     app = FastAPI(openapi_url=None)
-    _install(app, services, metrics_routes)
+    _install(app, metrics_routes)
     return app
 
 
-def _install(app: FastAPI, services: Services, *modules: ModuleType) -> None:
-    app.state.services = services
+def _install(app: FastAPI, *modules: ModuleType) -> None:
     app.add_middleware(DiscardUnreadBody)
     install_handlers(app)
     app.add_middleware(HttpMetrics)

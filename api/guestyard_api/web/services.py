@@ -27,7 +27,7 @@ class Services:
 
 
 async def services_of(request: Request) -> Services:
-    services: Services = request.app.state.services
+    services: Services = request.state.services
     return services
 
 
