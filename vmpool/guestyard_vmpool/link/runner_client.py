@@ -26,8 +26,16 @@ MAX_FILE_BYTES = 2 * (HEAD_BYTES + TAIL_BYTES)
 SILENCE_SECONDS = 2 * BEAT_SECONDS
 MAX_START_SECONDS = 20
 RETRY_PAUSES = (0.1, 0.2, 0.5, 1, 2, 4, 8)
+# The stock importer compiles each module twice, the first time only to learn its file's name.
 _MAIN = b"""
-import os, sys, runner
+import os, sys, zipimport
+
+class Importer(zipimport.zipimporter):
+    def get_filename(self, name):
+        return os.path.join(self.archive, *name.split(".")) + ".py"
+
+import runner
+sys.path_hooks.insert(0, Importer)
 runner.__path__ += [os.path.join(sys.path[0] + part, "runner") for part in (".1", ".2")]
 from runner.serve import main
 main()
