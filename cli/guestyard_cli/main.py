@@ -1,5 +1,6 @@
 """The command table, and how errors reach the terminal."""
 
+import gc
 import sys
 from collections.abc import Callable
 
@@ -65,3 +66,6 @@ def main() -> None:
     except GuestyardError as error:
         errors.print(plain("Error: ", "bold red") + plain(str(error)))
         sys.exit(2)
+    finally:
+        # Otherwise Python searches all of its objects for garbage, several times, as it exits.
+        gc.freeze()

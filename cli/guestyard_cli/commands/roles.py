@@ -1,7 +1,6 @@
 """Runs the service's roles until a signal comes."""
 
 import asyncio
-import gc
 import os
 import resource
 import secrets
@@ -21,9 +20,6 @@ from guestyard_cli.embedded.private_redis import private_redis
 from guestyard_cli.embedded.stores import open_store
 from guestyard_cli.signals import on_signals
 
-# At Python's 700, waking a thousand tasks sets off collections, and a full one stops them all for 0.2 s.
-YOUNG_OBJECTS = 10_000
-
 
 def allow_many_sockets() -> None:
     """Each watching client and each call to a model holds one, and the usual soft limit is 1,024 files."""
@@ -38,7 +34,6 @@ async def _until_signal(settings: Settings) -> AsyncIterator[AsyncExitStack]:
     """What the block puts on the stack keeps running after it, until SIGTERM or Ctrl-C."""
     configure_logs(settings.log_level)
     allow_many_sockets()
-    gc.set_threshold(YOUNG_OBJECTS)
     stop = asyncio.Event()
     with on_signals(stop, signal.SIGINT, signal.SIGTERM):
         async with AsyncExitStack() as stack:
