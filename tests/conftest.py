@@ -1,5 +1,8 @@
+import gc
+
 import pytest
 
+from guestyard_cli import YOUNG_OBJECTS
 from tests.rig.deployment import Deployment
 from tests.rig.model_server import ModelServer
 from tests.rig.redis_server import RedisServer
@@ -8,6 +11,12 @@ from tests.rig.s3_server import S3Server
 # These start first, in one process, so that only one waits for the VM image to be built. Smaller files start
 # later and find it there. With those in this group too, it would end long after the rest, on one core.
 _FIRST_WITH_VMS = ("qemu/", "test_providers.py", "test_doctor_on_proxmox.py")
+
+
+def pytest_collection_finish():
+    """What has been imported and collected stays to the end, so the garbage collector need not look at it."""
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -52,35 +52,36 @@ def free_port():
 
 async def until(condition, seconds=40, what=None):
     """The first truthy value of a plain or async function."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while True:
         value = condition()
         if inspect.isawaitable(value):
             value = await value
         if value:
             return value
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - started) > seconds:
             raise AssertionError(f"Timed out waiting for {what or inspect.getsource(condition).strip()}")
-        await asyncio.sleep(0.02)
+        # Less often as the wait grows, so that the looking does not starve what it waits for.
+        await asyncio.sleep(min(0.02 + waited / 25, 0.1))
 
 
 def processes_with(marker):
     """Live processes whose command line holds the marker."""
     found = []
-    for entry in Path("/proc").iterdir():
-        with suppress(OSError):
-            if entry.name.isdigit() and marker.encode() in (entry / "cmdline").read_bytes():
-                found.append(int(entry.name))
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError), open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+            if marker.encode() in file.read():
+                found.append(int(pid))
     return found
 
 
 def processes_in(folder):
     """Live processes that work in the folder or below: wardens, and private Redis servers."""
     found = []
-    for entry in Path("/proc").iterdir():
+    for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
-            if entry.name.isdigit() and os.readlink(entry / "cwd").startswith(f"{folder}/"):
-                found.append(int(entry.name))
+            if os.readlink(f"/proc/{pid}/cwd").startswith(f"{folder}/"):
+                found.append(int(pid))
     return found
 
 

@@ -29,6 +29,11 @@ KEYS = {
     "author": {"scopes": ["agents:write"]},
 }
 GUESTYARD = [sys.executable, "-m", "guestyard_cli"]
+_TRIED_SANDBOXES = set()
+
+
+async def _known_to_work():
+    pass
 
 
 def secret(key):
@@ -125,7 +130,18 @@ class Deployment:
 
     async def serve_worker(self):
         self._need_providers()
-        await self._stack.enter_async_context(WorkerService(self.settings, self.store).running())
+        worker = WorkerService(self.settings, self.store)
+        tried = {
+            name: instance.model_dump_json()
+            for name, instance in self.settings.instances.items()
+            if instance.provider == "sandbox"
+        }
+        # A starting worker tries out a sandbox, which costs as much as a short job. Once is enough here.
+        for name, settings in tried.items():
+            if settings in _TRIED_SANDBOXES:
+                worker._pool.providers[name].check = _known_to_work
+        await self._stack.enter_async_context(worker.running())
+        _TRIED_SANDBOXES.update(tried.values())
 
     def spawn(self, *arguments, config=None, under=(), **environment):
         """`config` is another settings file, and `under` a command that runs the process."""
