@@ -3,12 +3,14 @@
 import asyncio
 import errno
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from guestyard.blobs import Blobs, BlobStoreError, Shelf
 from guestyard.saves.expiry import remove_job
 from guestyard.saves.pack import PackWriter
+from guestyard.saves.stores import Stores
 from guestyard.types.spec import JobSpec
 from guestyard_vmpool.link import transfer
 from guestyard_worker.saves import last_save
@@ -155,6 +157,49 @@ async def test_a_job_whose_work_cannot_be_saved_fails_and_leaves_nothing(deploy,
     assert job.report.startswith("Made it.")
     assert (fault in job.report, len(tries) > 1, {"local": []} in tries) == (True, True, False)
     assert (stored(yard), list(yard.settings.data_dir.glob("work/*"))) == ({}, [])
+
+
+@pytest.mark.parametrize("project", [None, "work"])
+async def test_a_worker_that_thaws_in_a_failed_save_leaves_its_successors_save(yard, monkeypatch, project):
+    first = await yard.run(script="touch first", project=project)
+    job = await yard.run(script="echo work > a", project=project)
+    began = SimpleNamespace(job=job.model_copy(update={"base": None, "saved": None}), guest=job.guest)
+    frozen = History(began, saves_of(yard), yard.settings.files)
+    parent = await frozen.snapshot(job.saved if project else None)
+
+    async def failing(*_):
+        raise BlobStoreError("The blob store is not available.")
+
+    monkeypatch.setattr(Stores, "put", failing)
+    plan = frozen.plan(await frozen.place_after(parent), parent)
+    with pytest.raises(BlobStoreError):
+        await frozen.make(plan, None, lambda draft: draft.seal("Late\n"))
+    await frozen.tidy()
+    frozen.drop_workspace()
+
+    await remove_job(Blobs(yard.settings), first.id)
+    await yard.http().delete("/v1/projects/work")
+    assert await fetched(yard, f"/v1/jobs/{job.id}/files/a") == b"work\n"
+
+
+async def test_no_removal_is_sent_for_a_save_that_is_tried_again(yard, monkeypatch):
+    """A removal that timed out could still arrive, after the next try."""
+    put, tries, removed = Stores.put, [], []
+
+    async def fails_once(stores, save):
+        tries.append(save.manifest.id)
+        if len(tries) == 1:
+            raise BlobStoreError("The blob store is not available.")
+        await put(stores, save)
+
+    async def discard(_, save_id):
+        removed.append(save_id)
+
+    monkeypatch.setattr(Stores, "put", fails_once)
+    monkeypatch.setattr(Stores, "discard", discard)
+    job = await yard.run(script="touch a")
+
+    assert (tries, removed) == ([job.saved.id] * 2, [])
 
 
 async def test_a_save_that_was_stored_and_never_recorded_goes_with_its_job(yard, monkeypatch):

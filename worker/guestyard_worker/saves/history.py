@@ -151,7 +151,10 @@ class History:
         return await self.saves.projects.advance(self.project, self.saved.id)
 
     async def tidy(self) -> None:
-        """Removes what failed saves have left in the blob store, if that is back."""
+        """Removes what failed saves have left in the blob store, if that is back.
+
+        Another attempt may have the job by now, so this removes only what has a name that we made up.
+        """
         stores = self.saves.stores
         with suppress(TimeoutError, BlobStoreError):
             async with asyncio.timeout(_TIDY_SECONDS):
@@ -159,14 +162,15 @@ class History:
                     save = self._unwanted[-1]
                     await stores.discard(save.manifest.id)
                     await stores.unmark(save.manifest)
-                    if not self.saved:
-                        await stores.let_go(self.holder, [store_of(save.manifest.id)])
+                    store = store_of(save.manifest.id)
+                    if is_project_store(store) and not (self.saved or save.manifest.parent):
+                        await stores.let_go(self.holder, [store])
                     self._unwanted.pop()
 
     async def _put(self, save: NewSave) -> None:
-        await self.tidy()
-        # A try that is repeated has the same name, and must not be removed after it.
+        # A try that is repeated has the same name. Even a removal that is sent before it could land after it.
         self._unwanted = [each for each in self._unwanted if each.manifest.id != save.manifest.id]
+        await self.tidy()
         self._unwanted.append(save)
         await self.saves.stores.hold(self.holder, store_of(save.manifest.id))
         if self.project and is_project_store(store_of(save.manifest.id)):
