@@ -13,13 +13,14 @@ _KEPT_OUT = "stays with the job"
 
 def done_means_saved(history):
     writers, ids = {job.job for job in history.of("submitted") if job.writes}, guest_ids(history)
-    # By guest, because a job that a restore has brought back runs again in another.
-    written = defaultdict(set)
+    # A job that a restore has brought back runs again in another guest, which may have the same id.
+    written, restore = defaultdict(set), _moment(history, "restore")
     for mark in history.of("ended"):
         if mark.job in writers:
-            written[mark.job, ids.get(mark.vm)] |= written_by(mark.job, mark.stamp)
+            written[mark.job, ids.get(mark.vm), mark.at > restore] |= written_by(mark.job, mark.stamp)
     for read in history.of("files"):
-        if read.state == "done" and (lost := written[read.job, read.guest].difference(read.work)):
+        runs = [written[read.job, read.guest, again] for again in (read.at > restore, False)]
+        if read.state == "done" and (lost := (runs[0] or runs[1]).difference(read.work)):
             yield f"job {read.job} is done, and its files lack {_some(lost)}"
 
 

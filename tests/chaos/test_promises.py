@@ -11,6 +11,7 @@ STAMP, REPORT, OTHER = "s0-aaaaaaaa", "s1-bbbbbbbb", "s0-cccccccc"
 ENDING = {"state": "done", "reason": "completed", "report": REPORT}
 VIEW = {"job": 1, "id": "f00d", "guest": {"id": "g1", "state": "stopped"}, "release_url": "url", **ENDING}
 WORK = [f"log: 1 {STAMP}", f"job-1-{STAMP}: {STAMP}"]
+OTHER_WORK = [f"log: 1 {OTHER}", f"job-1-{OTHER}: {OTHER}"]
 QUESTION = {"id": "q", "kind": "ask"}
 
 
@@ -173,6 +174,12 @@ def test_a_sound_history_breaks_nothing(history):
         (changed("submitted", hooked=False), "webhooks", "never had"),
         (changed("webhook", id="m0"), "webhooks", "the id m0 was used for"),
         (again("webhook", id="m3"), "webhooks", "under the ids"),
+        (again("webhook", id="m3", says="the question q"), "webhooks", "under the ids"),
+        (
+            all_of(restored(1), again("ended", at=21, stamp=OTHER), again("files", **LATER)),
+            "promise 9",
+            "is done",
+        ),
         (changed("asked", notes=[]), "messages", "never read"),
         (changed("asked", notes=["note-1"] * 2), "messages", "twice"),
     ],
@@ -190,6 +197,7 @@ def test_a_spoiled_history_is_found_out(history, spoil, name, words):
         all_of(restored(1), again("files", **LATER, note=KEPT_OUT)),
         all_of(restored(1), again("began", at=21)),
         again("webhook", is_taken=False),
+        all_of(restored(1), again("ended", at=21, stamp=OTHER), again("files", **LATER, work=OTHER_WORK)),
     ],
 )
 def test_what_the_docs_allow_is_no_breach(history, change):
@@ -209,6 +217,12 @@ def test_what_the_docs_allow_is_no_breach(history, change):
 def test_a_job_may_fail_for_what_was_done_to_it(history, cause, ending):
     all_of(cause, ending)(history)
     assert not [finding for finding in broken(history) if finding.startswith("promise 10")]
+
+
+def test_a_question_that_opens_again_may_have_a_second_webhook(history):
+    again("event", event={"id": 9, "type": "question", "question": QUESTION})(history)
+    again("webhook", id="m3", says="the question q")(history)
+    assert not [finding for finding in broken(history) if finding.startswith("webhooks")]
 
 
 def test_the_default_seeds_have_every_layout():

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 
 from standardwebhooks import WebhookVerificationError
 
@@ -78,6 +79,11 @@ def webhooks_are_true(history):
     for message_id, tries in history.by("id", "webhook").items():
         if len(said := {(each.job, each.says) for each in tries}) > 1:
             yield f"the id {message_id} was used for {sorted(said)}"
+    # A question opens again after a hold, with a new deadline, and that is news.
+    events = {(each.job, each.event["id"]): each.event for each in history.of("event")}
+    opened = Counter(
+        (job, _news("question", event)) for (job, _), event in events.items() if event["type"] == "question"
+    )
     for job, messages in history.by("job", "webhook").items():
         for message in messages:
             if not message.is_signed:
@@ -87,5 +93,5 @@ def webhooks_are_true(history):
             if message.says not in due.get(job, ()):
                 yield f"{message.id} told of {message.says!r}, which job {job} never had"
         for news, tries in grouped(messages, "says").items():
-            if len(ids := {each.id for each in tries}) > 1:
+            if len(ids := {each.id for each in tries}) > max(opened[job, news], 1):
                 yield f"{news!r} of job {job} came under the ids {sorted(ids)}"
