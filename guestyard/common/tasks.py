@@ -6,9 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 import structlog
-from tenacity import retry_if_exception_type, wait_fixed
 
-from guestyard.common.retries import attempts
 from guestyard.types.errors import GuestyardError, StoreUnavailableError
 
 log = structlog.get_logger()
@@ -20,10 +18,12 @@ T = TypeVar("T")
 
 async def until_redis_answers(call: Callable[[], Awaitable[T]]) -> T:
     """Make a call that is safe to repeat, waiting for as long as Redis is away."""
-    async for attempt in attempts(retry_if_exception_type(StoreUnavailableError), wait_fixed(RETRY_SECONDS)):
-        with attempt:
-            result = await call()
-    return result
+    # Not on tenacity, which would add 0.1 ms to each write, also on the way from the queue to a worker.
+    while True:
+        try:
+            return await call()
+        except StoreUnavailableError:
+            await asyncio.sleep(RETRY_SECONDS)
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:
