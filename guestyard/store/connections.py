@@ -51,7 +51,7 @@ async def _is_sound(connection: AbstractConnection) -> bool:
     try:
         if _result_now(connection.can_read_destructive()):
             return False
-        # This sends nothing, but fails if our side is closing, as after a fail-over.
+        # This sends nothing, but fails if our side of the socket has been closed.
         await connection.send_packed_command([], check_health=False)
     except exceptions.ConnectionError:
         return False

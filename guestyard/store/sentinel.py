@@ -48,6 +48,18 @@ class SentinelPool(SentinelConnectionPool, Connections):
         }
         self._following: list[asyncio.Task[Any]] = []
         self._believed: Answer | None = None
+        self._made: list[Any] = []
+
+    def make_connection(self) -> Connection:
+        connection: Connection = super().make_connection()  # type: ignore[no-untyped-call]
+        self._made.append(connection)
+        return connection
+
+    async def ensure_connection(self, connection: Any) -> None:
+        # One that was cut a moment ago may not have noticed yet.
+        if (connection.host, connection.port) != self.master_address:
+            await connection.disconnect(nowait=True)
+        await super().ensure_connection(connection)
 
     async def ask_all(self) -> tuple[list[Answer], list[str]]:
         """The answers, and what is wrong with each sentinel that gave none."""
@@ -92,9 +104,9 @@ class SentinelPool(SentinelConnectionPool, Connections):
         return primary
 
     def _cut_all_but(self, primary: Address) -> None:
-        # As the network would. `disconnect` is not safe on a connection that another task is using.
-        connections: list[Any] = [*self._available_connections, *self._in_use_connections]
-        for connection in connections:
+        # Break each socket as the network would. redis-py has no public way to do that: its `disconnect` is
+        # not safe on a connection that another task is using.
+        for connection in self._made:
             writer = connection._writer
             if writer and not writer.is_closing() and (connection.host, connection.port) != primary:
                 writer.transport.abort()

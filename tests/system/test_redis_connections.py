@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from guestyard.common.tasks import background, repeat
+from guestyard.common.tasks import background, cancel_all, repeat
 from guestyard.settings.loading import load_settings
 from guestyard.settings.redis_url import parse_sentinel_url
 from guestyard.store import sentinel
@@ -201,6 +201,18 @@ async def test_the_sentinel_with_the_newest_fail_over_is_believed_even_after_it_
             return await port() == redis.primary.port
 
         await until(goes_back)
+
+
+async def test_a_command_right_after_a_fail_over_does_not_get_an_idle_connection_that_was_cut(sentinels, pem):
+    redis = await sentinels(sentinels=1, pem=pem)
+    async with connect(redis.url(), pem) as client:
+        await client.ping()
+        pool = client.connection_pool
+        await cancel_all(pool._following)
+        pool.master_address = ("127.0.0.1", redis.replica.port)
+        pool._cut_all_but(pool.master_address)
+
+        assert (await client.info())["tcp_port"] == redis.replica.port
 
 
 async def test_redis_stays_usable_while_every_sentinel_is_away(sentinels):
