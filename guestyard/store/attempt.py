@@ -5,6 +5,7 @@ import json
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
@@ -13,6 +14,7 @@ import structlog
 from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_entries
 from guestyard.store.views import job_from_view, question_argument
+from guestyard.types.errors import StoreUnavailableError
 from guestyard.types.guests import GuestRecord
 from guestyard.types.jobs import Message, Outcome, Question, Usage
 from guestyard.types.spec import JobSpec, Save
@@ -102,6 +104,15 @@ class Attempt:
                 self._is_off_the_clock = facts["clock"] == "stop"
             self.messages_sent = reply["messages"]
             self.steps, self.usage = self.steps + steps, self.usage + spent
+
+    async def add_usage(self, usage: Usage) -> None:
+        """For a reply that will not be recorded. It works after the job is lost, and is tried only once."""
+        self.usage += usage
+        with suppress(TimeoutError, StoreUnavailableError):
+            # A worker that is stopping waits for this.
+            async with asyncio.timeout(1):
+                counts = {name: str(amount) for name, amount in usage if amount}
+                await self._backend.run("add_usage", id=self.job.id, counts=counts)
 
     async def messages(self, after: int, close: Closing | None = None) -> list[Message]:
         """The owner's messages after the first `after`. Once the inbox is closed, later ones are refused."""

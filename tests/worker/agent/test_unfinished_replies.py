@@ -1,7 +1,8 @@
 import pytest
 
 from guestyard_worker.agent import messages
-from guestyard_worker.model.stream import MAX_REPLY_CHARACTERS
+from guestyard_worker.model.stream import MAX_REPLY_CHARACTERS, ReplyBuilder
+from tests.rig.basics import until
 from tests.rig.model_server import Unfinished, call, delta, say, shell, sse
 from tests.worker.agent.rig import last_said, models
 
@@ -95,3 +96,19 @@ async def test_a_large_call_is_counted_once_however_many_compactions_are_tried(y
 
     assert job.report == "Done."
     assert size < sum(counted) < 2 * size
+
+
+@pytest.mark.parametrize("stop", ["cancel", "finish"])
+async def test_a_reply_that_its_owner_interrupts_is_counted(yard, model, monkeypatch, stop):
+    read, add = [], ReplyBuilder.add
+    monkeypatch.setattr(ReplyBuilder, "add", lambda *arguments: read.append(add(*arguments)))
+    begun = Unfinished(delta(content="First"), {"usage": {"prompt_tokens": 5000, "completion_tokens": 5}})
+    job = await yard.client().submit(model.script(in_turn(begun, say("So far."))))
+    await until(lambda: len(read) == 2)
+    await getattr(yard.client(), stop)(job.id)
+    await yard.final(job)
+
+    async def is_counted():
+        return (await yard.client().get(job.id)).usage.total_tokens == 5005 + 110 * (stop == "finish")
+
+    await until(is_counted)

@@ -8,6 +8,7 @@ from typing import Any
 
 from guestyard.settings import ModelSettings
 from guestyard.store.coordination import Coordination
+from guestyard.types.errors import LeaseLostError
 from guestyard.types.jobs import Usage
 from guestyard.types.text import one_line
 from guestyard.types.transcript import Fallback, Reply, Verdict
@@ -91,8 +92,13 @@ class ModelCalls:
         async with self._slot(name, journal):
             await journal.set_status(status)
             started = time.monotonic()
-            async with asyncio.timeout(seconds()):
-                reply = await client.complete(messages, tools, journal.set_status, meter)
+            try:
+                async with asyncio.timeout(seconds()):
+                    reply = await client.complete(messages, tools, journal.set_status, meter)
+            except (asyncio.CancelledError, LeaseLostError):
+                if meter.usage.total_tokens:
+                    await journal.attempt.add_usage(meter.usage)
+                raise
         discarded = Usage(**{kind: amount - getattr(reply.usage, kind) for kind, amount in meter.usage})
         took = round(time.monotonic() - started, 3)
         return reply.model_copy(
