@@ -46,6 +46,14 @@ def pem(tmp_path_factory):
     return self_signed(tmp_path_factory.mktemp("tls") / "redis.pem")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _few_trusted_certificates(tmp_path_factory):
+    """On a busy machine, loading the system's hundreds can use up the time that a sentinel has to answer."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(self_signed(tmp_path_factory.mktemp("trust") / "other.pem")))
+        yield
+
+
 @pytest.fixture(scope="module")
 def tls_redis(tmp_path_factory, pem):
     server = RedisServer(tmp_path_factory.mktemp("redis"), pem=pem).start()

@@ -10,9 +10,9 @@ import zipfile
 
 import pytest
 
+from guestyard_vmpool.link import transfer
 from guestyard_vmpool.runner import scanning
 from guestyard_vmpool.runner.archive import header
-from guestyard_worker.saves import saver
 
 LIMITS = {"job_mb": 1, "job_files": 50}
 
@@ -36,7 +36,7 @@ def hand_back(yard, monkeypatch):
                 yield piece
 
         with monkeypatch.context() as patch:
-            patch.setattr(saver, "fetch_archive", fetch_archive)
+            patch.setattr(transfer, "fetch_archive", fetch_archive)
             return await yard.run(script="true", project="work")
 
     return run
