@@ -1,21 +1,26 @@
 BIN := .venv/bin
 OPEN_WEBUI ?= .venv/open-webui
+PACKAGE_TESTS := test-core test-api test-vmpool test-worker test-cli
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui chaos lint eval bench bench-vms pins chart setup setup-dev setup-lint setup-all
+.PHONY: demo test test-all test-slow test-open-webui $(PACKAGE_TESTS) chaos lint eval bench bench-vms pins chart setup setup-dev setup-lint setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
 	@$(BIN)/guestyard demo $(ARGS)
 
 test: setup-dev
-	$(BIN)/pytest -q -n 3 -m "not slow" $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(ARGS)
 
 test-all: test test-slow
 
 test-slow: setup-all
 	$(BIN)/pytest -q -n 3 --dist loadgroup -m slow $(ARGS)
+
+# One package's tests, quick and slow. For the quick ones alone: make test-api ARGS='-m "not slow"'
+$(PACKAGE_TESTS): test-%: setup-dev
+	$(BIN)/pytest -q -n 3 --dist loadgroup tests/$* $(ARGS)
 
 # Not in CI: Open WebUI is a large install, in an environment of its own.
 test-open-webui: setup-dev $(OPEN_WEBUI)/bin/open-webui

@@ -39,7 +39,7 @@ def _own_state_folder(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
     """Shared by the tests of one process, each under a namespace of its own."""
-    server = RedisServer(tmp_path_factory.mktemp("redis")).start()
+    server = RedisServer(tmp_path_factory.mktemp("redis"), "appendfsync no").start()
     yield server
     server.kill()
 

@@ -12,7 +12,7 @@ from tests.ops.open_webui.server import OpenWebUI
 from tests.rig.basics import need, processes_with, unique_sleep, until
 from tests.rig.deployment import secret
 from tests.rig.model_server import call, repeat_result, say, shell
-from tests.worker.desktop.peer import showing
+from tests.vmpool.screen.peer import showing
 
 pytestmark = pytest.mark.timeout(600)
 

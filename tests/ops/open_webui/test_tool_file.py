@@ -23,7 +23,7 @@ from tests.rig.basics import free_port, until
 from tests.rig.chat import session_id
 from tests.rig.deployment import secret
 from tests.rig.model_server import HANG, call, repeat_result, say, shell
-from tests.worker.desktop.peer import showing
+from tests.vmpool.screen.peer import showing
 
 TIMED_OUT = {"error": "Event call timed out. The browser tab may be inactive or closed."}
 HOSTILE = "```\n<img src=x onerror=alert(1)> ![x](http://127.0.0.1/x) </div><script>1</script>\n````"

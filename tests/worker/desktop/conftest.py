@@ -2,15 +2,8 @@ import pytest
 
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.providers.sandbox.provider import SandboxProvider
-from guestyard_vmpool.screen import session
-from tests.worker.desktop.peer import Peer
-
-
-@pytest.fixture
-def hurried(monkeypatch):
-    """A scripted peer loses no keys, and reacts at once."""
-    for name in ("PACE_SECONDS", "LOOK_SECONDS", "REACT_SECONDS"):
-        monkeypatch.setattr(session, name, 0)
+from tests.vmpool.screen.conftest import hurried  # noqa: F401
+from tests.vmpool.screen.peer import Peer
 
 
 @pytest.fixture
@@ -25,7 +18,7 @@ def lease_as(monkeypatch):
 
 
 @pytest.fixture
-def peer(monkeypatch, lease_as, hurried):
+def peer(monkeypatch, lease_as, hurried):  # noqa: F811
     peer = Peer()
     lease_as(desktop=True)
     monkeypatch.setattr(SandboxProvider, "screen", lambda provider, guest: peer.open())

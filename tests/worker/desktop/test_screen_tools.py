@@ -12,8 +12,8 @@ from guestyard_vmpool.screen import session
 from guestyard_worker.service import WorkerService
 from tests.rig.basics import until
 from tests.rig.model_server import call, calls, repeat_result, say, shell
+from tests.vmpool.screen.peer import showing
 from tests.worker.desktop.model_view import images, results
-from tests.worker.desktop.peer import showing
 
 SCREEN_TOOLS = {"screenshot", "click", "drag", "scroll", "type_text", "press_keys"}
 LOOK = call("screenshot")

@@ -10,7 +10,7 @@ import pytest
 
 from guestyard.saves.sources import check_source
 from guestyard.settings.files import FileSettings
-from tests.core.sources.archives import (
+from tests.core.saves.sources.archives import (
     opened,
     read_all,
     sh,

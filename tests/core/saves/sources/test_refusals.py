@@ -10,7 +10,7 @@ import pytest
 
 from guestyard.saves.sources import SourceError, check_source, layout
 from guestyard.settings.files import FileSettings
-from tests.core.sources.archives import (
+from tests.core.saves.sources.archives import (
     read_all,
     refusal,
     sh,

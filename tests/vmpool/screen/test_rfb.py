@@ -10,7 +10,7 @@ from guestyard_vmpool.screen.reader import ScreenError
 from guestyard_vmpool.screen.rfb import key_event
 from guestyard_vmpool.screen.session import InputUncertainError, Session
 from tests.rig.basics import until
-from tests.worker.desktop.peer import DROP, GREETING, Peer, counted, opening, raw, rectangle, resize, update
+from tests.vmpool.screen.peer import DROP, GREETING, Peer, counted, opening, raw, rectangle, resize, update
 
 A, B = key_event(ord("a"), down=True), key_event(ord("b"), down=True)
 

@@ -5,7 +5,7 @@ import gzip
 from guestyard.client.local.packing import SourceLimits, pack_folder
 from guestyard.saves.sources import open_source
 from guestyard.settings.files import FileSettings
-from tests.core.sources.archives import sh
+from tests.core.saves.sources.archives import sh
 
 
 def tracked_in(file):

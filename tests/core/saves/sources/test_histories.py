@@ -6,7 +6,7 @@ import pytest
 
 from guestyard.saves.sources import SourceError, git_folders, open_source
 from guestyard.settings.files import FileSettings
-from tests.core.sources.archives import opened, read_all, refusal, sh, tar_entry, tree_of, write_tar
+from tests.core.saves.sources.archives import opened, read_all, refusal, sh, tar_entry, tree_of, write_tar
 
 TREE = {"src": None, "src/a": b"2\n", "src/run": ("x", b""), "src/link": ("link", b"a")}
 
