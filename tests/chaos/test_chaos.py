@@ -80,7 +80,7 @@ async def test_without_the_cap_too_many_guests_are_seen(source):
 
 async def test_if_a_failed_save_is_ignored_a_done_job_is_seen_to_lack_its_files(source):
     saves = source / "guestyard_worker/saves"
-    mutate(saves / "saver.py", "if not may_pass or time.monotonic() >= until:", "if True:")
+    mutate(saves / "saver.py", "stop=lambda _: time.monotonic() >= until", "stop=lambda _: True")
     mutate(saves / "project_folder.py", "if result.is_whole or outcome.state is not State.DONE:", "if True:")
     found = await first_breaches(source, saved_work.done_means_saved, ["blob store full"], ON_SANDBOXES)
     assert "is done, and its files lack" in found
