@@ -1,3 +1,4 @@
+import copy
 import os
 
 import pytest
@@ -138,6 +139,21 @@ async def test_a_folder_that_cannot_be_read_is_left_out_with_its_repository(box,
 
     await box.do("chmod 755 locked")
     assert await host.save() is None
+
+
+async def test_a_late_save_of_a_former_worker_does_not_cost_the_files_that_were_never_placed(box, host):
+    await host.restore(file("a"), file("n" * 300), repository("", {"head": "1" * 40}, b"no pack"))
+    frozen = copy.copy(host)
+    await host.save()
+    await frozen.save()
+
+    await box.do("echo work > a")
+    saved = await host.save()
+    assert (saved.files, saved.left_out, saved.repositories) == (
+        {"a": b"work\n"},
+        {"n" * 300: "unplaced"},
+        {"": Repository(left_out="unplaced")},
+    )
 
 
 async def test_a_machine_with_a_disk_keeps_its_baseline_through_a_reboot(box, host):

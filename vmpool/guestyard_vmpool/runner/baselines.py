@@ -63,14 +63,19 @@ def read_baseline(runner: Path, name: str, shelf: str = "baselines") -> Baseline
     )
 
 
-def unplaced_by_first_version(runner: Path) -> dict[str, Known]:
-    """The files that a runner of version 1 could not place, which a whole save would otherwise delete.
+def never_placed(runner: Path) -> Baseline:
+    """What the other baselines say that this machine could not hold. A whole save would otherwise delete it.
 
-    Its baselines map paths to fingerprints. They are in this runner's folder or in the one around it.
+    Those of version 1 map paths to fingerprints. They are in this runner's folder or in the one around it.
     """
     folders = [runner, runner.parent] if runner.name == f"v{VERSION}" else [runner]
     stored = (read_sealed(path) or {} for folder in folders for path in folder.glob("baselines/*"))
-    return {path: Known(UNPLACED) for each in stored for path in each if each[path] == UNPLACED}
+    files = {path: Known(UNPLACED) for each in stored for path in each if each[path] == UNPLACED}
+    repositories: dict[str, KnownRepository] = {}
+    for other in filter(None, (read_baseline(runner, path.name) for path in runner.glob("baselines/*"))):
+        files.update(each for each in other.files.items() if each[1].fingerprint == UNPLACED)
+        repositories.update(each for each in other.repositories.items() if each[1].references is None)
+    return Baseline(files, repositories)
 
 
 def _write(folder: Path, name: str, data: bytes, keep: str) -> None:

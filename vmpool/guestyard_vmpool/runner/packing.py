@@ -16,9 +16,9 @@ from .baselines import (
     Baseline,
     Known,
     known_link,
+    never_placed,
     read_baseline,
     read_uploads,
-    unplaced_by_first_version,
     write_baseline,
 )
 from .contents import Fingerprint, blocks, fingerprint_of, is_executable, open_file
@@ -77,7 +77,8 @@ def _left_out_entry(found: Found, upload: Known | None) -> bytes:
 def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
     """None at all if nothing has changed."""
     stored = read_baseline(runner, request["since"])
-    before = stored or Baseline(unplaced_by_first_version(runner), {})
+    # A former worker's late request may have pushed it out, or a restored Redis may name an older one.
+    before = stored or never_placed(runner)
     selection = plan(before, request["most_files"], request["most_bytes"], runner)
     repositories = RepositoryPacker(selection, before.repositories, runner)
     saved, left_out, known = selection.saved, selection.left_out, before.files
