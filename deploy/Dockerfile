@@ -12,7 +12,7 @@ RUN --mount=type=secret,id=pip.conf,target=/etc/pip.conf \
         --constraint /source/constraints.txt /source
 
 FROM ${BASE}
-# Workers keep projects as git bundles.
+# Saves, diffs and bundles are made with git.
 RUN command -v git || { apt-get update -qq \
     && apt-get install -y -qq --no-install-recommends git && rm -rf /var/lib/apt/lists/*; }
 COPY --from=build /opt/guestyard /opt/guestyard

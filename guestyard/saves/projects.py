@@ -92,7 +92,10 @@ class Projects:
         holder, store = self.holder(project), store_of(manifest.id)
         if not head or store_of(head.save) != store:
             await self._stores.hold(holder, store)
-        new = Head(number=head.number + 1 if head else 1, save=manifest.id, commit=manifest.commit)
+        # A job's project counts on from the time, and so above any removed project of the same name, whose
+        # heads may still be written or removed late. Conversions of format 1 all compete for the number 1.
+        first = manifest.time if manifest.job else 1
+        new = Head(number=head.number + 1 if head else first, save=manifest.id, commit=manifest.commit)
         await holder.shelf.create(new.name, new.model_dump_json().encode())
         await holder.shelf.remove((await _numbered(holder))[:-1])
         return await stored_head(self.holder(project)) == new
@@ -119,5 +122,7 @@ class Projects:
         names = sorted(await holder.shelf.names(), key=lambda name: name.endswith(".bundle"))
         # Heads first, so that none is ever left without its files.
         await holder.shelf.remove(name for name in names if "/" not in name)
-        await self._stores.let_go(holder)
+        # Only those that were listed, since a new project may have this name by now.
+        held = [name.removeprefix("holds/") for name in names if name.startswith("holds/")]
+        await self._stores.let_go(holder, held)
         return bool(names)

@@ -61,11 +61,13 @@ class Saves:
             save = await in_thread(copy, workspace)
             await self.stores.hold(holder, store)
             await self.stores.put(save)
+        # Listed first, because a store that is held after our head was made may be that of a later drop.
+        earlier = await self.stores.held_by(holder)
         await self.projects.replace(project, head, save.manifest)
         # Only the head tells which store is wanted. Others are left from earlier drops that were cut off.
         now = await self.projects.head(project)
         wanted = store_of(now.save) if now else None
-        unwanted = await self.stores.held_by(holder) if wanted == store else [store]
+        unwanted = earlier if wanted == store else [store]
         await self.stores.let_go(holder, [each for each in unwanted if each != wanted])
         if wanted != store:
             raise ConflictError("The project changed meanwhile. Try again when none of its jobs is running.")

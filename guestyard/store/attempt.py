@@ -67,6 +67,7 @@ class Attempt:
         self._set_deadline(self.job.limits.seconds - self.job.seconds)
         self._backend = backend
         self._writes = 0
+        self._last_save: Reply = {}
         self._acknowledged: deque[tuple[float, Reply]] = deque()
         self._one_at_a_time = asyncio.Lock()
         self._is_off_the_clock = False
@@ -133,14 +134,15 @@ class Attempt:
         With a `message` there is an event.
         """
         facts = saved.model_dump(exclude={"id"}) if saved else {"commit": None, "files": 0, "size": 0}
-        await self._run(
-            "save",
-            base=base and base.model_dump_json(),
-            saved=saved and saved.model_dump_json(),
-            note=note,
-            head=saved.id if saved and may_lead else None,
-            event=message and json.dumps(facts | {"message": message, "note": note}, ensure_ascii=False),
-        )
+        save: Reply = {
+            "base": base and base.model_dump_json(),
+            "saved": saved and saved.model_dump_json(),
+            "note": note,
+            "head": saved.id if saved and may_lead else None,
+            "event": message and json.dumps(facts | {"message": message, "note": note}, ensure_ascii=False),
+        }
+        await self._run("save", **save)
+        self._last_save = save
 
     async def end_last_save(self, lost: str | None) -> None:
         """`lost` says why the work since the job's last save could not be saved."""
@@ -154,8 +156,7 @@ class Attempt:
         safe = outcome.model_dump(exclude_none=True, exclude={"judgement"}) | {
             "report": storable(outcome.report)
         }
-        await self._run(
-            "end_attempt",
+        await self._end_with_last_save(
             outcome=safe,
             is_saved=self.has_made_last_save,
             judgement=outcome.judgement and outcome.judgement.model_dump_json(),
@@ -163,7 +164,7 @@ class Attempt:
 
     async def ask(self, question: Question) -> None:
         """Let go of the job until the question is answered. The guest stays."""
-        await self._run("end_attempt", question=question_argument(question))
+        await self._end_with_last_save(question=question_argument(question))
 
     async def guest_lost(self, why: str) -> None:
         await self._run("end_attempt", guest_lost=storable(why))
@@ -185,6 +186,11 @@ class Attempt:
     def _set_deadline(self, seconds_left: float) -> None:
         # Each write renews it, because an outage of Redis costs the job no time.
         self._deadline = time.monotonic() + seconds_left
+
+    async def _end_with_last_save(self, **ending: object) -> None:
+        while "behind" in await self._run("end_attempt", **ending, saved=self._last_save.get("saved")):
+            log.warning("save_sent_again")
+            await self._run("save", **self._last_save)
 
     async def _write(self, **write: object) -> Reply:
         recent = self._acknowledged

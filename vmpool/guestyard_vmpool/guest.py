@@ -93,9 +93,13 @@ class Guest:
         return await transfer.download(self._runner, path, target, limit, on_progress)
 
     async def send_archive(
-        self, pieces: AsyncIterable[bytes], baseline: str | None, on_piece: Callable[[], Awaitable[None]]
+        self,
+        pieces: AsyncIterable[bytes],
+        baseline: str | None,
+        on_piece: Callable[[], Awaitable[None]],
+        once: str | None = None,
     ) -> str:
-        return await transfer.send_archive(self._runner, pieces, baseline, on_piece)
+        return await transfer.send_archive(self._runner, pieces, baseline, on_piece, once)
 
     def fetch_archive(self, packing: Packing) -> AsyncGenerator[bytes, None]:
         return transfer.fetch_archive(self._runner, packing)

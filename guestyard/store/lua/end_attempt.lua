@@ -5,16 +5,19 @@
 --            judgement?      with an outcome: the job's judgement, as JSON
 --            is_saved?       with an outcome: the attempt has made the last save
 --            question?       {id, json}, for which the job then waits
+--            saved?          with an outcome or a question: JSON, the last save that the attempt recorded
 --            guest_lost?     why the guest is lost
 --            instance_down?  why the instance failed
 --            crash?          why the attempt failed
 -- Writes:    job:ID, guest:ID, instance:NAME, and the job's place in the queues. It may end the job
--- Reply:     empty
+-- Reply:     empty, or {behind} if that save must be recorded again first
 -- Refusals:  lease_lost
 -- Includes:  base, ending, guests, jobs, workers
 
 local job = held_job(args.id, args.token)
 if not job then return refuse('lease_lost') end
+-- A fail-over has lost that save, or the request for an earlier one has arrived after it.
+if args.saved and args.saved ~= job.saved then return {behind = true} end
 
 -- The caller knows that its token ends here, so no `revoked` nudge is sent.
 write_job(job, {token = false})

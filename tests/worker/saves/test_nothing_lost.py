@@ -199,7 +199,7 @@ async def test_no_removal_is_sent_for_a_save_that_is_tried_again(yard, monkeypat
     monkeypatch.setattr(Stores, "discard", discard)
     job = await yard.run(script="touch a")
 
-    assert (tries, removed) == ([job.saved.id] * 2, [])
+    assert (len(tries), tries[-1], job.saved.id in removed) == (2, job.saved.id, False)
 
 
 async def test_a_save_that_was_stored_and_never_recorded_goes_with_its_job(yard, monkeypatch):

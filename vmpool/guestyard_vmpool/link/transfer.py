@@ -133,14 +133,16 @@ async def send_archive(
     pieces: AsyncIterable[bytes],
     baseline: str | None,
     on_piece: Callable[[], Awaitable[None]],
+    once: str | None = None,
 ) -> str:
     """Unpack an archive in the project folder as it arrives. `on_piece` is called after each batch.
 
     A guest takes an archive with a `baseline` once. This returns the baseline that it took, and may then
     leave `pieces` unread. After a TransferCutError, send the archive again from its start.
+    Of the archives with the same `once`, too, it takes only the first.
     """
     runner = await runner.current()
-    request = {"operation": "unpack", "archive": secrets.token_hex(6), "baseline": baseline}
+    request = {"operation": "unpack", "archive": secrets.token_hex(6), "baseline": baseline, "once": once}
     offset = 0
     async with aclosing(_batches(pieces)) as batches:
         async for batch, is_last in batches:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .baselines import add_uploads, write_baseline
+from .baselines import Baseline, add_uploads, write_baseline
 from .extraction import Extraction
 from .parts import take_parts
 
@@ -35,10 +36,30 @@ def _begin(name: str, is_restore: bool) -> None:
     _under_way[name] = Extraction(is_restore)
 
 
+def _taken_before(request: dict[str, Any], runner: Path) -> str | None:
+    """The baseline that the guest holds, or "" for uploads. None if it has yet to take this archive."""
+    restored = runner / "restored"
+    if request["baseline"]:
+        return (restored.exists() and restored.read_text()) or None
+    return "" if request.get("once") and (runner / f"placed-{request['once']}").exists() else None
+
+
+def _note_taken(request: dict[str, Any], runner: Path, taken: Baseline) -> None:
+    if request["baseline"]:
+        write_baseline(runner, request["baseline"], taken)
+        (runner / "restored").write_text(request["baseline"])
+        return
+    add_uploads(runner, taken.files)
+    if request.get("once"):
+        with suppress(OSError):
+            (runner / f"placed-{request['once']}").touch()
+
+
 def _take(request: dict[str, Any], runner: Path) -> dict[str, Any]:
-    name, baseline, restored = request["archive"], request["baseline"], runner / "restored"
-    data = _batch(request, runner)
-    if baseline and restored.exists() and (held := restored.read_text()):
+    name, baseline, data = request["archive"], request["baseline"], _batch(request, runner)
+    if (held := _taken_before(request, runner)) is not None:
+        if name in _under_way:
+            _under_way.pop(name).abandon()
         return {"baseline": held}
     if request["offset"] == 0:
         _begin(name, is_restore=bool(baseline))
@@ -50,11 +71,8 @@ def _take(request: dict[str, Any], runner: Path) -> dict[str, Any]:
         return {"cut": True}
     try:
         extraction.add(data, request["last"])
-        if request["last"] and baseline:
-            write_baseline(runner, baseline, extraction.baseline)
-            restored.write_text(baseline)
-        elif request["last"]:
-            add_uploads(runner, extraction.baseline.files)
+        if request["last"]:
+            _note_taken(request, runner, extraction.baseline)
     except Exception:
         extraction.abandon()
         raise

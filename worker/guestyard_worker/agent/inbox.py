@@ -64,7 +64,8 @@ class Inbox:
         text, names = message.text, ", ".join(file.name for file in message.files)
         if message.files:
             try:
-                await place_inputs(self._guest, self._blobs, message.files)
+                occasion = f"message {len(self._journal.said('message'))}"
+                await place_inputs(self._guest, self._blobs, message.files, occasion)
                 text += f"\n\n[Now in the project folder: {names}]"
             except (BlobMissingError, BlobStoreError, TransferError) as error:
                 text += f"\n\n[These could not be delivered: {names}. {error}]"

@@ -168,8 +168,6 @@ class History:
                     self._unwanted.pop()
 
     async def _put(self, save: NewSave) -> None:
-        # A try that is repeated has the same name. Even a removal that is sent before it could land after it.
-        self._unwanted = [each for each in self._unwanted if each.manifest.id != save.manifest.id]
         await self.tidy()
         self._unwanted.append(save)
         await self.saves.stores.hold(self.holder, store_of(save.manifest.id))

@@ -7,6 +7,7 @@ from guestyard.blobs import CHUNK_BYTES, BlobMissingError, Blobs
 from guestyard.saves.reading import Reader, blob_chunks
 from guestyard.saves.records import EXECUTABLE, FOLDER, Snapshot
 from guestyard.saves.workspace import each_in_thread
+from guestyard.store.jobs import digest
 from guestyard.types.spec import InputFile
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.transfer import TransferError
@@ -42,9 +43,16 @@ async def read_input(blobs: Blobs, file: InputFile) -> bytes:
 
 
 async def place_inputs(
-    guest: Guest, blobs: Blobs, files: Sequence[InputFile], on_progress: OnProgress | None = None
+    guest: Guest,
+    blobs: Blobs,
+    files: Sequence[InputFile],
+    occasion: str,
+    on_progress: OnProgress | None = None,
 ) -> None:
-    """Put each file in the project folder, in place of any of its name."""
+    """Put each file in the project folder, in place of any of its name.
+
+    A guest takes the files of one `occasion` once, so a worker that thaws cannot undo what was made of them.
+    """
 
     def archive() -> Iterator[bytes]:
         for file in files:
@@ -53,7 +61,8 @@ async def place_inputs(
             yield from blocks
 
     if files:
-        await _send(guest, archive(), sum(file.size for file in files), None, on_progress)
+        once = digest(occasion, *(file.id for file in files))
+        await _send(guest, archive(), sum(file.size for file in files), None, on_progress, once)
 
 
 async def place_save(
@@ -96,6 +105,7 @@ async def _send(
     size: int,
     baseline: str | None,
     on_progress: OnProgress | None,
+    once: str | None = None,
 ) -> str:
     sent = 0
 
@@ -114,4 +124,4 @@ async def _send(
         if on_progress:
             await on_progress(min(sent / (size or 1), 1))
 
-    return await guest.send_archive(each_in_thread(pieces()), baseline, on_piece)
+    return await guest.send_archive(each_in_thread(pieces()), baseline, on_piece, once)

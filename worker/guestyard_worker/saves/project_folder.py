@@ -121,4 +121,4 @@ class ProjectFolder:
             if held != baseline:
                 raise GuestLostError("the copying of the job's files into it was cut off.")
         if not are_in_it:
-            await place_inputs(self._guest, history.saves.stores.blobs, uploads, on_progress)
+            await place_inputs(self._guest, history.saves.stores.blobs, uploads, "start", on_progress)

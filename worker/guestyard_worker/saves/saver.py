@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -73,13 +72,19 @@ def why(error: Exception) -> str:
 
 def baseline_name(saved: Save | None) -> str:
     """What the guest calls its record of this save's files."""
-    return saved.id.rpartition("/")[2] if saved else "start"
+    return saved.id.rpartition("/")[2].partition("_")[0] if saved else "start"
 
 
 @dataclass
 class _Incoming:
     name: str = field(default_factory=new_name)
     workspace: Workspace | None = None
+    tries: int = 0
+
+    def next_save_name(self) -> str:
+        """Each try has its own, because a write or a removal that timed out can land after the next try."""
+        self.tries += 1
+        return self.name if self.tries == 1 else f"{self.name}_{self.tries}"
 
     @property
     def archive(self) -> Path | None:
@@ -172,8 +177,9 @@ class Saver:
         history, note, is_whole = self._history, None, True
         before = saved = history.saved
         if archive := incoming.archive:
-            store = partial(self._store, archive, incoming.name, message, occasion)
-            saved, note, is_whole = await self.patiently(store, until)
+            saved, note, is_whole = await self.patiently(
+                lambda: self._store(archive, incoming.next_save_name(), message, occasion), until
+            )
         await history.record(saved, note, message)
         if saved != before and occasion != "stopped" and not await self.patiently(history.move_head, until):
             await history.record(saved, note := " ".join(filter(None, [note, DIVERGED])))

@@ -45,11 +45,12 @@ class Start:
         shelf = self._history.holder.shelf
         if not (self._job.project and (self._job.source or self._job.inherits)):
             return await self._first()
-        if await shelf.has(_FIRST):
-            return await self._saves.stores.manifest((await shelf.read(_FIRST)).decode())
-        if first := await self._first():
-            await shelf.put(_FIRST, first.id.encode(), durable=True)
-        return first
+        if not await shelf.has(_FIRST):
+            first = await self._first()
+            # Another attempt may have been quicker, and then its save counts.
+            if first is None or await shelf.create(_FIRST, first.id.encode()):
+                return first
+        return await self._saves.stores.manifest((await shelf.read(_FIRST)).decode())
 
     async def _first(self) -> Manifest | None:
         job, project = self._job, self._history.project
