@@ -96,7 +96,10 @@ class Projects:
         # heads may still be written or removed late. Conversions of format 1 all compete for the number 1.
         first = manifest.time if manifest.job else 1
         new = Head(number=head.number + 1 if head else first, save=manifest.id, commit=manifest.commit)
-        await holder.shelf.create(new.name, new.model_dump_json().encode())
+        is_ours = await holder.shelf.create(new.name, new.model_dump_json().encode())
+        # The project has been removed since `head` was read, and must not come back without its files.
+        if is_ours and not await self.has_in_its_store(project, manifest.id):
+            await holder.shelf.remove([new.name])
         await holder.shelf.remove((await _numbered(holder))[:-1])
         return await stored_head(self.holder(project)) == new
 

@@ -146,7 +146,7 @@ class Attempt:
 
     async def end_last_save(self, lost: str | None) -> None:
         """`lost` says why the work since the job's last save could not be saved."""
-        await self._run("last_save", lost=lost and storable(lost))
+        await self._end_with_last_save("last_save", lost=lost and storable(lost))
 
     async def moving_files(self, seconds: float, status: str | None = None) -> None:
         """Hold the store's deadline for starting or running off for so long."""
@@ -157,6 +157,7 @@ class Attempt:
             "report": storable(outcome.report)
         }
         await self._end_with_last_save(
+            "end_attempt",
             outcome=safe,
             is_saved=self.has_made_last_save,
             judgement=outcome.judgement and outcome.judgement.model_dump_json(),
@@ -164,7 +165,7 @@ class Attempt:
 
     async def ask(self, question: Question) -> None:
         """Let go of the job until the question is answered. The guest stays."""
-        await self._end_with_last_save(question=question_argument(question))
+        await self._end_with_last_save("end_attempt", question=question_argument(question))
 
     async def guest_lost(self, why: str) -> None:
         await self._run("end_attempt", guest_lost=storable(why))
@@ -187,8 +188,8 @@ class Attempt:
         # Each write renews it, because an outage of Redis costs the job no time.
         self._deadline = time.monotonic() + seconds_left
 
-    async def _end_with_last_save(self, **ending: object) -> None:
-        while "behind" in await self._run("end_attempt", **ending, saved=self._last_save.get("saved")):
+    async def _end_with_last_save(self, script: str, **ending: object) -> None:
+        while "behind" in await self._run(script, **ending, saved=self._last_save.get("saved")):
             log.warning("save_sent_again")
             await self._run("save", **self._last_save)
 

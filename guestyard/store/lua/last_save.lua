@@ -4,9 +4,11 @@
 --            token   that of the keeper who is about to destroy the job's guest
 --            begin?  begin the save. Without it, the save ends
 --            lost?   at the end: why the work could not be saved
+--            saved?  at the end: JSON, the save that was recorded
 -- Reads:     guest:ID
 -- Writes:    job:ID. It concludes the job if its guest is gone
--- Reply:     {job} when the save begins. Empty when it ends, or if none is wanted
+-- Reply:     {job} when the save begins. Empty when it ends, or if none is wanted.
+--            {behind} if that save must be recorded again first
 -- Refusals:  lease_lost
 -- Includes:  base, ending, guests, jobs
 
@@ -21,5 +23,6 @@ if args.begin then
 end
 
 if job.token ~= args.token then return refuse('lease_lost') end
+if args.saved and args.saved ~= job.saved then return {behind = true} end
 end_last_save(job, args.lost)
 conclude_if_ready(job)

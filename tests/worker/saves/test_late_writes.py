@@ -85,6 +85,22 @@ async def test_a_job_ends_with_its_last_save_though_redis_has_gone_back_to_an_ea
     assert (job.state, list(await unzipped(yard, job))) == ("done", ["a", "b"])
 
 
+async def test_a_cancelled_job_ends_with_its_last_save_though_redis_has_lost_it(yard, monkeypatch):
+    end = Attempt.end_last_save
+
+    async def after_a_fail_over(attempt, lost):
+        await yard.redis.hdel(yard.key("job", attempt.job.id), "saved")
+        await end(attempt, lost)
+
+    monkeypatch.setattr(Attempt, "end_last_save", after_a_fail_over)
+    job = await yard.client().submit(script="echo work > a; echo ready; sleep 999")
+    await yard.prints(job, "ready")
+    await yard.client().cancel(job.id)
+
+    await yard.reaches(job, "cancelled")
+    assert await fetched(yard, f"/v1/jobs/{job.id}/files/a") == b"work\n"
+
+
 async def test_the_files_of_a_message_that_come_again_do_not_replace_later_work(
     yard, model, monkeypatch, tmp_path
 ):
@@ -157,6 +173,17 @@ async def test_a_late_head_of_a_removed_project_does_not_replace_a_new_one_of_it
 
     await projects.replace(WORK, head, await saves_of(yard).stores.manifest(old.saved.id))
     assert await names_in(yard, "work") == ["new"]
+
+
+async def test_a_late_head_does_not_bring_a_removed_project_back(yard):
+    saves = saves_of(yard)
+    await yard.run(script="touch first", project="work")
+    head = await saves.head(WORK)
+    job = await yard.run(script="touch second", project="work")
+    await yard.client().delete_project("work")
+
+    assert not await saves.projects.replace(WORK, head, await saves.stores.manifest(job.saved.id))
+    assert (await yard.client().projects()).projects == []
 
 
 async def test_a_late_start_does_not_let_a_restored_job_roll_its_project_back(yard, monkeypatch, tmp_path):
