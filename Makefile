@@ -1,6 +1,8 @@
 BIN := .venv/bin
 OPEN_WEBUI ?= .venv/open-webui
 PACKAGE_TESTS := test-core test-api test-vmpool test-worker test-cli
+# A file to a process, in the order that tests/conftest.py gives.
+BY_FILE := --dist loadgroup --no-loadscope-reorder
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -16,11 +18,11 @@ test: setup-dev
 test-all: test test-slow
 
 test-slow: setup-all
-	$(BIN)/pytest -q -n 3 --dist loadgroup -m slow $(ARGS)
+	$(BIN)/pytest -q -n 3 $(BY_FILE) -m slow $(ARGS)
 
 # One package's tests, quick and slow. For the quick ones alone: make test-api ARGS='-m "not slow"'
 $(PACKAGE_TESTS): test-%: setup-dev
-	$(BIN)/pytest -q -n 3 --dist loadgroup tests/$* $(ARGS)
+	$(BIN)/pytest -q -n 3 $(BY_FILE) tests/$* $(ARGS)
 
 # Not in CI: Open WebUI is a large install, in an environment of its own.
 test-open-webui: setup-dev $(OPEN_WEBUI)/bin/open-webui

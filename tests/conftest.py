@@ -11,6 +11,7 @@ from tests.rig.s3_server import S3Server
 # These start first, in one process, so that only one waits for the VM image to be built. Smaller files start
 # later and find it there. With those in this group too, it would end long after the rest, on one core.
 _FIRST_WITH_VMS = ("qemu/", "test_providers.py", "test_doctor_on_proxmox.py")
+_LAST_TURN = 3
 
 
 def pytest_collection_finish():
@@ -21,13 +22,26 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Slow tests run a file to a process, to share its servers. Larger groups start earlier."""
+    """Slow tests run a file to a process, to share its servers."""
+    turns = {}
     for item in items:
-        file = item.nodeid.partition("::")[0]
-        if item.get_closest_marker("slow") and not item.get_closest_marker("xdist_group"):
-            item.add_marker(
-                pytest.mark.xdist_group("vms" if any(name in file for name in _FIRST_WITH_VMS) else file)
-            )
+        if item.get_closest_marker("slow"):
+            file = item.nodeid.partition("::")[0]
+            group = "vms" if any(name in file for name in _FIRST_WITH_VMS) else file
+            if not item.get_closest_marker("xdist_group"):
+                item.add_marker(pytest.mark.xdist_group(group))
+            turns[item.path] = min(_turn(item, group), turns.get(item.path, _LAST_TURN))
+    items.sort(key=lambda item: turns.get(item.path, _LAST_TURN))
+
+
+def _turn(item, group):
+    """Files with a raised time limit start early, so that no long test is left to run alone at the end."""
+    if group == "vms":
+        return 0
+    if not item.get_closest_marker("timeout"):
+        return _LAST_TURN
+    # Those that need the VM image give it time to be built.
+    return 2 if hasattr(item.module, "BUILD_SECONDS") else 1
 
 
 @pytest.fixture(autouse=True)
