@@ -19,6 +19,7 @@ async def only_job(yard):
     return job
 
 
+@pytest.mark.slow
 async def test_run_starts_the_job_and_no_guest_is_leased_before(yard, task):
     chat = Chat(yard, CHAT)
     calling = chat.start(task, project="shop")
@@ -58,6 +59,7 @@ async def test_change_and_cancel_run_nothing(yard, model, task, decision, openin
     assert (job.state, job.reason, job.guest, model.requests) == ("cancelled", reason, None, [])
 
 
+@pytest.mark.slow
 async def test_a_question_that_nobody_picks_up_lets_the_job_run(deploy, task):
     yard = await deploy(confirm={"pickup_seconds": 0.3}).serve()
     assert "Ran." in await Chat(yard, CHAT).start(task)
@@ -67,6 +69,7 @@ async def test_a_question_that_nobody_picks_up_lets_the_job_run(deploy, task):
     assert (await yard.final(job)).state == "done"
 
 
+@pytest.mark.slow
 async def test_a_question_that_is_picked_up_waits_longer_and_then_lets_the_job_run(deploy, task):
     yard = await deploy(confirm={"pickup_seconds": 1.5, "answer_seconds": 2.5}).serve()
     chat = Chat(yard, CHAT)
@@ -117,6 +120,7 @@ async def test_a_caller_that_leaves_during_confirmation_cancels_at_once(deploy, 
     assert await chat.decide(question, "run") == {"ok": False}
 
 
+@pytest.mark.slow
 async def test_two_jobs_in_one_chat_are_confirmed_apart_and_progress_is_the_newest_ones(yard, model, task):
     chat, slow = Chat(yard, CHAT), model.script(HANG)
     assert await chat.get("progress") == {}

@@ -75,6 +75,7 @@ async def test_events_stream_live_resume_after_an_id_and_end_with_the_job(yard):
     assert [event async for event in yard.client().events(job.id, after=len(events))] == []
 
 
+@pytest.mark.slow
 async def test_many_watchers_share_one_subscriber_and_do_not_depend_on_it(deploy, own_redis):
     yard = await deploy(own_redis.url).serve(worker=False)
     job, http = await yard.client().submit(script="true"), yard.http()

@@ -43,6 +43,7 @@ async def test_a_pause_holds_jobs_in_the_queue_and_outlasts_a_restart(yard):
     assert (await yard.final(job)).report == "ran"
 
 
+@pytest.mark.slow
 async def test_a_drained_instance_finishes_its_jobs_and_gets_no_more(deploy):
     yard = await deploy(instances={"a": sandboxes(9, ubuntu={"warm": 1}), "b": sandboxes(1)}).serve()
     admin = yard.client("admin")
@@ -63,6 +64,7 @@ async def test_a_drained_instance_finishes_its_jobs_and_gets_no_more(deploy):
     assert (await yard.run(script="true")).guest.instance == "a"
 
 
+@pytest.mark.slow
 async def test_all_of_one_owners_jobs_are_cancelled_and_nobody_elses(deploy):
     yard = await deploy(limits={"guests": 1}).serve()
     await yard.reaches(await yard.client().submit(script="sleep 999"), "running")
@@ -94,6 +96,7 @@ async def test_a_released_slot_is_free_and_its_job_does_not_claim_that_the_guest
     )
 
 
+@pytest.mark.slow
 async def test_a_purge_destroys_the_guests_of_the_named_deployment_alone(deploy, tmp_path):
     shared = {"data_dir": str(tmp_path / "data"), "worker": {"lease_seconds": 2}}
     ours, *others = [await deploy(**shared).serve() for _ in range(3)]

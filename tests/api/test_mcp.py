@@ -103,6 +103,7 @@ async def test_forms_confirm_an_edited_task_and_answer_the_agent_across_replicas
     assert (old.reason, old.guest, new.task, new.project) == ("change_requested", None, edited, "kitchen")
 
 
+@pytest.mark.slow
 async def test_only_an_accepted_form_runs_the_job(mcp, yard, model):
     task = model.script(say("Ran."))
     person = mcp.Person({"action": "decline"}, "In C.", {"action": "cancel"}, {"action": "accept"})
@@ -131,6 +132,7 @@ async def test_the_address_can_waive_the_confirmation_unless_the_key_demands_it(
             assert (await user.call(task=task, os="ubuntu")).startswith(opening)
 
 
+@pytest.mark.slow
 async def test_questions_go_to_the_model_when_declined_or_past_the_clients_limit_on_forms(
     mcp, yard, model, monkeypatch
 ):
@@ -144,6 +146,7 @@ async def test_questions_go_to_the_model_when_declined_or_past_the_clients_limit
         assert "Saw: 2" in await user.call(session_id=session_id(said), answer="2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "has_forms"), [("auto", False), ("legacy", True)])
 async def test_a_confirmation_that_cannot_be_shown_waits_in_the_console(mcp, deploy, model, mode, has_forms):
     yard = await deploy(public_url="https://yard.example.org").serve()

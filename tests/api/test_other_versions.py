@@ -100,6 +100,7 @@ async def test_no_job_is_built_from_a_record_whose_fields_would_be_left_out(api)
         assert (response.status_code, "network" in response.json()["detail"]) == (503, True)
 
 
+@pytest.mark.slow
 async def test_an_unknown_final_state_ends_a_wait_and_is_no_success(api):
     client = api.client()
     job = await client.submit(script="true")

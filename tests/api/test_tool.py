@@ -29,6 +29,7 @@ async def test_the_description_has_one_operation_that_a_small_model_can_read(dep
     assert len(operation["description"]) < 1500
 
 
+@pytest.mark.slow
 async def test_a_finished_job_gives_its_report_then_the_check_the_link_and_the_effort(yard, model):
     task = model.script(shell("echo 42"), repeat_result)
     said = await Chat(yard).call(
@@ -42,6 +43,7 @@ async def test_a_finished_job_gives_its_report_then_the_check_the_link_and_the_e
     assert positions[0] == 0
 
 
+@pytest.mark.slow
 async def test_a_job_that_kept_files_gives_one_link_that_works_even_if_it_failed(yard, model):
     for ending, opening in [(say("Written."), "FINISHED"), (Raw(b"no such model", 400), "FAILED")]:
         said = await Chat(yard).call(task=model.script(shell("echo 42 > answer.txt"), ending), os="ubuntu")
@@ -193,6 +195,7 @@ async def test_a_cancel_reports_only_what_has_been_confirmed(deploy):
     assert (await chat.call(session_id=leased, cancel=True)).startswith("STILL STOPPING")
 
 
+@pytest.mark.slow
 async def test_a_job_is_cancelled_when_its_last_caller_leaves_and_a_retry_joins_it_while_it_lives(
     deploy, model
 ):
@@ -219,6 +222,7 @@ async def test_a_job_is_cancelled_when_its_last_caller_leaves_and_a_retry_joins_
     again.cancel()
 
 
+@pytest.mark.slow
 async def test_a_retried_answer_does_not_answer_the_next_question(yard, model):
     task = model.script(
         call("ask_user", question="How many?"), call("ask_user", question="Delete all?"), repeat_result

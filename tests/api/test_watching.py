@@ -78,6 +78,7 @@ async def test_a_quiet_stream_is_kept_alive_and_asks_proxies_not_to_buffer(deplo
     assert response.headers["X-Accel-Buffering"] == "no"
 
 
+@pytest.mark.slow
 async def test_an_api_started_with_a_low_limit_of_open_files_raises_it(deploy):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     yard = deploy()

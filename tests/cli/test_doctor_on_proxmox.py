@@ -14,6 +14,7 @@ async def checks_of(terminal, deploy, instance, *options):
     return done.code, json.loads(done.out)["checks"]
 
 
+@pytest.mark.slow
 async def test_doctor_names_an_instance_that_it_cannot_use_and_keeps_its_secret(terminal, deploy):
     with StandIn() as pve:
         code, checks = await checks_of(terminal, deploy, pve.instance(token_secret="wrong-hunter2"), "--live")

@@ -53,6 +53,7 @@ async def test_without_bubblewrap_and_redis_only_the_shipped_replay_runs_unasked
     assert (allowed.code, allowed.out, terminal.left_behind()) == (0, "ran\n", [])
 
 
+@pytest.mark.slow
 async def test_a_script_saved_on_windows_runs_and_a_failure_is_exit_1(terminal):
     (terminal.folder / "a b.sh").write_bytes("#!/bin/sh\r\necho 'é'\r\nexit 3\r\n".encode("utf-8-sig"))
     done = await terminal.run("run", "--script", "a b.sh", "--json")
@@ -82,6 +83,7 @@ async def test_questions_are_asked_at_the_terminal_and_foreign_text_cannot_contr
     assert (garbled.code, "not UTF-8 text" in garbled.err) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "how", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL], ids=["ctrl-c", "hang-up", "killed"]
 )

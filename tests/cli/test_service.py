@@ -111,6 +111,7 @@ async def test_doctor_names_each_fix(terminal, deploy, own_redis):
         assert fix in done.out
 
 
+@pytest.mark.slow
 async def test_an_up_that_cannot_listen_leaves_the_running_deployments_rules_alone(yard):
     second = yard.spawn("up", GUESTYARD_LIMITS__GUESTS="0")
 
@@ -118,6 +119,7 @@ async def test_an_up_that_cannot_listen_leaves_the_running_deployments_rules_alo
     assert (await yard.client().pool()).max_guests is None
 
 
+@pytest.mark.slow
 async def test_a_levers_options_count_on_either_side_of_its_name(terminal, yard):
     service = ("--url", yard.url, "--key", secret("admin"))
 
@@ -141,6 +143,7 @@ async def test_the_steering_commands_hold_release_tell_and_finish_a_job(terminal
     assert (await yard.final(job)).report == "Be brief.\n\nThe job was asked to finish."
 
 
+@pytest.mark.slow
 async def test_run_asks_for_the_plans_approval_and_gives_the_checks_verdict(terminal, yard, model):
     terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("alice")}
     task = model.script(say("I will touch a."), shell("touch a"), say("Done."))

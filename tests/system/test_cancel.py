@@ -37,6 +37,7 @@ async def cancel(yard, job, how, marker="no such process"):
     assert not any(job.guest and job.guest.id in name for name in (await yard.guests())["local"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["route", "key"])
 async def test_cancel_works_in_every_state_with_every_worker_full(deploy, model, how):
     yard = deploy(worker={"max_jobs": 1}, instances={"local": sandboxes(3)})

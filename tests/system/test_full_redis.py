@@ -41,6 +41,7 @@ async def test_a_job_can_be_read_and_cancelled_and_its_work_is_saved(deploy, own
     assert (await http.post("/v1/jobs", json={"script": "true"})).status_code == 503
 
 
+@pytest.mark.slow
 async def test_the_api_and_a_worker_start_and_run_jobs_once_there_is_room(deploy, own_redis):
     fill(own_redis)
     yard = await deploy(own_redis.url).serve()

@@ -30,6 +30,7 @@ async def assert_ran_once(yard, model, job, attempts):
     await yard.settles()
 
 
+@pytest.mark.slow
 async def test_a_killed_workers_job_goes_on_in_the_same_guest(deploy, model):
     yard = deploy(worker={"lease_seconds": LEASE})
     _, first = await yard.start()
@@ -102,6 +103,7 @@ async def test_a_frozen_workers_late_model_reply_runs_nothing(deploy, model):
     assert "stale" not in (await yard.client().transcript(job.id)).model_dump_json()
 
 
+@pytest.mark.slow
 async def test_sigterm_hands_over_without_waiting_for_the_lease(deploy, model):
     yard = deploy(worker={"lease_seconds": 3600})
     _, first = await yard.start()
@@ -198,6 +200,7 @@ async def test_a_waiting_caller_re_attaches_after_the_api_restarts(deploy, model
     assert seen + [event.id async for event in events] == [event["id"] for event in await yard.events(job)]
 
 
+@pytest.mark.slow
 async def test_any_replica_serves_any_request(deploy, model):
     yard = deploy()
     (first, _), second = await asyncio.gather(yard.start(), yard.start_api(free_port()))

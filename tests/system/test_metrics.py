@@ -31,6 +31,7 @@ def scrape(get):
     return scrape
 
 
+@pytest.mark.slow
 async def test_the_api_and_a_worker_count_what_happened(deploy, model, scrape):
     port = free_port()
     yard = deploy(instances={"local": sandboxes(1)}, worker={"metrics_port": port})
@@ -73,6 +74,7 @@ async def test_the_api_and_a_worker_count_what_happened(deploy, model, scrape):
     assert not [name for name in api | worker if done.id in str(name) or "alice" in name]
 
 
+@pytest.mark.slow
 async def test_a_job_that_is_done_at_a_limit_is_counted(yard, model, scrape):
     await yard.run(model.script(shell("true"), say("So far.")), limits={"steps": 1})
     assert (await scrape(yard.url))["jobs_finished_total", "step_limit", "done"] == 1
@@ -126,6 +128,7 @@ async def test_one_replica_reports_the_deployment_and_another_takes_over_from_it
     assert (await yard.store.jobs.get(job.id)).attempts == 2
 
 
+@pytest.mark.slow
 async def test_a_scrape_costs_the_same_however_many_jobs_there_are(deploy, own_redis, monkeypatch):
     monkeypatch.setattr("guestyard.store.SWEEP_SECONDS", 3600)
     yard = await deploy(own_redis.url, worker={"lease_seconds": 3600}).serve(worker=False)

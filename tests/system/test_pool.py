@@ -22,6 +22,7 @@ def most_at_once(jobs):
     return max(sum(change for _, change in changes[: index + 1]) for index in range(len(changes)))
 
 
+@pytest.mark.slow
 async def test_no_cap_is_exceeded_and_a_backlog_does_not_hold_up_a_first_job(deploy):
     yard = deploy(
         limits={"guests": 4, "guests_per_owner": 3},
@@ -150,6 +151,7 @@ async def test_a_worker_from_another_host_is_refused_and_changes_no_rule(deploy,
     assert (await yard.client().pool()).max_guests is None
 
 
+@pytest.mark.slow
 async def test_each_worker_answers_for_its_own_health(deploy):
     yard, ports = deploy(), [free_port(), free_port()]
     first, _ = await asyncio.gather(

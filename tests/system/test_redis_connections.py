@@ -132,6 +132,7 @@ async def test_a_certificate_that_cannot_be_verified_is_refused_with_the_fix(tls
     assert "version" in await doctor(f"{other_name}?ssl_check_hostname=false", redis_ca_file=pem)
 
 
+@pytest.mark.slow
 async def test_a_client_certificate_goes_to_the_sentinels_and_the_primary(sentinels, pem):
     redis = await sentinels(sentinels=1, pem=pem)
     redis.primary.client.config_set("tls-auth-clients", "yes")
@@ -152,6 +153,7 @@ async def test_a_ca_file_loads_however_it_was_saved_or_is_named(tls_redis, pem, 
     assert (await doctor(tls_redis.url, redis_ca_file=path))["version"].fix is None
 
 
+@pytest.mark.slow
 async def test_sentinels_work_with_tls_and_a_password_of_their_own(sentinels, deploy, pem):
     redis = await sentinels(sentinels=2, password="p@ss/hunter2", sentinel_password="s&hunter2", pem=pem)
     login, trust = ":p%40ss%2Fhunter2@", {"redis_ca_file": str(pem)}

@@ -42,6 +42,7 @@ async def test_start_up_and_doctor_name_what_is_missing_and_the_rule(own_redis, 
     assert own_redis.client.dbsize() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rights", ["the rule", "only what is checked"])
 async def test_a_user_that_passes_the_check_is_refused_nothing_in_a_job(deploy, own_redis, rights):
     rule = acl_rule("other")

@@ -30,6 +30,7 @@ async def test_files_move_while_the_older_runners_command_goes_on(box, host):
     assert set((await host.save()).files) == {"go"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolation", [True, pytest.param(False, marks=pytest.mark.slow)])
 async def test_a_stop_ends_the_older_runners_commands(make_box, isolation):
     box, (sleep, marker) = await make_box(isolation=isolation), unique_sleep()

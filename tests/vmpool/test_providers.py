@@ -184,6 +184,7 @@ async def test_the_runner_runs_a_command_once_whichever_worker_asks(site):
     assert (await shell(runner, "sleep 600", timeout_seconds=0.3)).state == "timeout"
 
 
+@pytest.mark.slow
 async def test_a_paused_guest_stands_still_until_another_worker_resumes_it(site):
     guest = await site.create()
     runner = site.runner(guest)
@@ -216,6 +217,7 @@ async def test_a_paused_guest_stands_still_until_another_worker_resumes_it(site)
     assert await site.provider.guests() == []
 
 
+@pytest.mark.slow
 async def test_a_file_goes_in_and_out_intact_with_progress(site):
     runner = site.runner(await site.create())
     data, target, progress = os.urandom(2**20 + 12345), io.BytesIO(), []

@@ -65,6 +65,7 @@ async def test_a_new_history_replaces_the_old(box, host, first):
     assert (saved.adds, objects_in(saved.pack)) == (False, 3)
 
 
+@pytest.mark.slow
 async def test_nested_empty_and_shallow_repositories_survive(box, host, restored):
     await box.do(f"git init -q empty; mkdir /tmp/r; cd /tmp/r; {FIRST_COMMIT}; git commit --allow-empty -m 2")
     await box.do("git clone -q --depth 1 file:///tmp/r deep/clone")
@@ -120,6 +121,7 @@ async def test_a_clone_that_cannot_be_packed_is_a_loss_only_if_it_has_new_commit
     assert (await host.save()).repositories == {"dep": Repository(left_out="unreadable")}
 
 
+@pytest.mark.slow
 async def test_a_submodule_is_saved_once_it_has_new_commits(box, host, first):
     await box.do(
         f"""(mkdir /tmp/far; cd /tmp/far; {FIRST_COMMIT}); git worktree add -q linked
@@ -144,6 +146,7 @@ async def test_a_work_tree_of_a_bare_repository_is_saved_with_its_own_head(box, 
     assert (await host.save()).repositories["fix"].references["head"] == "refs/heads/fix"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -161,6 +164,7 @@ async def test_commits_in_a_git_folder_outside_the_project_are_saved(box, host, 
     assert await other.do(f"git -C ./{path} log -1 --format=%s") == "mine\n"
 
 
+@pytest.mark.slow
 async def test_commits_that_only_a_linked_work_tree_or_the_stash_holds_get_a_branch(
     box, host, first, restored
 ):
@@ -186,6 +190,7 @@ async def test_a_linked_work_tree_of_a_repository_that_is_left_out_is_saved_itse
     assert (await host.save()).repositories["fix"].references["head"] == "refs/heads/fix"
 
 
+@pytest.mark.slow
 async def test_all_references_together_stay_under_four_mebibytes(box, host):
     await box.do(
         f"""mkdir b; cd b; {FIRST_COMMIT}; cp -r . ../c
@@ -203,6 +208,7 @@ async def test_only_fifty_repositories_are_saved(box, host):
     assert (reasons.count(None), reasons.count("too_many")) == (50, 2)
 
 
+@pytest.mark.slow
 async def test_history_gets_the_room_that_files_leave_and_dropped_commits_give_it_back(box, host, first):
     await box.do(NOISE.format(400_000))
     assert (await host.save(most_bytes=700_000)).repositories[""].adds
@@ -226,6 +232,7 @@ async def test_history_that_the_host_has_keeps_its_room(box, host, first):
     assert "large" in (await host.save(most_bytes=100_000)).files
 
 
+@pytest.mark.slow
 async def test_a_repository_that_is_too_large_costs_no_other(box, host):
     for name, size in {"a": 900_000, "b": 400_000, "c": 900_000}.items():
         await box.do(f"git init -q {name}; cd {name}; {NOISE.format(size)}")
@@ -244,6 +251,7 @@ async def test_a_repository_that_moves_to_where_it_is_left_out_stays_at_its_old_
         assert (await host.save(most_bytes=50_000)).repositories["old"].left_out
 
 
+@pytest.mark.slow
 async def test_a_repository_that_cannot_be_restored_stays_with_the_host(first, restored):
     box, host = await restored(repository("", first.references, first.pack[:-30]), file("a"))
     assert await box.do("ls -A") == "a\n"
@@ -254,6 +262,7 @@ async def test_a_repository_that_cannot_be_restored_stays_with_the_host(first, r
     assert (await host.save()).repositories == {"": Repository(left_out="taken")}
 
 
+@pytest.mark.slow
 async def test_a_guest_without_git_gets_the_files(first, make_box, tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "sleep").symlink_to("/bin/sleep")

@@ -51,6 +51,7 @@ async def test_a_name_that_the_guest_cannot_hold_stays_with_the_host(host):
         assert (saved.unchanged, saved.left_out) == ({"fine"}, {"n" * 300: "unplaced"})
 
 
+@pytest.mark.slow
 async def test_a_project_that_nearly_fills_the_disk_fits_and_zeros_take_no_room(make_box):
     box = await make_box(disk_mb=64)
     sparse = bytes(30 * 2**20 + 5) + b"middle" + bytes(30 * 2**20)
@@ -79,6 +80,7 @@ async def test_a_restore_that_is_superseded_leaves_nothing_behind(box, host):
     assert await box.do("ls -A") == "second\n"
 
 
+@pytest.mark.slow
 async def test_a_restore_that_is_cut_off_can_be_sent_again(box, host):
     async def kill_runner():
         await box.shell("kill -9 $(ps -o ppid= -p $PPID)")

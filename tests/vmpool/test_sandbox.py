@@ -64,6 +64,7 @@ async def test_a_sandbox_has_no_privileges_even_under_a_root_worker(box):
         assert (await box.shell(forbidden)).exit_code, forbidden
 
 
+@pytest.mark.slow
 async def test_memory_is_limited_for_one_process_and_for_all_together(make_box):
     box = await make_box(memory_mb=200)
     assert "MemoryError" in await box.text(HOG.format(300, 0))
@@ -72,6 +73,7 @@ async def test_memory_is_limited_for_one_process_and_for_all_together(make_box):
     assert (await box.shell(f"for i in 1 2 3; do {HOG.format(90, 50)} & done; wait -n")).exit_code == 137
 
 
+@pytest.mark.slow
 async def test_processes_are_limited_for_each_sandbox_alone(make_box):
     box, neighbour = await make_box(processes=32), await make_box(processes=32)
 

@@ -28,6 +28,7 @@ async def test_a_stop_kills_all_that_the_job_started_and_nothing_else(make_box, 
     assert (await Host(box.runner).save()).files["a"] == b"work\n"
 
 
+@pytest.mark.slow
 async def test_a_stop_finds_what_was_left_under_an_earlier_runner(box):
     sleep, marker = unique_sleep()
     await box.shell(f"setsid {sleep} &")

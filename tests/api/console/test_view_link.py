@@ -2,6 +2,8 @@ import asyncio
 import re
 import time
 
+import pytest
+
 from guestyard.links import Links
 from guestyard.types.spec import JobSpec, Limits, PastMessage, ProjectRef
 from tests.rig.basics import until
@@ -48,6 +50,7 @@ async def test_a_link_that_is_altered_or_old_is_refused(deploy):
     assert "expired" in await until(lambda: refusal(token))
 
 
+@pytest.mark.slow
 async def test_no_download_link_outlasts_the_link_that_showed_it(yard, monkeypatch):
     job = await yard.run(script="echo kept > kept.txt")
     with monkeypatch.context() as patched:

@@ -124,6 +124,7 @@ def test_gits_own_folder_is_refused_because_it_holds_settings(send, tmp_path):
         send(repository(tmp_path / "repo") / ".git")
 
 
+@pytest.mark.slow
 def test_a_history_that_is_too_large_is_shortened(send, tmp_path):
     repo = repository(tmp_path / "repo")
     sh(repo, f"git tag old; {GROW}; git tag -am note new")

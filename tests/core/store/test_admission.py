@@ -1,6 +1,8 @@
 import random
 from collections import Counter
 
+import pytest
+
 from guestyard.types.jobs import Question
 from tests.rig.deployment import sandboxes
 
@@ -173,6 +175,7 @@ async def test_one_call_admits_a_bounded_number_and_sweeps_do_the_rest(driver):
     await driver.sweep_to(last, "starting")
 
 
+@pytest.mark.slow
 async def test_no_cap_is_passed_and_nothing_is_left_whatever_the_order_of_events(driver):
     await driver.configure(
         limits={"guests": 4, "guests_per_owner": 2},

@@ -160,6 +160,7 @@ async def test_an_edited_task_is_a_new_job_with_the_same_attachments_and_the_mod
     assert (said.startswith("FAILED: Open WebUI did not give out"), len(await jobs(yard))) == (True, 2)
 
 
+@pytest.mark.slow
 async def test_a_question_whose_dialog_is_closed_goes_to_the_chat(yard, model):
     page = Page(yard, AS_IT_IS, False, TIMED_OUT)
     said = await page.call(model.script(call("ask_user", question="Tea?"), repeat_result))
@@ -256,6 +257,7 @@ async def test_the_newest_screen_replaces_the_last_and_holds_no_guest_text(seein
     assert Image.open(io.BytesIO(png)).convert("RGB").getpixel((0, 0)) == (0, 0, 255)
 
 
+@pytest.mark.slow
 async def test_the_model_is_told_of_attachments_that_cannot_be_sent(yard, model):
     attached = [
         {"type": "collection", "id": "c1", "name": "Handbook"},

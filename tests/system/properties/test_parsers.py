@@ -7,6 +7,7 @@ import zlib
 from itertools import pairwise
 
 import httpx
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -98,6 +99,7 @@ chunk = message.map(lambda fields: delta(**fields)) | some(
 )
 
 
+@pytest.mark.slow
 @examples(150)
 @given(st.lists(chunk, max_size=4), st.sampled_from(["stop", "length", None]), damage, cuts)
 def test_any_model_stream_gives_the_same_usable_reply_or_error_however_it_is_split(
@@ -108,6 +110,7 @@ def test_any_model_stream_gives_the_same_usable_reply_or_error_however_it_is_spl
     assert reply_from(split(data, places)) == reply_from([data])
 
 
+@pytest.mark.slow
 @examples(50)
 @given(st.binary(max_size=200), cuts)
 def test_bytes_that_are_no_stream_are_a_model_error(data, places):
@@ -178,6 +181,7 @@ def sessions(draw):
     return data, b"".join(row[x : x + 3][::-1] for row in rows for x in range(0, len(row), 4))
 
 
+@pytest.mark.slow
 @examples(100)
 @given(sessions(), cuts)
 def test_a_screen_arrives_exactly_however_it_is_split(session, places):
@@ -186,6 +190,7 @@ def test_a_screen_arrives_exactly_however_it_is_split(session, places):
     assert picture_from(split(data, places)) == pixels
 
 
+@pytest.mark.slow
 @examples(200)
 @given(sessions(), damage, st.integers(0, 300), st.binary(max_size=60), cuts)
 def test_any_vnc_stream_gives_the_same_picture_or_error_however_it_is_split(

@@ -322,6 +322,7 @@ class RoundTrip:
         return job
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(300 * int(os.environ.get("PROPERTY_SCALE", "1")))
 async def test_a_random_tree_comes_back_exactly(yard, model, tmp_path):
     # A smaller seed is no simpler, so there is nothing to shrink.

@@ -64,6 +64,7 @@ async def test_a_command_that_does_nothing_costs_two_calls(stand_in, driver):
     assert min(costs) == 2
 
 
+@pytest.mark.slow
 async def test_calls_to_one_nodes_agents_are_capped_across_providers(pve, driver):
     site = await driver(pve, agent_calls_per_node=2)
     guests = await asyncio.gather(*(site.create() for _ in range(4)))
@@ -72,6 +73,7 @@ async def test_calls_to_one_nodes_agents_are_capped_across_providers(pve, driver
     assert pve.peaks["agent calls pve1"] <= 2
 
 
+@pytest.mark.slow
 async def test_an_agent_that_answers_and_then_vanishes_in_a_first_boot_is_waited_for(pve, driver):
     def restart(given):
         pve.guests()[0].deaf_until = time.monotonic() + 0.4
@@ -98,6 +100,7 @@ async def test_a_desktop_that_never_comes_is_given_up_with_the_fix(pve, driver):
         await channel.wait_for_boot()
 
 
+@pytest.mark.slow
 async def test_an_outage_during_the_check_at_attach_loses_no_guest(pve, driver, monkeypatch):
     def fail(given):
         raise Refusal("Connection refused")

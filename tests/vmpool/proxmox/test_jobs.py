@@ -27,6 +27,7 @@ async def test_an_image_with_its_firewall_off_fails_its_job_with_the_fix(pve, de
     assert "pvesh set /cluster/firewall/options --enable 1" in job.report
 
 
+@pytest.mark.slow
 async def test_a_warm_guest_is_not_leased_once_the_firewall_has_been_turned_off(pve, deploy):
     yard = await deploy(instances={"pve": pve.instance(images={"ubuntu": {"warm": 1}})}).serve()
 
@@ -40,6 +41,7 @@ async def test_a_warm_guest_is_not_leased_once_the_firewall_has_been_turned_off(
     assert "datacenter firewall is off" in job.report
 
 
+@pytest.mark.slow
 async def test_a_guest_that_dies_ends_its_job_as_lost(pve, deploy):
     yard = await deploy(instances={"pve": pve.instance()}).serve()
     job = await yard.client().submit(script="echo started; sleep 600")
@@ -51,6 +53,7 @@ async def test_a_guest_that_dies_ends_its_job_as_lost(pve, deploy):
     assert pve.guests() == []
 
 
+@pytest.mark.slow
 async def test_a_guest_that_reboots_gets_its_runner_back(pve, driver):
     site = await driver(pve)
     runner = site.runner(await site.create())

@@ -25,6 +25,7 @@ async def abandoned_in_mid_clone(pve, site):
     return guest
 
 
+@pytest.mark.slow
 async def test_clones_made_at_once_get_distinct_ids_and_take_turns_at_the_storage(pve, driver):
     pve.clone_seconds = 0.2
     site = await driver(pve, vmids=[500, 599])

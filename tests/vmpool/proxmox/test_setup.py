@@ -75,6 +75,7 @@ async def test_rules_count_only_if_they_really_shut_the_lan_out(pve, driver):
         assert names == ([] if shut else ["template 9000 firewall rules"]), rules
 
 
+@pytest.mark.slow
 async def test_each_privilege_that_is_missing_is_named(each_pve, driver):
     site = await driver(each_pve, nodes=["pve1"])
     del each_pve.acl["/storage/ceph"]

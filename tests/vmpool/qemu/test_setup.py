@@ -89,6 +89,7 @@ def test_a_windows_image_is_refused(tmp_path):
         provider_for(tmp_path, 'images.win.os = "windows"')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [

@@ -26,6 +26,7 @@ async def test_a_claim_that_the_check_refutes_ends_unaccepted_and_the_tool_says_
     assert "NOT ACCEPTED: This report failed the service's check." in told
 
 
+@pytest.mark.slow
 async def test_revised_work_is_checked_again_and_needs_no_review(reviewing, model):
     job = await reviewing.run(model.script(say("Done."), WRITE, say("Now done.")), checks=["test -e done"])
 
@@ -33,6 +34,7 @@ async def test_revised_work_is_checked_again_and_needs_no_review(reviewing, mode
     assert job.report == "Now done.\n\nThe service ran the job's checks in the guest: 1 of 1 passed."
 
 
+@pytest.mark.slow
 async def test_a_script_and_a_best_effort_report_are_checked_too(yard, model):
     script = await yard.run(script="echo made", checks=["test -e done"])
     limited = await yard.run(
@@ -56,6 +58,7 @@ async def test_a_reviewer_with_a_fresh_context_sends_work_back_and_then_passes_i
     assert (job.steps, job.usage.total_tokens, "tools" in model.reviews[0]) == (4, 660, False)
 
 
+@pytest.mark.slow
 async def test_an_unchanged_answer_on_unchanged_evidence_is_not_reviewed_twice(reviewing, model):
     model.verdicts = [say("FAIL It is not there.")]
     job = await reviewing.run(model.script(WRITE, say("Done."), WRITE, say("Done.")))
@@ -69,6 +72,7 @@ async def test_an_unchanged_answer_on_unchanged_evidence_is_not_reviewed_twice(r
     assert job.report.endswith("and rejected it. It is not there.")
 
 
+@pytest.mark.slow
 async def test_a_job_that_only_read_is_not_reviewed(reviewing, model):
     job = await reviewing.run(
         model.script(shell("ls -l /"), call("read_file", path="/etc/passwd"), say("Seen."))
@@ -85,6 +89,7 @@ async def test_a_reviewer_that_gives_no_verdict_accepts_nothing(reviewing, model
     assert (job.state, job.acceptance, job.acceptance_reason) == ("done", "unchecked", "review_unavailable")
 
 
+@pytest.mark.slow
 async def test_a_required_review_follows_the_checks_on_the_named_model_and_must_succeed(deploy, model):
     both = models(model) | {"judge": {"base_url": model.url, "name": "stern"}}
     yard = await deploy(models=both, agent={"review": "required", "review_model": "judge"}).serve()
@@ -96,6 +101,7 @@ async def test_a_required_review_follows_the_checks_on_the_named_model_and_must_
     assert (unreviewed.acceptance, unreviewed.acceptance_reason) == ("unaccepted", "review_unavailable")
 
 
+@pytest.mark.slow
 async def test_a_spent_token_budget_allows_neither_a_review_nor_a_revision(reviewing, model):
     unreviewed = await reviewing.run(model.script(WRITE, say("Done.")), limits={"tokens": 200})
     unrevised = await reviewing.run(model.script(say("Done.")), checks=["false"], limits={"tokens": 100})

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.deployment import secret
 from tests.rig.model_server import HANG, Raw, call, calls, delta, repeat_result, say, shell, sse
@@ -68,6 +70,7 @@ async def test_a_question_frees_the_worker_and_the_job_goes_on_in_the_same_guest
     assert tool_results(model.requests[-1])[1] == "blue"
 
 
+@pytest.mark.slow
 async def test_a_waiting_jobs_guest_is_paused_until_the_answer(yard, model):
     sleep, marker = unique_sleep()
     task = model.script(
@@ -88,6 +91,7 @@ async def test_a_waiting_jobs_guest_is_paused_until_the_answer(yard, model):
     assert (await yard.final(job)).report == "Saw: awake"
 
 
+@pytest.mark.slow
 async def test_an_ignored_question_ends_its_job_and_frees_the_slot(deploy, model):
     yard = await deploy(limits={"question_seconds": 0.5, "guests": 1}).serve()
     ignored = await yard.client().submit(model.script(call("ask_user", question="Anyone?")))
@@ -106,6 +110,7 @@ async def test_an_unattended_job_cannot_ask(yard, model):
     assert "ask_user" not in json.dumps(model.requests[0]["tools"])
 
 
+@pytest.mark.slow
 async def test_bad_calls_are_explained_to_the_model_and_kept_out_of_its_history(yard, model):
     broken = {"id": "a", "function": {"name": "shell", "arguments": '{"command": "touch ran'}}
     task = model.script(
@@ -136,6 +141,7 @@ async def test_text_that_cannot_be_stored_does_not_crash_the_job(yard, model):
     assert tool_results(model.requests[-1]) == ["a\ufffdb\ufffd"]
 
 
+@pytest.mark.slow
 async def test_the_step_limit_ends_a_job_with_what_it_last_did(yard, model):
     job = await yard.run(model.script(shell("echo again")), limits={"steps": 3})
 
@@ -156,6 +162,7 @@ async def test_the_time_limit_cuts_off_a_model_call(yard, model):
     await until(lambda: model.hanging == 0)
 
 
+@pytest.mark.slow
 async def test_the_time_limit_cuts_off_a_command_and_keeps_its_output(yard):
     job = await yard.run(script="echo so far; sleep 1000", limits={"seconds": 2})
 
@@ -163,6 +170,7 @@ async def test_the_time_limit_cuts_off_a_command_and_keeps_its_output(yard):
     assert job.report.startswith("so far\n")
 
 
+@pytest.mark.slow
 async def test_an_empty_reply_is_not_a_report(yard, model):
     empty = sse(delta("stop", content=""))
     assert (await yard.run(model.script(empty, say("Now.")))).report == "Now."
@@ -186,6 +194,7 @@ async def test_a_refusal_fails_the_job_and_no_secret_gets_out(deploy, model):
     assert secret("alice") not in seen
 
 
+@pytest.mark.slow
 async def test_a_long_result_is_cut_for_the_model_and_kept_for_people(deploy, model):
     yard = await deploy(
         models={"default": {"base_url": model.url, "name": "m", "context_tokens": 2000}}
@@ -208,6 +217,7 @@ async def test_a_script_gives_its_output_and_exit_code(yard, model):
     assert model.requests == []
 
 
+@pytest.mark.slow
 async def test_a_replay_runs_the_recorded_calls_on_a_fresh_guest_with_no_model(yard, model):
     task = model.script(
         call("write_file", path="a", content="x"),
@@ -235,6 +245,7 @@ async def test_a_replay_fails_where_a_recorded_success_does_not_repeat(yard):
     assert "[exit code 4]" in job.report
 
 
+@pytest.mark.slow
 async def test_a_command_that_floods_keeps_redis_small_and_marks_the_gaps(deploy):
     yard = await deploy(retention={"output_bytes": 60_000}).serve()
     job = await yard.run(

@@ -1,3 +1,5 @@
+import pytest
+
 from guestyard_worker.tools.files import EditFile
 from guestyard_worker.tools.screen import TakeScreenshot
 from tests.rig.model_server import call, calls, repeat_result, say, shell
@@ -25,6 +27,7 @@ async def test_an_unknown_argument_is_refused_with_the_right_names_and_nothing_r
     ]
 
 
+@pytest.mark.slow
 async def test_a_write_that_asks_to_append_never_replaces_the_file(yard, model):
     first, second = (call("write_file", path="log", content=text, append=True) for text in ("one", "two"))
     job = await yard.run(
@@ -57,6 +60,7 @@ async def test_a_submitted_call_with_an_unknown_argument_fails_its_job_and_does_
     assert "cwd: there is no such argument. shell takes command, timeout_seconds." in job.report
 
 
+@pytest.mark.slow
 async def test_a_call_that_an_earlier_version_ran_with_an_extra_argument_still_replays(
     yard, model, monkeypatch
 ):

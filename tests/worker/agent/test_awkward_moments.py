@@ -4,6 +4,8 @@ import base64
 import json
 import random
 
+import pytest
+
 from guestyard_worker.model.tokens import count_tokens
 from guestyard_worker.tools.commands import Shell
 from tests.rig.basics import processes_with, until
@@ -37,6 +39,7 @@ async def test_a_required_review_that_unfinished_checks_kept_from_running_accept
     assert (job.acceptance, job.acceptance_reason) == ("unaccepted", "cut_short")
 
 
+@pytest.mark.slow
 async def test_a_reviewers_verdict_is_not_the_first_word_of_its_prose(deploy, model):
     yard = await deploy(agent={"review": "required", "revisions": 0}).serve()
     verdicts = {
@@ -57,6 +60,7 @@ def test_a_program_that_runs_inside_quotes_may_have_changed_something():
     assert [Shell.may_change({"command": command}) for command in commands] == [True, True, False]
 
 
+@pytest.mark.slow
 async def test_a_tool_call_written_as_text_is_no_last_report(yard, model):
     written = '<tool_call>{"name": "shell", "arguments": {"command": "ls"}}</tool_call>'
     job = await yard.run(model.script(or_report(shell("echo made"), written)), limits={"steps": 1})
@@ -65,6 +69,7 @@ async def test_a_tool_call_written_as_text_is_no_last_report(yard, model):
     assert job.report.endswith("$ echo made\nmade")
 
 
+@pytest.mark.slow
 async def test_a_fallback_takes_over_from_a_model_that_sends_only_empty_replies(deploy, model):
     yard, empty = await deploy(models=with_spare(model)).serve(), sse(delta("stop", content=""))
     helped = await yard.run(model.script(*[empty] * 5, say("Done.")))
@@ -94,6 +99,7 @@ async def test_earlier_turns_of_a_conversation_give_way_on_a_fallback_with_a_sma
     assert said(model.requests[-1]) == ["Two.", "Three."]
 
 
+@pytest.mark.slow
 async def test_a_request_leaves_room_for_max_tokens(deploy, model):
     yard = await deploy(models=models(model, context_tokens=8000, max_tokens=4000)).serve()
     await yard.run(model.script(or_report(shell("seq 3000"))), limits={"steps": 6})
@@ -106,6 +112,7 @@ def test_base64_is_not_counted_as_if_it_were_words():
     assert count_tokens(text) >= len(text) // 2
 
 
+@pytest.mark.slow
 async def test_an_answer_that_comes_just_before_finish_reaches_the_last_report(deploy, model):
     yard = await deploy(worker={"max_jobs": 1}).serve()
     job = await yard.client().submit(model.script(call("ask_user", question="Hm?"), repeat_result))
@@ -136,6 +143,7 @@ async def test_a_message_that_comes_while_the_plan_is_written_is_read_before_the
     assert (await yard.reaches(job, "waiting")).question.text == "Plan for: Use Rust."
 
 
+@pytest.mark.slow
 async def test_finish_stops_the_command_of_a_helper(yard, model):
     helper = call("delegate", task=model.script(shell("tail -n 1 -f /etc/passwd")))
     job = await yard.client().submit(model.script(or_report(helper)))

@@ -1,3 +1,5 @@
+import pytest
+
 from guestyard.store.attempt import Attempt
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.model_server import HANG, Raw, calls, delta, say, shell, sse
@@ -26,6 +28,7 @@ async def test_near_the_deadline_a_command_is_killed_and_the_model_reports(yard,
     assert await statuses(yard, job) == ["timeout", "cancelled"]
 
 
+@pytest.mark.slow
 async def test_the_agent_is_told_once_as_half_a_quarter_and_a_tenth_of_its_time_remain(
     yard, model, monkeypatch
 ):
@@ -40,6 +43,7 @@ async def test_the_agent_is_told_once_as_half_a_quarter_and_a_tenth_of_its_time_
     assert "8 minutes" in last_said(model.requests[1])
 
 
+@pytest.mark.slow
 async def test_the_agent_is_asked_to_take_stock_and_told_when_it_repeats_itself(deploy, model):
     yard = await deploy(agent={"stock_steps": 4}).serve()
     changing, same = shell("date +%N"), shell("echo same")
@@ -53,6 +57,7 @@ async def test_the_agent_is_asked_to_take_stock_and_told_when_it_repeats_itself(
     assert told == {0: "Do scripte", 4: "Take stock", 7: "You have m", 8: "Take stock"}
 
 
+@pytest.mark.slow
 async def test_taking_stock_without_a_call_does_not_end_the_job(deploy, model):
     yard = await deploy(agent={"stock_steps": 3}).serve()
     job = await yard.run(model.script(*[shell("date +%N")] * 3, say("Half is left."), say("All done.")))
@@ -96,6 +101,7 @@ async def test_finish_drops_a_model_call_that_hangs(yard, model):
     await until(lambda: not model.hanging)
 
 
+@pytest.mark.slow
 async def test_finish_cancels_the_running_call_and_not_the_guest(yard, model):
     sleep, marker = unique_sleep()
 
@@ -111,6 +117,7 @@ async def test_finish_cancels_the_running_call_and_not_the_guest(yard, model):
     assert await statuses(yard, job) == ["cancelled"]
 
 
+@pytest.mark.slow
 async def test_finish_ends_a_script_a_waiting_job_and_one_that_has_not_started(deploy, model):
     yard = await deploy(limits={"guests": 2}).serve()
     client = yard.client()
@@ -127,6 +134,7 @@ async def test_finish_ends_a_script_a_waiting_job_and_one_that_has_not_started(d
     assert ended[0].started_at is None
 
 
+@pytest.mark.slow
 async def test_a_cost_limit_that_cannot_be_measured_is_reported(deploy, model):
     priced = {"priced": {"base_url": model.url, "name": "priced", "completion_price": 1}}
     yard = await deploy(models=models(model) | priced).serve()

@@ -76,6 +76,7 @@ async def test_a_server_with_less_room_than_the_settings_say_gets_a_shorter_requ
     assert (job.state, job.steps, len(refused)) == ("done", 12, 1)
 
 
+@pytest.mark.slow
 async def test_one_step_that_is_larger_than_the_context_is_cut_down(deploy, model):
     yard = await deploy(models=models(model, context_tokens=4000)).serve()
     steps = [

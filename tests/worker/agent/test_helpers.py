@@ -29,6 +29,7 @@ async def test_a_helper_works_in_the_same_folder_with_a_fresh_context_on_the_par
     assert (own["helper"], "helper" in parent) == (parent["call_id"], False)
 
 
+@pytest.mark.slow
 async def test_a_helper_that_reads_can_change_nothing_and_never_asks_or_delegates(yard, model):
     tries = commands("ls && touch x", "find . -delete", "git log --output=x", "touch x")
     others = calls(
@@ -43,6 +44,7 @@ async def test_a_helper_that_reads_can_change_nothing_and_never_asks_or_delegate
     assert await statuses(yard, job) == ["ok", *["refused"] * 7, "ok", "ok"]
 
 
+@pytest.mark.slow
 async def test_write_adds_the_file_tools_that_the_parent_has_and_no_others(yard, model):
     helper = delegating(model, call("write_file", path="x", content="made"), say("Written."), write=True)
     task = model.script(helper, shell("cat x"), repeat_result)
@@ -105,6 +107,7 @@ def test_commands_that_read_keep_their_arguments():
     ]
 
 
+@pytest.mark.slow
 async def test_a_helper_out_of_time_or_steps_gives_a_partial_answer_and_the_parent_says_so(
     deploy, model, leaving
 ):
@@ -135,6 +138,7 @@ async def test_a_helper_spends_the_parents_tokens(yard, model):
     assert (job.reason, len(model.requests)) == ("token_limit", 3)
 
 
+@pytest.mark.slow
 async def test_past_the_deployments_cap_a_helper_is_refused_and_does_not_wait(deploy, model):
     yard = await deploy(agent={"helpers": 1}).serve()
     held = Held(say("Found."))

@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from tests.rig.basics import processes_with, until
 from tests.rig.gate import Gate
 from tests.rig.model_server import call, repeat_result, shell
@@ -35,6 +37,7 @@ async def test_a_hold_freezes_the_guest_until_an_admin_releases_it(yard, model):
     assert await refusal(admin.hold(job.id)) == 409
 
 
+@pytest.mark.slow
 async def test_a_hold_that_comes_early_lets_nothing_run_and_one_on_a_question_gives_it_back(yard, model):
     admin = yard.client("admin")
     job = await yard.client().submit(
@@ -54,6 +57,7 @@ async def test_a_hold_that_comes_early_lets_nothing_run_and_one_on_a_question_gi
     assert (await yard.final(job)).report == "Saw: Yes."
 
 
+@pytest.mark.slow
 async def test_holds_and_releases_in_quick_turns_leave_the_guest_as_last_wanted(yard):
     gate, admin = Gate(), yard.client("admin")
     job = await yard.client().submit(script=gate.command)

@@ -34,6 +34,7 @@ def test_a_cut_that_takes_in_missing_bytes_counts_in_bytes(head, tail):
     assert all(gap(1000, "bytes") in cut for cut in cuts if "characters" in cut)
 
 
+@pytest.mark.slow
 async def test_the_report_the_events_and_the_model_are_told_how_much_output_is_missing(yard, model):
     command, size = "seq 200000; printf end", sum(len(f"{n}\n") for n in range(1, 200_001)) + 3
     script = await yard.run(script=command)

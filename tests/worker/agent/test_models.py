@@ -56,6 +56,7 @@ async def test_reasoning_goes_back_to_the_model_and_never_into_the_report(yard, 
     assert model.requests[1]["messages"][2]["reasoning_content"] == "Let me see."
 
 
+@pytest.mark.slow
 async def test_max_concurrent_holds_across_workers_in_order_and_the_wait_costs_no_time(deploy, model):
     yard = await deploy(models=models(model, max_concurrent=1), worker={"max_jobs": 2}).serve()
     await yard.serve_worker()

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.rig.model_server import call, calls, repeat_result, say, shell
 from tests.worker.agent.rig import extends, last_said, or_report, statuses
 
@@ -32,6 +34,7 @@ async def test_the_agent_only_reads_until_its_plan_is_approved(yard, model):
     assert extends(model.requests[-1], model.requests[0])
 
 
+@pytest.mark.slow
 async def test_a_job_whose_plan_is_not_approved_is_never_done(yard, model):
     declined = await yard.reaches(
         await yard.client().submit(model.script(say("A plan.")), plan=True), "waiting"

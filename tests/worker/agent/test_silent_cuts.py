@@ -56,6 +56,7 @@ def behind_a_proxy(model, steps, **options):
     return server
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fingerprint", ["fp_ollama", None])
 @pytest.mark.parametrize("size", [4096, 7000])
 async def test_no_reply_to_a_cut_request_counts_when_a_proxy_hides_the_size(yard, model, size, fingerprint):
@@ -65,6 +66,7 @@ async def test_no_reply_to_a_cut_request_counts_when_a_proxy_hides_the_size(yard
     assert (job.report, job.steps, server.blind > 0) == ("Finished.", 11, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fingerprint", "most"), [("fp_ollama", 5), (None, 2), ("b9222", 0)])
 async def test_a_hidden_size_that_is_large_enough_costs_few_requests(yard, model, fingerprint, most):
     server = behind_a_proxy(model, 12, size=32768, fingerprint=fingerprint)
@@ -74,6 +76,7 @@ async def test_a_hidden_size_that_is_large_enough_costs_few_requests(yard, model
     assert min(most, 1) <= server.probes <= most
 
 
+@pytest.mark.slow
 async def test_a_server_that_refuses_the_second_request_is_not_ollama(yard, model):
     server = behind_a_proxy(model, 7, size=32768, fingerprint=None)
     reply_to, refused = model.reply_to, []
@@ -90,6 +93,7 @@ async def test_a_server_that_refuses_the_second_request_is_not_ollama(yard, mode
     assert (job.report, len(refused)) == ("Finished.", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("characters_per_token", [2.0, 3.0, 4.7])
 async def test_requests_keep_within_the_size_that_the_server_tells(yard, model, characters_per_token):
     steps = [shell(f"yes 'some words in step {n}' | head -n 200") for n in range(12)]
@@ -99,6 +103,7 @@ async def test_requests_keep_within_the_size_that_the_server_tells(yard, model, 
     assert (job.report, job.steps, server.blind) == ("Finished.", 13, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("results", [3, 4, 5, 6])
 async def test_no_reply_counts_when_text_that_is_denser_than_estimated_pushes_the_task_out(
     yard, model, tmp_path, results
@@ -126,6 +131,7 @@ async def test_a_reply_that_might_have_been_cut_counts_once_the_server_shows_tha
     assert last.usage.prompt_tokens > last.discarded.prompt_tokens > 0
 
 
+@pytest.mark.slow
 async def test_a_reply_to_a_cut_request_counts_in_usage_and_against_the_limit(yard, model, tmp_path):
     letters = "".join(random.Random(0).choices(string.ascii_lowercase, k=1100))
     (tmp_path / "a").write_text(letters)
@@ -157,6 +163,7 @@ async def test_an_answer_that_the_task_is_missing_is_taken_for_an_overflow(yard,
     assert job.report == "Finished."
 
 
+@pytest.mark.slow
 async def test_a_review_is_cut_to_the_size_that_the_server_tells(deploy, model):
     yard = await deploy(agent={"review": "required"}).serve()
     model.pages["/api/ps"] = {"models": [{"name": "scripted", "context_length": SIZE}]}

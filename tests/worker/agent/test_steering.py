@@ -1,6 +1,7 @@
 import asyncio
 import io
 
+import pytest
 from PIL import Image
 
 from tests.rig.basics import processes_with, until
@@ -32,6 +33,7 @@ async def test_a_message_and_its_image_reach_the_next_step(deploy, model):
     assert [event["role"] for event in await yard.events(job, "message")] == ["user"]
 
 
+@pytest.mark.slow
 async def test_a_message_that_comes_during_the_final_answer_or_the_checks_is_read(yard, model):
     answer, gate = Held(say("Done.")), Gate()
     check = f"test -e runs || {{ {gate.command}; }}"
@@ -48,6 +50,7 @@ async def test_a_message_that_comes_during_the_final_answer_or_the_checks_is_rea
     assert await refusal(yard.client().tell(job.id, "Three.")) == 409
 
 
+@pytest.mark.slow
 async def test_every_message_that_races_the_end_is_either_read_or_refused(yard, model):
     async def race(delay):
         job, accepted = await yard.client().submit(model.script(say("Done."))), []
@@ -63,6 +66,7 @@ async def test_every_message_that_races_the_end_is_either_read_or_refused(yard, 
     await asyncio.gather(*(race(n / 200) for n in range(6)))
 
 
+@pytest.mark.slow
 async def test_a_message_during_the_last_call_is_refused_and_a_cancel_owns_up_to_an_unread_one(yard, model):
     last = Held(say("So far."))
     limited = await yard.client().submit(model.script(shell("true"), last), limits={"steps": 1})
@@ -78,6 +82,7 @@ async def test_a_message_during_the_last_call_is_refused_and_a_cancel_owns_up_to
     assert report.endswith("before the agent had read the owner's last message.")
 
 
+@pytest.mark.slow
 async def test_only_the_owner_steers_and_only_a_task(yard, model):
     job = await yard.client().submit(model.script(HANG))
     script = await yard.client().submit(script="sleep 1000")

@@ -29,6 +29,7 @@ async def test_the_token_limit_stops_a_reply_that_never_ends_and_no_fallback_is_
     assert (len(model.requests), "word" in job.report) == (1, False)
 
 
+@pytest.mark.slow
 async def test_a_reply_that_runs_out_of_time_is_counted(yard, model, leaving):
     task = model.script(leaving(52, shell("true")), Unfinished(*WORDS), say("Out of time."))
     job = await yard.run(task, limits={"seconds": 1000})
@@ -36,6 +37,7 @@ async def test_a_reply_that_runs_out_of_time_is_counted(yard, model, leaving):
     assert (job.state, job.reason, job.usage.completion_tokens) == ("done", "time_limit", 2020)
 
 
+@pytest.mark.slow
 async def test_replies_that_broke_off_are_counted_whether_or_not_one_follows(deploy, model, monkeypatch):
     monkeypatch.setattr("guestyard_worker.model.retries.FIRST_PAUSE_SECONDS", 0.01)
     yard = await deploy(models=models(model, prompt_price=1000)).serve()
@@ -51,6 +53,7 @@ async def test_replies_that_broke_off_are_counted_whether_or_not_one_follows(dep
     assert (mended.steps, round(mended.usage.cost, 6)) == (1, 0.3)
 
 
+@pytest.mark.slow
 async def test_a_review_that_never_ends_is_stopped_and_counted(deploy, model):
     yard = await deploy(agent={"review": "required"}).serve()
     model.verdicts = [Unfinished(*WORDS)]
@@ -82,6 +85,7 @@ async def test_a_call_over_the_size_limit_is_neither_run_nor_stored(yard, model)
     assert len((await yard.client().transcript(job.id)).model_dump_json()) < 10_000
 
 
+@pytest.mark.slow
 async def test_a_large_call_is_counted_once_however_many_compactions_are_tried(yard, model, monkeypatch):
     counted, size = [], 500_000
 

@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 
+import pytest
 from PIL import Image
 
 from guestyard_vmpool.screen import session
@@ -49,6 +50,7 @@ async def test_a_screenshot_follows_all_results_of_its_step_and_only_its_owner_c
     assert base64.b64encode(png[:9]).decode() not in in_redis
 
 
+@pytest.mark.slow
 async def test_positions_in_a_scaled_screenshot_are_mapped_back_even_by_the_next_attempt(seeing, model, peer):
     yard = await seeing().serve()
     peer.picture = Image.new("RGB", (1920, 1080))
@@ -67,6 +69,7 @@ async def test_positions_in_a_scaled_screenshot_are_mapped_back_even_by_the_next
     assert peer.pointer[-2:] == [(1, 150, 300), (0, 150, 300)]
 
 
+@pytest.mark.slow
 async def test_input_that_would_go_astray_is_refused_with_the_reason(seeing, model, peer):
     yard = await seeing().serve()
     resized = showing(peer, "red", calls(("screenshot", {}), ("click", {"x": 1, "y": 1})), size=(80, 60))
@@ -88,6 +91,7 @@ async def test_input_that_would_go_astray_is_refused_with_the_reason(seeing, mod
     assert peer.pointer == peer.keys == []
 
 
+@pytest.mark.slow
 async def test_a_click_cut_off_by_a_hand_over_is_not_repeated(seeing, model, peer, monkeypatch):
     yard = await seeing().serve(worker=False)
     peer.on_input = lambda: monkeypatch.setattr(session, "LOOK_SECONDS", 600)
@@ -101,6 +105,7 @@ async def test_a_click_cut_off_by_a_hand_over_is_not_repeated(seeing, model, pee
     assert (job.attempts, peer.presses(), len(images(model.requests[-1]))) == (2, [(1, 5, 6)], 1)
 
 
+@pytest.mark.slow
 async def test_the_agent_is_told_when_a_drop_has_cut_its_typing_off(seeing, model, peer):
     yard = await seeing().serve()
     peer.on_input = peer.drop
@@ -119,6 +124,7 @@ async def test_a_click_is_pressed_and_released_in_one_write(seeing, model, peer)
     assert peer.pointer == [(0, 5, 6), (0, 5, 6), (1, 5, 6), (0, 5, 6)]
 
 
+@pytest.mark.slow
 async def test_old_screenshots_leave_the_context_all_at_once_and_before_any_text(seeing, model, peer):
     yard = await seeing(context_tokens=10_000).serve()
     await yard.run(model.script(*(showing(peer, (red, 0, 0), LOOK) for red in range(6)), say("Done.")))
@@ -128,6 +134,7 @@ async def test_old_screenshots_leave_the_context_all_at_once_and_before_any_text
     assert len(results(model.requests[-1])) == 6
 
 
+@pytest.mark.slow
 async def test_with_a_text_only_model_people_get_screenshots_and_the_report_says_so(yard, model, peer):
     changed = showing(peer, "red", shell("true"))
     job = await yard.run(model.script(shell("true"), LOOK, changed, showing(peer, "lime", say("Opened."))))
@@ -173,6 +180,7 @@ async def test_a_blob_store_that_does_not_work_loses_the_picture_and_not_the_cli
     assert "Done. There is no screenshot. The blob store is not available" in job.report
 
 
+@pytest.mark.slow
 async def test_a_damaged_or_missing_blob_never_reaches_the_model(seeing, model, peer):
     yard = await seeing().serve()
     job = await yard.client().submit(model.script(LOOK, call("ask_user", question="Go?"), say("Done.")))
@@ -188,6 +196,7 @@ async def test_a_damaged_or_missing_blob_never_reaches_the_model(seeing, model, 
     assert (response.status_code, "[blobs]" in response.json()["detail"]) == (404, True)
 
 
+@pytest.mark.slow
 async def test_screenshots_are_removed_once_their_job_has_expired_and_not_before(seeing, model, peer):
     yard = await seeing(retention={"job_seconds": 0.5}).serve()
     task = model.script(LOOK, call("ask_user", question="Go?"))
@@ -202,6 +211,7 @@ async def test_screenshots_are_removed_once_their_job_has_expired_and_not_before
     assert (await yard.http().get(f"/v1/jobs/{live.id}/screenshot")).status_code == 200
 
 
+@pytest.mark.slow
 async def test_a_replay_repeats_screen_calls(seeing, model, peer):
     yard = await seeing().serve()
     task = model.script(LOOK, call("click", x=5, y=6), call("press_keys", keys="x"), say("Done."))

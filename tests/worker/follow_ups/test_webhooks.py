@@ -49,6 +49,7 @@ async def test_a_question_and_the_end_are_sent_signed_to_the_jobs_key_alone(depl
         receiver.received[0].verified(OTHER_SECRET)
 
 
+@pytest.mark.slow
 async def test_with_a_public_url_the_end_holds_a_link_to_the_files(deploy, receiver):
     yard = await deploy(keys=receiver.key("alice"), public_url="https://yard.example").serve()
     job = await yard.run(script="touch a")
@@ -84,6 +85,7 @@ def test_the_pause_doubles_up_to_ten_minutes():
         assert most * 0.75 <= tries.pause_after(number) <= most
 
 
+@pytest.mark.slow
 async def test_neither_a_full_worker_nor_a_silent_receiver_holds_up_a_webhook(deploy, receiver):
     receiver.statuses = [SILENCE] * FOLLOW_UPS_PER_LANE + [204]
     yard = await deploy(keys=receiver.key("alice") | receiver.key("bob"), worker={"max_jobs": 1}).serve()

@@ -73,6 +73,7 @@ async def test_names_that_could_do_harm_are_left_out_and_shown_as_text(yard, unz
         assert part in job.files_note
 
 
+@pytest.mark.slow
 async def test_what_breaks_a_limit_is_left_out_and_the_work_beside_it_is_kept(yard, unzipped):
     await yard.run(script="echo small > grows", project="work")
     script = """
@@ -122,6 +123,7 @@ async def test_paths_that_lead_elsewhere_are_left_out(yard, hand_back, unzipped,
     assert list(tmp_path.rglob("escaped")) == []
 
 
+@pytest.mark.slow
 async def test_a_file_and_a_folder_of_one_name_leave_a_project_that_can_be_restored(yard, hand_back):
     await hand_back([gzip.compress(file("a") + file("a/b") + file("a/b", b"last") + header("never-seen"))])
 
@@ -167,6 +169,7 @@ async def test_a_guest_that_never_hands_its_files_over_holds_the_job_only_so_lon
     assert (job.reason, "longer than files.save_seconds" in job.files_note) == ("save_failed", True)
 
 
+@pytest.mark.slow
 async def test_a_builds_litter_costs_none_of_the_work_in_the_folder_around_it(yard, unzipped):
     script = """
         mkdir -p app/src app/target/debug; touch app/src/main.rs app/.guestyard-notes
@@ -178,6 +181,7 @@ async def test_a_builds_litter_costs_none_of_the_work_in_the_folder_around_it(ya
     assert job.files_note == "Not saved: app/target/debug (it would take the job over 50 files)."
 
 
+@pytest.mark.slow
 async def test_a_device_is_left_out_and_no_archive_can_describe_one(yard, hand_back):
     assert scanning._look_at(os.devnull).kind == "special"
 

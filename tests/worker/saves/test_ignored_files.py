@@ -15,6 +15,7 @@ async def changed(yard, job):
     return {line.split()[-1] for line in git(yard.folder, "apply", "--numstat", given=patch).splitlines()}
 
 
+@pytest.mark.slow
 async def test_a_build_leaves_room_for_this_jobs_work_and_the_next(deploy, repository, unzipped):
     yard = await deploy(files={"job_mb": 1}).serve()
     work = "head -c 200K /dev/urandom > {0}; git add {0}"
@@ -26,6 +27,7 @@ async def test_a_build_leaves_room_for_this_jobs_work_and_the_next(deploy, repos
     assert {"first", "second", "target/aa"} <= set(await unzipped(yard, second))
 
 
+@pytest.mark.slow
 async def test_work_in_a_flood_is_saved_or_fails_the_job(deploy, tmp_path, unzipped):
     yard, source = await deploy(files={"job_files": 50}).serve(), tmp_path / "source"
     (source / "src").mkdir(parents=True)
@@ -46,6 +48,7 @@ async def test_a_file_that_git_is_told_to_track_is_in_the_diff(yard, repository)
     assert await changed(yard, job) - {"kept.log"} == {"new.log", "d/kept.log"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*is a subfolder of a repository")
 async def test_what_is_sent_of_a_folder_is_tracked_and_a_tar_made_by_hand_is_not(yard, repository):
     folder = repository / "sub"
@@ -61,6 +64,7 @@ async def test_what_is_sent_of_a_folder_is_tracked_and_a_tar_made_by_hand_is_not
     }
 
 
+@pytest.mark.slow
 async def test_a_fixture_or_a_partial_clone_fails_no_job(yard):
     script = """set -e; mkdir -p fixture/.git; git init -q /tmp/far; cd /tmp/far
         git config uploadpack.allowFilter true
@@ -70,6 +74,7 @@ async def test_a_fixture_or_a_partial_clone_fails_no_job(yard):
     assert (job.state, "dep/.git" in job.files_note) == ("done", True)
 
 
+@pytest.mark.slow
 async def test_commits_in_a_submodule_reach_the_next_job(yard, repository):
     script = """set -e; git init -q /tmp/far; git -C /tmp/far commit -q --allow-empty -m Far
         git -c protocol.file.allow=always submodule -q add /tmp/far dep

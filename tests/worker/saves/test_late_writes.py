@@ -46,6 +46,7 @@ def let_a_minute_pass(monkeypatch):
     monkeypatch.setattr(history, "time", SimpleNamespace(time=lambda: earlier.time() + 60))
 
 
+@pytest.mark.slow
 async def test_a_pack_that_lands_after_the_next_try_does_not_damage_the_save(yard, monkeypatch):
     await yard.run(script="touch first", project="work")
     put, late = Shelf.put, []
@@ -65,6 +66,7 @@ async def test_a_pack_that_lands_after_the_next_try_does_not_damage_the_save(yar
     assert ((await cloned(yard, "/v1/projects/work/bundle")) / "a").read_text() == "work\n"
 
 
+@pytest.mark.slow
 async def test_a_job_ends_with_its_last_save_though_redis_has_gone_back_to_an_earlier_one(
     yard, model, monkeypatch, unzipped
 ):
@@ -101,6 +103,7 @@ async def test_a_cancelled_job_ends_with_its_last_save_though_redis_has_lost_it(
     assert await fetched(yard, f"/v1/jobs/{job.id}/files/a") == b"work\n"
 
 
+@pytest.mark.slow
 async def test_the_files_of_a_message_that_come_again_do_not_replace_later_work(
     yard, model, monkeypatch, tmp_path
 ):
@@ -146,6 +149,7 @@ async def test_a_late_drop_of_a_history_leaves_the_store_of_a_later_drop(yard, m
     assert await names_in(yard, "work") == ["a"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [(Shelf, "remove"), (Stores, "let_go")], ids=["heads", "stores"])
 async def test_a_late_removal_of_a_project_leaves_a_new_one_of_its_name(yard, monkeypatch, step):
     await yard.run(script="touch old", project="work")
@@ -162,6 +166,7 @@ async def test_a_late_removal_of_a_project_leaves_a_new_one_of_its_name(yard, mo
     assert await names_in(yard, "work") == ["new"]
 
 
+@pytest.mark.slow
 async def test_a_late_head_of_a_removed_project_does_not_replace_a_new_one_of_its_name(yard, monkeypatch):
     projects = saves_of(yard).projects
     await yard.run(script="touch first", project="work")
@@ -186,6 +191,7 @@ async def test_a_late_head_does_not_bring_a_removed_project_back(yard):
     assert (await yard.client().projects()).projects == []
 
 
+@pytest.mark.slow
 async def test_a_late_start_does_not_let_a_restored_job_roll_its_project_back(yard, monkeypatch, tmp_path):
     (tmp_path / "source").mkdir()
     (tmp_path / "source/a").touch()

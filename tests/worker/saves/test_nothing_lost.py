@@ -53,6 +53,7 @@ async def test_a_cancel_stops_the_commands_and_then_saves(yard, monkeypatch):
     assert (job.guest.state, job.files_note) == ("stopped", None)
 
 
+@pytest.mark.slow
 async def test_a_cancelled_jobs_work_enters_its_project_only_when_it_is_followed(yard):
     await yard.run(script="touch first", project="work")
     job = await busy(yard, project="work")
@@ -66,6 +67,7 @@ async def test_a_cancelled_jobs_work_enters_its_project_only_when_it_is_followed
     assert (after.files_note, await names_in(yard, "work")) == (None, ["a", "b", "first"])
 
 
+@pytest.mark.slow
 async def test_following_an_older_job_does_not_roll_its_project_back(yard):
     old = await yard.run(script="touch a", project="work")
     await yard.run(script="touch b", project="work")
@@ -84,6 +86,7 @@ async def test_a_hold_that_expires_keeps_the_work(deploy):
     assert await fetched(yard, f"/v1/jobs/{job.id}/files/a") == b"work\n"
 
 
+@pytest.mark.slow
 async def test_a_job_says_what_was_lost_when_no_last_save_is_made(yard, monkeypatch):
     discarded = await busy(yard)
     await yard.http().post(f"/v1/jobs/{discarded.id}/cancel", json={"discard": True})
@@ -159,6 +162,7 @@ async def test_a_job_whose_work_cannot_be_saved_fails_and_leaves_nothing(deploy,
     assert (stored(yard), list(yard.settings.data_dir.glob("work/*"))) == ({}, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("project", [None, "work"])
 async def test_a_worker_that_thaws_in_a_failed_save_leaves_its_successors_save(yard, monkeypatch, project):
     first = await yard.run(script="touch first", project=project)
@@ -182,6 +186,7 @@ async def test_a_worker_that_thaws_in_a_failed_save_leaves_its_successors_save(y
     assert await fetched(yard, f"/v1/jobs/{job.id}/files/a") == b"work\n"
 
 
+@pytest.mark.slow
 async def test_no_removal_is_sent_for_a_save_that_is_tried_again(yard, monkeypatch):
     """A removal that timed out could still arrive, after the next try."""
     put, tries, removed = Stores.put, [], []
@@ -202,6 +207,7 @@ async def test_no_removal_is_sent_for_a_save_that_is_tried_again(yard, monkeypat
     assert (len(tries), tries[-1], job.saved.id in removed) == (2, job.saved.id, False)
 
 
+@pytest.mark.slow
 async def test_a_save_that_was_stored_and_never_recorded_goes_with_its_job(yard, monkeypatch):
     blobs, first = Blobs(yard.settings), await yard.run(script="touch a", project="work")
     # As after a restore from a backup that was taken in the middle of that save.
@@ -223,6 +229,7 @@ async def test_a_save_that_was_stored_and_never_recorded_goes_with_its_job(yard,
     assert (stored(yard), await names_in(yard, "work")) == (before, ["a"])
 
 
+@pytest.mark.slow
 async def test_no_limit_drops_the_only_copy_of_a_file(deploy, unzipped):
     yard = await deploy(files={"job_mb": 1, "job_files": 50}).serve()
     await yard.run(
@@ -238,6 +245,7 @@ async def test_no_limit_drops_the_only_copy_of_a_file(deploy, unzipped):
     assert set(await unzipped(yard, job)) == {".gitignore", "joined", "moved", "small"}
 
 
+@pytest.mark.slow
 async def test_a_tracked_file_that_outgrows_the_limit_is_lost_work_though_a_gitignore_names_it(deploy):
     yard = await deploy(files={"job_mb": 1}).serve()
     first = await yard.run(
@@ -248,6 +256,7 @@ async def test_a_tracked_file_that_outgrows_the_limit_is_lost_work_though_a_giti
     assert (await yard.run(script="truncate -s 2M b.bin", follows=first.id)).reason == "completed"
 
 
+@pytest.mark.slow
 async def test_an_upload_that_no_save_can_hold_still_reaches_the_guest(deploy, tmp_path, unzipped):
     yard = await deploy(files={"job_mb": 1}).serve()
     (tmp_path / "large").write_bytes(bytes(2**21))
@@ -268,6 +277,7 @@ async def test_whatever_was_saved_starts_again(deploy):
     assert await names_in(yard, "work") == ["full", "hole1", "hole2"]
 
 
+@pytest.mark.slow
 async def test_a_full_history_loses_no_work_and_has_a_way_out(deploy):
     yard = await deploy(files={"history_mb": 1}).serve()
     for _ in range(2):
@@ -284,6 +294,7 @@ async def test_a_full_history_loses_no_work_and_has_a_way_out(deploy):
     assert git(await cloned(yard, "/v1/projects/work/bundle"), "ls-files").split() == ["data", "new"]
 
 
+@pytest.mark.slow
 async def test_a_job_whose_own_saves_are_over_the_limit_still_gets_its_last(deploy, model):
     yard = await deploy(files={"history_mb": 1}).serve()
     steps = [shell("head -c 600K /dev/urandom > data"), call("commit")] * 2
@@ -294,6 +305,7 @@ async def test_a_job_whose_own_saves_are_over_the_limit_still_gets_its_last(depl
     assert (job.state, job.saved.files) == ("done", 2)
 
 
+@pytest.mark.slow
 async def test_a_job_that_redis_has_brought_back_does_not_roll_its_project_back(yard):
     first = await yard.run(script="touch a", project="work")
     await yard.run(script="touch precious", project="work")
@@ -309,6 +321,7 @@ async def test_a_job_that_redis_has_brought_back_does_not_roll_its_project_back(
     assert await names_in(yard, "work") == ["a", "precious"]
 
 
+@pytest.mark.slow
 async def test_a_job_that_redis_has_brought_back_does_not_put_its_source_in_the_project_again(yard, tmp_path):
     (tmp_path / "source").mkdir()
     (tmp_path / "source/a").touch()
@@ -322,6 +335,7 @@ async def test_a_job_that_redis_has_brought_back_does_not_put_its_source_in_the_
     assert await names_in(yard, "work") == ["a", "b", "precious"]
 
 
+@pytest.mark.slow
 async def test_a_job_that_runs_again_in_a_new_guest_does_not_replace_what_it_saved_before(yard, tmp_path):
     (tmp_path / "source").mkdir()
     (tmp_path / "source/a").touch()
@@ -338,6 +352,7 @@ async def test_a_job_that_runs_again_in_a_new_guest_does_not_replace_what_it_sav
     )
 
 
+@pytest.mark.slow
 async def test_a_head_whose_write_was_repeated_counts_as_written(yard, monkeypatch):
     create = Shelf.create
 
@@ -351,6 +366,7 @@ async def test_a_head_whose_write_was_repeated_counts_as_written(yard, monkeypat
     assert await names_in(yard, "work") == ["a"]
 
 
+@pytest.mark.slow
 async def test_a_job_goes_on_from_its_own_saves_that_redis_has_lost(yard, model):
     steps = shell("touch a"), call("commit"), shell("touch b"), call("ask_user", question="More?")
     job = await yard.client().submit(model.script(*steps, shell("touch c"), say("Done.")), project="work")
@@ -364,6 +380,7 @@ async def test_a_job_goes_on_from_its_own_saves_that_redis_has_lost(yard, model)
     assert ((await yard.final(job)).files_note, await names_in(yard, "work")) == (None, ["a", "b", "c"])
 
 
+@pytest.mark.slow
 async def test_storage_grows_with_what_changed(yard):
     await yard.run(
         script="for n in $(seq 2000); do echo $n > $n; done; head -c 1M /dev/urandom > a", project="work"
@@ -376,6 +393,7 @@ async def test_storage_grows_with_what_changed(yard):
     assert (sizes[1] - sizes[0], sizes[2] - sizes[1] < 100_000) == (0, True)
 
 
+@pytest.mark.slow
 async def test_shared_files_go_with_the_last_that_needs_them(yard):
     blobs, first = Blobs(yard.settings), await yard.run(script="echo 1 > a", project="work")
     await yard.client("admin").pause()
@@ -392,6 +410,7 @@ async def test_shared_files_go_with_the_last_that_needs_them(yard):
     assert stored(yard) == {}
 
 
+@pytest.mark.slow
 async def test_one_download_reads_a_small_part_of_a_large_save(yard, monkeypatch):
     job, spans, open_blob = await yard.run(script="seq 3000 | xargs touch; echo x > 1500"), [], Shelf.open
 

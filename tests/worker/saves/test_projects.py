@@ -52,6 +52,7 @@ async def test_a_project_continues_on_a_fresh_worker_with_an_empty_disk_and_an_e
     assert list(new.settings.data_dir.glob("work/*")) == []
 
 
+@pytest.mark.slow
 async def test_an_empty_folder_can_take_a_files_place_and_give_it_back(yard):
     for script, kind in (
         ("touch a", "regular empty file"),
@@ -62,6 +63,7 @@ async def test_an_empty_folder_can_take_a_files_place_and_give_it_back(yard):
         assert (await yard.run(script="stat -c %F a", project="work")).report.strip() == kind
 
 
+@pytest.mark.slow
 async def test_two_owners_projects_never_meet_and_two_jobs_on_one_take_turns(yard):
     script = "n=$(cat count 2>/dev/null || echo 0); sleep 0.1; echo $((n + 1)) > count"
     jobs = [await yard.client(key).submit(script=script, project="same") for key in ("alice", "alice", "bob")]
@@ -71,6 +73,7 @@ async def test_two_owners_projects_never_meet_and_two_jobs_on_one_take_turns(yar
     assert (await contents(yard, "same"), await contents(yard, "same", "bob")) == (["count:2"], ["count:1"])
 
 
+@pytest.mark.slow
 async def test_a_cancelled_job_keeps_all_its_work_and_its_project_what_it_had_committed(
     deploy, model, unzipped
 ):
@@ -85,6 +88,7 @@ async def test_a_cancelled_job_keeps_all_its_work_and_its_project_what_it_had_co
     assert (await subjects(yard, job), job.files_note) == ([job.task, "Add a"], None)
 
 
+@pytest.mark.slow
 async def test_work_is_saved_on_a_timer_during_a_long_command_and_a_long_model_call(deploy, model, unzipped):
     yard = await deploy(files={"autosave_seconds": 0.2}).serve()
     in_command = await yard.client().submit(script="touch a; sleep 999")
@@ -97,6 +101,7 @@ async def test_work_is_saved_on_a_timer_during_a_long_command_and_a_long_model_c
         assert len(await yard.events(job, "saved")) == 1
 
 
+@pytest.mark.slow
 async def test_work_is_saved_before_a_wait_and_is_not_restored_over_after_it(
     deploy, model, tmp_path, unzipped
 ):
@@ -127,6 +132,7 @@ async def test_a_hand_over_leaves_the_guests_unsaved_work_alone(deploy):
     assert ((await yard.final(job)).attempts, await contents(yard, "work")) == (2, ["a:new"])
 
 
+@pytest.mark.slow
 async def test_a_job_that_fails_is_saved_too(deploy, model, unzipped):
     yard = await deploy().serve()
     refusal = Raw(b"no", 401, {})
@@ -151,6 +157,7 @@ async def test_the_time_limit_waits_for_a_slow_last_save(deploy, monkeypatch, un
     assert (job.reason, job.seconds > 3, await unzipped(yard, job)) == ("time_limit", True, {"a": b""})
 
 
+@pytest.mark.slow
 async def test_a_worker_that_has_lost_its_job_cannot_move_the_head(yard, monkeypatch):
     first = await yard.run(script="echo first > a", project="work")
     frozen, record = [], History.record
@@ -173,6 +180,7 @@ async def test_a_worker_that_has_lost_its_job_cannot_move_the_head(yard, monkeyp
     assert await contents(yard, "work") == ["a:first"]
 
 
+@pytest.mark.slow
 async def test_a_save_that_redis_took_counts_though_its_worker_never_moved_the_head(yard, monkeypatch):
     async def forget(*_):
         return True
@@ -192,6 +200,7 @@ async def test_a_save_that_redis_took_counts_though_its_worker_never_moved_the_h
     assert await contents(yard, "work") == ["a:1", "a:2"]
 
 
+@pytest.mark.slow
 async def test_a_late_move_leaves_a_new_project_of_a_deleted_ones_name_alone(yard):
     projects = saves_of(yard).projects
     old = [await yard.run(script=f"touch {name}", project="work") for name in "ab"]
@@ -202,6 +211,7 @@ async def test_a_late_move_leaves_a_new_project_of_a_deleted_ones_name_alone(yar
     assert (await projects.head(WORK)).save == job.saved.id
 
 
+@pytest.mark.slow
 async def test_of_two_saves_with_one_parent_only_one_becomes_the_head(deploy, blob_settings):
     yard = await deploy(blobs=blob_settings).serve()
     saves, job = saves_of(yard), await yard.run(script="touch a", project="work")
@@ -225,6 +235,7 @@ async def test_a_save_is_on_the_disk_before_it_becomes_the_head(yard, monkeypatc
     assert [flushed[each.stat().st_ino] for each in parts] == [[], [], []]
 
 
+@pytest.mark.slow
 async def test_a_save_that_redis_has_lost_leaves_the_one_before_and_is_told_again(
     deploy, model, monkeypatch, unzipped
 ):
@@ -244,6 +255,7 @@ async def test_a_save_that_redis_has_lost_leaves_the_one_before_and_is_told_agai
     assert (meanwhile, list(await unzipped(yard, job))) == (["a", "b"], ["a", "b", "c"])
 
 
+@pytest.mark.slow
 async def test_a_save_rides_out_a_short_outage_of_the_blob_store_and_reports_a_long_one(
     deploy, model, monkeypatch
 ):

@@ -62,6 +62,7 @@ async def test_the_agents_commits_and_branches_come_back_on_top_of_the_users(yar
     assert after.report.splitlines() == ["Fix it", "First", "?? loose", "secret"]
 
 
+@pytest.mark.slow
 async def test_a_diff_has_the_jobs_change_and_neither_the_users_nor_what_is_ignored(yard, repository):
     (repository / "app.py").write_text("uncommitted\n")
     (repository / "becomes-ignored").write_text("mine\n")
@@ -89,6 +90,7 @@ async def test_a_diff_has_the_jobs_change_and_neither_the_users_nor_what_is_igno
     )
 
 
+@pytest.mark.slow
 async def test_a_diff_starts_from_the_uploads_and_one_that_the_job_removes_enters_no_history(yard, tmp_path):
     for name in ("edited", "token"):
         (tmp_path / name).write_text("before\n")
@@ -101,6 +103,7 @@ async def test_a_diff_starts_from_the_uploads_and_one_that_the_job_removes_enter
     assert git(clone, "log", "--format=", "--name-only") == "edited"
 
 
+@pytest.mark.slow
 async def test_an_upload_that_the_job_leaves_alone_enters_its_project(yard, tmp_path):
     (tmp_path / "given").write_text("x")
     job = await yard.run(script="true", files=[tmp_path / "given"], project="work")
@@ -109,6 +112,7 @@ async def test_an_upload_that_the_job_leaves_alone_enters_its_project(yard, tmp_
     assert (await yard.run(script="ls", project="work")).report.strip() == "given"
 
 
+@pytest.mark.slow
 async def test_a_source_replaces_a_projects_files_and_adds_only_its_new_commits(yard, repository):
     (repository / "large").write_bytes(os.urandom(300_000))
     git(repository, "add", ".")
@@ -132,6 +136,7 @@ async def test_a_source_replaces_a_projects_files_and_adds_only_its_new_commits(
     )
 
 
+@pytest.mark.slow
 async def test_a_submodule_stays_one_and_a_nested_repository_keeps_its_commits(yard, repository):
     git(repository, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
     git(repository, "commit", "-qm", "Add a submodule")
@@ -146,6 +151,7 @@ async def test_a_submodule_stays_one_and_a_nested_repository_keeps_its_commits(y
     assert after.report.split() == ["Inner", "x"]
 
 
+@pytest.mark.slow
 async def test_commits_outside_the_project_folder_reach_the_bundle_or_fail_the_job(yard):
     script = """
         set -e; git init -q --separate-git-dir /tmp/far; git commit -q --allow-empty -m One
@@ -162,6 +168,7 @@ async def test_commits_outside_the_project_folder_reach_the_bundle_or_fail_the_j
     assert (job.reason, "Not saved: .git" in job.files_note) == ("save_failed", True)
 
 
+@pytest.mark.slow
 async def test_a_shallow_clone_is_kept_and_its_commits_reach_the_bundle_and_a_branch(
     yard, repository, tmp_path
 ):
@@ -182,6 +189,7 @@ async def test_a_shallow_clone_is_kept_and_its_commits_reach_the_bundle_and_a_br
     assert git(await cloned(yard, "/v1/projects/work/bundle"), "rev-parse", "HEAD") == job.saved.commit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["no pack", "nonsense", "a path into .git"])
 async def test_a_repository_that_git_finds_fault_with_reaches_no_bundle(yard, repository, monkeypatch, fault):
     blob = git(repository, "rev-parse", "HEAD:app.py")
@@ -203,6 +211,7 @@ async def test_a_repository_that_git_finds_fault_with_reaches_no_bundle(yard, re
     assert (git(clone, "log", "--all", "--format=%s"), git(clone, "ls-files")) == ("Run a script", "a")
 
 
+@pytest.mark.slow
 async def test_a_bad_source_is_refused_at_once_and_names_its_cause(yard, tmp_path):
     (tmp_path / "notes.txt").write_text("no archive")
     upload = await yard.client().upload(tmp_path / "notes.txt")
@@ -216,6 +225,7 @@ async def test_a_bad_source_is_refused_at_once_and_names_its_cause(yard, tmp_pat
         assert (refused.status_code, refused.json()["field"]) == (422, field)
 
 
+@pytest.mark.slow
 async def test_a_follow_up_gets_the_files_and_the_words_of_all_before_it(deploy, model):
     images = {"ubuntu": {}, "other": {}}
     yard = await deploy(instances={"local": {"provider": "sandbox", "images": images}}).serve()
@@ -234,6 +244,7 @@ async def test_a_follow_up_gets_the_files_and_the_words_of_all_before_it(deploy,
     )
 
 
+@pytest.mark.slow
 async def test_only_an_owners_finished_job_can_be_followed_and_no_link_opens_its_history(yard):
     done, live = await yard.run(script="touch a"), await yard.client().submit(script="sleep 999")
     for key, job, why in (("bob", done, "no job"), ("admin", done, "no job"), ("alice", live, "still")):
@@ -246,6 +257,7 @@ async def test_only_an_owners_finished_job_can_be_followed_and_no_link_opens_its
         assert (await yard.http(None).get(f"/v1/jobs/{done.id}/{route}?view={token}")).status_code == 401
 
 
+@pytest.mark.slow
 async def test_a_file_that_is_no_longer_ignored_is_new_in_a_follow_ups_diff(yard, repository):
     first = await yard.run(script="echo 1 > made.log", source=await as_source(yard, repository))
     second = await yard.run(script="echo 2 >> made.log; echo .env > .gitignore", follows=first.id)
@@ -254,6 +266,7 @@ async def test_a_file_that_is_no_longer_ignored_is_new_in_a_follow_ups_diff(yard
     assert (repository / "made.log").read_text() == "1\n2\n"
 
 
+@pytest.mark.slow
 async def test_a_timers_save_leaves_no_commit_and_so_no_file_that_is_ignored_later(deploy, repository):
     yard = await deploy(files={"autosave_seconds": 0.1}).serve()
     script = "echo x > token; until [ -e /tmp/go ]; do sleep 0.05; done; echo token >> .gitignore"
@@ -267,6 +280,7 @@ async def test_a_timers_save_leaves_no_commit_and_so_no_file_that_is_ignored_lat
     assert (git(clone, "rev-list", "--count", "HEAD"), git(clone, "log", "--all", "--", "token")) == ("2", "")
 
 
+@pytest.mark.slow
 async def test_line_ends_that_git_converts_make_no_commit(yard, repository):
     (repository / ".gitattributes").write_text("*.bat text eol=crlf\n")
     (repository / "run.bat").write_bytes(b"one\r\ntwo\r\n")
@@ -282,6 +296,7 @@ async def test_line_ends_that_git_converts_make_no_commit(yard, repository):
     assert await fetched(yard, f"/v1/jobs/{job.id}/files/run.bat") == b"one\r\ntwo\r\n"
 
 
+@pytest.mark.slow
 async def test_a_tracked_file_that_no_save_can_hold_stays_in_the_commit_while_its_history_does(
     yard, repository
 ):
@@ -311,6 +326,7 @@ async def test_a_repository_that_is_rewritten_and_sent_again_leaves_the_project_
         assert (job.state, job.files_note) == ("done", None)
 
 
+@pytest.mark.slow
 async def test_a_commit_that_lists_far_more_than_it_weighs_is_not_built_on(deploy):
     yard = await deploy(files={"job_files": 50}).serve()
     script = """

@@ -39,6 +39,7 @@ chmod +x binary; echo scratch > /tmp/scratch"""
 SHOW_FILES = "find . -type f -printf '%m ' -exec sha256sum {} \\; | sort"
 
 
+@pytest.mark.slow
 async def test_every_kind_of_name_and_file_survives_every_way_out_and_a_restore(yard, unzipped, tmp_path):
     first = await yard.run(script=f"{MAKE_ODD_FILES}; {SHOW_FILES}", project="odd")
     second = await yard.run(script=SHOW_FILES, project="odd")
@@ -64,6 +65,7 @@ async def test_every_kind_of_name_and_file_survives_every_way_out_and_a_restore(
     assert [path.name for path in written if os.access(path, os.X_OK)] == ["binary"]
 
 
+@pytest.mark.slow
 async def test_uploads_are_there_before_the_first_step_and_the_agent_is_told(yard, model, tmp_path):
     big = os.urandom(3 * 2**20)
     given = {"d\u00e9j\u00e0 vu.bin": big, "empty": b"", "run.sh": b"#!/bin/sh\necho ran\n"}
@@ -113,6 +115,7 @@ async def test_a_job_with_no_files_costs_one_request_and_touches_no_disk(yard, m
         await yard.client().download_zip(job.id, yard.folder / "none.zip")
 
 
+@pytest.mark.slow
 async def test_a_link_opens_one_thing_for_anybody_until_it_expires(deploy, monkeypatch):
     yard = await deploy().serve()
     job, other = [await yard.run(script="echo 1 > a; echo 2 > b") for _ in range(2)]
@@ -161,6 +164,7 @@ async def test_files_expire_with_their_job_and_a_project_stays(deploy):
     assert (await yard.run(script="cat a", project="lasting")).report.strip() == "kept"
 
 
+@pytest.mark.slow
 async def test_the_client_follows_no_link_in_the_folder_that_it_writes_to(yard, tmp_path):
     job = await yard.run(script="mkdir sub; echo new | tee top sub/file")
     out, outside = tmp_path / "out", tmp_path / "outside"

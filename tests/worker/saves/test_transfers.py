@@ -10,6 +10,7 @@ from guestyard_vmpool.link.transfer import fetch_archive, send_archive
 from tests.rig.deployment import sandboxes
 
 
+@pytest.mark.slow
 async def test_a_restore_that_comes_again_or_late_changes_nothing(yard, monkeypatch):
     await yard.run(script="echo old > a", project="work")
     sent = []
@@ -32,6 +33,7 @@ async def test_a_restore_that_comes_again_or_late_changes_nothing(yard, monkeypa
     assert (await yard.final(job)).report.split() == ["ready", "new"]
 
 
+@pytest.mark.slow
 async def test_only_what_changed_leaves_the_guest(yard, monkeypatch):
     await yard.run(script="head -c 300000 /dev/urandom > large", project="work")
     moved = []

@@ -183,6 +183,7 @@ def test_what_cannot_be_kept_is_named_and_the_rest_arrives(tmp_path):
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     ["tar czf ../source .", "git archive --format=zip -o ../source HEAD", "git bundle create ../source HEAD"],
