@@ -12,8 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: setup
 	@$(BIN)/guestyard demo $(ARGS)
 
+# More processes than cores, because tests spend about half of their time waiting.
 test: setup-dev
-	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -q -n 6 --dist worksteal -m "not slow" $(ARGS)
 
 test-all: test test-slow
 
