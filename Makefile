@@ -14,7 +14,7 @@ demo: setup
 
 # More processes than cores, because tests spend about half of their time waiting.
 test: setup-dev
-	$(BIN)/pytest -q -n 6 --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -q -n 5 --dist worksteal -m "not slow" $(ARGS)
 
 test-all: test test-slow
 

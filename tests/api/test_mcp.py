@@ -118,6 +118,7 @@ async def test_only_an_accepted_form_runs_the_job(mcp, yard, model):
         assert "Ran." in await user.call(session_id=session_id(said))
 
 
+@pytest.mark.slow
 async def test_a_form_that_drops_the_line_breaks_has_not_edited_the_task(mcp, yard, model):
     task = model.script(say("Ran."), task="Do this.\nThen that.")
     async with mcp.connect(yard.url, person=mcp.Person("Do this.Then that.")) as user:
@@ -125,6 +126,7 @@ async def test_a_form_that_drops_the_line_breaks_has_not_edited_the_task(mcp, ya
     assert [job.task for job in await jobs(yard)] == [task]
 
 
+@pytest.mark.slow
 async def test_the_address_can_waive_the_confirmation_unless_the_key_demands_it(mcp, yard, model):
     task, person = model.script(say("Ran.")), mcp.Person({"action": "decline"})
     for key, opening in [("alice", "FINISHED"), ("strict", "STOPPED BY THE USER")]:

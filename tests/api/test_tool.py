@@ -55,6 +55,7 @@ async def test_a_job_that_kept_files_gives_one_link_that_works_even_if_it_failed
         )
 
 
+@pytest.mark.slow
 async def test_a_report_is_capped_and_holds_no_image(yard, model):
     report = "data:image/png;base64,AAAA and ![x](DATA:image/gif;base64,BBBB) " + "word " * 3000
     said = await Chat(yard).call(task=model.script(say(report)), os="ubuntu")
@@ -79,6 +80,7 @@ async def test_a_question_comes_back_and_its_answer_resumes_the_job(yard, model)
     assert "was not passed on" in late
 
 
+@pytest.mark.slow
 async def test_a_model_cannot_approve_a_plan_but_can_answer_a_question_that_looks_like_one(yard, model):
     chat, asks = Chat(yard), call("ask_user", question="May I?", options=["approve", "cancel"])
     body = {"task": model.script(asks, say("Wipe\x1b[2J it.")), "plan": True}
@@ -136,6 +138,7 @@ async def test_what_cannot_be_done_says_what_to_send_and_queues_nothing(deploy):
     assert (await yard.client("admin").jobs()).jobs == []
 
 
+@pytest.mark.slow
 async def test_a_task_for_the_other_system_is_queried_once(yard, model):
     chat, task = Chat(yard), model.script(say("Written."), task="Write cleanup.ps1 that empties the bin.")
 
@@ -158,6 +161,7 @@ def test_only_plain_signs_of_the_other_system_count(task, chosen, belongs):
     assert (other_system(task, chosen) or (None, None))[1] == belongs
 
 
+@pytest.mark.slow
 async def test_a_job_that_breaks_or_cannot_start_says_failed(deploy, model):
     yard = await deploy(limits={"queued_per_owner": 1}).serve()
     said = await Chat(yard).call(task=model.script(Raw(b'{"error": "no such model"}', 400)), os="ubuntu")
@@ -167,6 +171,7 @@ async def test_a_job_that_breaks_or_cannot_start_says_failed(deploy, model):
     assert (await Chat(yard).call(task="One job too many.", os="ubuntu")).startswith("FAILED: ")
 
 
+@pytest.mark.slow
 async def test_when_the_wait_runs_out_the_job_goes_on_and_can_be_rejoined_and_cancelled(deploy, model):
     yard = await deploy(tool={"wait_seconds": 1, "abandon_seconds": 0.1}).serve()
     chat = Chat(yard)

@@ -34,6 +34,7 @@ async def test_ignored_files_that_would_fit_still_leave_a_quarter_of_the_places(
     assert (len(saved.files), len(saved.left_out), work_lost(saved)) == (29, 6, set())
 
 
+@pytest.mark.slow
 async def test_history_comes_before_ignored_files_and_ignored_repositories(box, host):
     await host.restore(RULES)
     commit = f"git init -q; {NOISE.format(60_000, 'a')}; git add a; git commit -qm a; rm a"

@@ -45,6 +45,7 @@ async def test_commits_branches_and_tags_come_back_in_another_guest(box, host, f
     assert (third.adds, objects_in(third.pack)) == (True, 3)
 
 
+@pytest.mark.slow
 async def test_references_that_need_no_new_object_come_with_no_pack(box, host, first):
     await box.do("git commit -q --allow-empty -m two")
     await host.save()

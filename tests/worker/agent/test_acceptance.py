@@ -82,6 +82,7 @@ async def test_a_job_that_only_read_is_not_reviewed(reviewing, model):
     assert model.reviews == []
 
 
+@pytest.mark.slow
 async def test_a_reviewer_that_gives_no_verdict_accepts_nothing(reviewing, model):
     model.verdicts = [say("Passable, perhaps.")]
     job = await reviewing.run(model.script(WRITE, say("Done.")))

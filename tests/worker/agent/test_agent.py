@@ -28,6 +28,7 @@ async def test_an_agent_writes_edits_runs_and_reports(yard, model):
     await yard.settles()
 
 
+@pytest.mark.slow
 async def test_the_agent_is_told_when_it_writes_a_file_that_will_not_be_kept(yard, model):
     writes = calls(*(("write_file", {"path": path, "content": ""}) for path in ("a/../b", "/tmp/b")))
     await yard.run(model.script(writes, say("Done.")))
@@ -103,6 +104,7 @@ async def test_an_ignored_question_ends_its_job_and_frees_the_slot(deploy, model
     assert behind.started_at >= ignored.finished_at
 
 
+@pytest.mark.slow
 async def test_an_unattended_job_cannot_ask(yard, model):
     job = await yard.run(model.script(call("ask_user", question="Hm?"), repeat_result), unattended=True)
 
@@ -134,6 +136,7 @@ async def test_bad_calls_are_explained_to_the_model_and_kept_out_of_its_history(
     assert statuses == ["invalid_arguments", "invalid_arguments", "refused", "failed", "failed"]
 
 
+@pytest.mark.slow
 async def test_text_that_cannot_be_stored_does_not_crash_the_job(yard, model):
     job = await yard.run(model.script(shell("printf 'a\\0b\\377'; : \ud800"), say("half \ud83d and \x00")))
 
@@ -155,6 +158,7 @@ async def test_the_token_limit_ends_a_job(yard, model):
     assert (job.state, job.reason, job.steps) == ("failed", "token_limit", 2)
 
 
+@pytest.mark.slow
 async def test_the_time_limit_cuts_off_a_model_call(yard, model):
     job = await yard.run(model.script(HANG), limits={"seconds": 1})
 

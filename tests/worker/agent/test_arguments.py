@@ -37,6 +37,7 @@ async def test_a_write_that_asks_to_append_never_replaces_the_file(yard, model):
     assert job.report == "Saw: keptonetwo"
 
 
+@pytest.mark.slow
 async def test_appending_makes_a_missing_file_and_keeps_an_encoding(yard, model):
     writes = calls(
         *(("write_file", {"path": path, "content": "é", "append": True}) for path in ("a/b", "wide"))

@@ -18,6 +18,7 @@ def with_spare(model, **spare):
     return models(model, fallback="spare") | {"spare": {"base_url": model.url, "name": "spare", **spare}}
 
 
+@pytest.mark.slow
 async def test_a_check_that_failed_still_counts_when_finish_cuts_off_the_next(yard, model):
     gate = Gate()
     job = await yard.client().submit(model.script(say("All tests pass.")), checks=["false", gate.command])
@@ -29,6 +30,7 @@ async def test_a_check_that_failed_still_counts_when_finish_cuts_off_the_next(ya
     assert job.report.endswith("0 of 1 passed. Failed: `false`.")
 
 
+@pytest.mark.slow
 async def test_a_required_review_that_unfinished_checks_kept_from_running_accepts_nothing(deploy, model):
     yard, gate = await deploy(agent={"review": "required"}).serve(), Gate()
     job = await yard.client().submit(model.script(say("Done.")), checks=[gate.command])
@@ -153,6 +155,7 @@ async def test_finish_stops_the_command_of_a_helper(yard, model):
     assert await statuses(yard, await yard.final(job)) == ["cancelled", "cancelled"]
 
 
+@pytest.mark.slow
 async def test_a_helper_that_finishes_does_not_hide_an_earlier_one_that_did_not(deploy, model):
     yard = await deploy(agent={"helper_steps": 1}).serve()
     busy, quick = model.script(or_report(shell("ls"))), model.script(say("Found."))

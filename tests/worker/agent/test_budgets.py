@@ -14,6 +14,7 @@ async def test_at_the_step_limit_one_last_call_without_tools_gives_the_report(ya
     assert ["tools" in request for request in model.requests] == [True, True, False]
 
 
+@pytest.mark.slow
 async def test_near_the_deadline_a_command_is_killed_and_the_model_reports(yard, model, leaving):
     sleep, marker = unique_sleep()
 
@@ -75,6 +76,7 @@ async def test_a_spent_cost_budget_ends_the_job_with_no_further_call_and_no_fall
     assert "$ echo work\nwork" in job.report
 
 
+@pytest.mark.slow
 async def test_when_the_last_call_fails_the_report_is_the_last_answer_given(yard, model):
     task = model.script(say("It works."), shell("true"), Raw(b"no", 400))
     job = await yard.run(task, checks=["false"], limits={"steps": 2})

@@ -123,6 +123,7 @@ async def test_a_helper_out_of_time_or_steps_gives_a_partial_answer_and_the_pare
     assert job.report == "Done.\n\nA helper had not finished its task."
 
 
+@pytest.mark.slow
 async def test_a_helper_with_no_text_has_failed_and_a_job_has_only_so_many(deploy, model):
     yard = await deploy(agent={"helpers_per_job": 1}).serve()
     job = await yard.run(model.script(*[delegating(model, sse(delta("stop", content="")))] * 2, say("Done.")))
@@ -132,6 +133,7 @@ async def test_a_helper_with_no_text_has_failed_and_a_job_has_only_so_many(deplo
     assert ("gave no answer" in silent, "at most 1 helpers" in refused) == (True, True)
 
 
+@pytest.mark.slow
 async def test_a_helper_spends_the_parents_tokens(yard, model):
     job = await yard.run(model.script(delegating(model, shell("ls"))), limits={"tokens": 300})
 

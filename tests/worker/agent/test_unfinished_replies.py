@@ -66,6 +66,7 @@ async def test_a_review_that_never_ends_is_stopped_and_counted(deploy, model):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "last", [sse(delta("length", content="Let me")), say('Let me\n[TOOL_CALLS]shell[ARGS]{"command": "ls"}')]
 )
@@ -76,6 +77,7 @@ async def test_a_last_reply_that_is_cut_off_or_leads_to_a_call_is_no_report(yard
     assert job.report.endswith("Its last words, which it did not finish:\n\nLet me")
 
 
+@pytest.mark.slow
 async def test_a_call_over_the_size_limit_is_neither_run_nor_stored(yard, model):
     huge = call("write_file", path="a", content="x" * MAX_REPLY_CHARACTERS)
     job = await yard.run(model.script(huge, say("Gave up.")))

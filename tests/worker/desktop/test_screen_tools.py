@@ -150,6 +150,7 @@ async def test_with_a_text_only_model_people_get_screenshots_and_the_report_says
     assert Image.open(io.BytesIO(newest.content)).getpixel((0, 0)) == (0, 255, 0)
 
 
+@pytest.mark.slow
 async def test_a_guest_without_a_desktop_offers_no_screen(seeing, model):
     yard = await seeing().serve()
     job = await yard.run(model.script(LOOK, repeat_result))
@@ -169,6 +170,7 @@ async def test_a_screen_that_does_not_work_fails_the_call_and_not_the_job(seeing
     assert "Error: The VNC server does not speak RFB" in job.report
 
 
+@pytest.mark.slow
 async def test_a_blob_store_that_does_not_work_loses_the_picture_and_not_the_click(
     seeing, model, peer, tmp_path
 ):

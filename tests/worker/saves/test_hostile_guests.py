@@ -103,6 +103,7 @@ async def test_what_is_new_gives_way_to_what_the_project_has(yard, unzipped):
     assert {path.partition("/")[0] for path in await unzipped(yard, job)} == {"old", "had", "small"}
 
 
+@pytest.mark.slow
 async def test_paths_that_lead_elsewhere_are_left_out(yard, hand_back, unzipped, tmp_path):
     target = tmp_path / "escaped"
     paths = [

@@ -87,6 +87,7 @@ async def test_a_job_ends_with_its_last_save_though_redis_has_gone_back_to_an_ea
     assert (job.state, list(await unzipped(yard, job))) == ("done", ["a", "b"])
 
 
+@pytest.mark.slow
 async def test_a_cancelled_job_ends_with_its_last_save_though_redis_has_lost_it(yard, monkeypatch):
     end = Attempt.end_last_save
 
@@ -180,6 +181,7 @@ async def test_a_late_head_of_a_removed_project_does_not_replace_a_new_one_of_it
     assert await names_in(yard, "work") == ["new"]
 
 
+@pytest.mark.slow
 async def test_a_late_head_does_not_bring_a_removed_project_back(yard):
     saves = saves_of(yard)
     await yard.run(script="touch first", project="work")

@@ -77,6 +77,7 @@ async def test_following_an_older_job_does_not_roll_its_project_back(yard):
     assert await names_in(yard, "work") == ["a", "b"]
 
 
+@pytest.mark.slow
 async def test_a_hold_that_expires_keeps_the_work(deploy):
     yard = await deploy(limits={"hold_seconds": 0.5}).serve()
     job = await busy(yard)
@@ -112,6 +113,7 @@ async def test_a_job_says_what_was_lost_when_no_last_save_is_made(yard, monkeypa
     await yard.settles()
 
 
+@pytest.mark.slow
 async def test_a_cancelled_guest_does_not_wait_for_a_slow_blob_store(yard, monkeypatch):
     put, is_back = Shelf.put, asyncio.Event()
 
@@ -137,6 +139,7 @@ async def test_a_cancelled_guest_does_not_wait_for_a_slow_blob_store(yard, monke
     assert (await yard.reaches(job, "cancelled")).saved.files == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["blob store", "disk"])
 async def test_a_job_whose_work_cannot_be_saved_fails_and_leaves_nothing(deploy, monkeypatch, fault):
     yard, put, tries = await deploy(files={"save_seconds": 1}).serve(), Shelf.put, []

@@ -84,6 +84,7 @@ async def test_uploads_are_there_before_the_first_step_and_the_agent_is_told(yar
     assert ("run.sh" in system, "scratch work outside" in system) == (True, True)
 
 
+@pytest.mark.slow
 async def test_a_job_whose_upload_is_gone_fails_and_says_so(deploy, tmp_path):
     yard = await deploy().serve(worker=False)
     (tmp_path / "a.txt").write_text("x")
@@ -95,6 +96,7 @@ async def test_a_job_whose_upload_is_gone_fails_and_says_so(deploy, tmp_path):
     assert (job.reason, "The upload a.txt is gone" in job.report) == ("start_failed", True)
 
 
+@pytest.mark.slow
 async def test_a_job_with_no_files_costs_one_request_and_touches_no_disk(yard, monkeypatch):
     operations, run = [], RunnerClient.run
 

@@ -153,6 +153,7 @@ def test_a_wrong_checksum_at_the_end_of_a_compressed_tar(tmp_path):
     assert "damaged" in refusal(tmp_path / "s")
 
 
+@pytest.mark.slow
 def test_random_damage_is_refused_or_harmless(archive):
     file = archive({"top/a": b"1" * 100, "top/é/" + "b" * 120: b"2"})
     whole, choose = file.read_bytes(), random.Random(1)
