@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from guestyard.common.tasks import background
-from tests.chaos import caps, endings, promises, saved_work
+from tests.chaos import caps, editions, endings, promises, saved_work
 from tests.chaos.history import History
 from tests.chaos.layout import PROXMOX, SANDBOXES, Layout
 from tests.chaos.run import run_seed
@@ -46,48 +46,64 @@ def mutate(file, safeguard, instead):
     file.write_text(text.replace(safeguard, instead))
 
 
-async def first_breaches(source, check, faults, layout=ON_PROXMOX):
-    """Runs until the check finds something, or else to the end."""
+async def is_found(source, check, words, faults=(), layout=ON_PROXMOX):
+    """Runs until the check finds a breach with these words, or else to the end."""
+
+    def is_there():
+        # The witnesses' threads go on adding records, so the check gets a copy.
+        so_far = history.before_the_restore()
+        return bool(so_far.of("caps")) and any(words in breach for breach in check(so_far))
+
     history = History()
     options = {"jobs": 300, "faults": 60 if faults else 0, "only": faults, "layout": layout}
     async with background(run_seed(source.parent, history, 0, source=source, project_share=0, **options)) as (
         run,
     ):
-        while not (run.done() or (history.of("caps") and any(check(history)))):
+        while not (run.done() or is_there()):
             await asyncio.wait([run], timeout=0.5)
         run.cancel()
         with suppress(asyncio.CancelledError):
             await run
-    return " ".join(check(history))
+    return is_there()
 
 
 async def test_without_the_token_check_two_attempts_are_seen_at_once(source):
     # A token is checked by each write, and by the worker, which drops an attempt that has lost it.
     mutate(source / "guestyard/store/lua/lib/workers.lua", "job.token == token", "job.token")
     mutate(source / "guestyard_worker/engine/arq_worker.py", "self.job_tasks.get(token)", "None")
-    assert await first_breaches(source, promises.one_guest_and_one_attempt, ["worker SIGSTOP"])
+    assert await is_found(source, promises.one_guest_and_one_attempt, "", ["worker SIGSTOP"])
 
 
 async def test_without_once_only_ids_a_command_is_seen_to_run_twice(source):
     mutate(source / "guestyard_vmpool/runner/state.py", "touch(exist_ok=False)", "touch()")
-    assert "ran the command" in await first_breaches(source, promises.commands_run_once, ["worker SIGTERM"])
+    assert await is_found(source, promises.commands_run_once, "ran the command", ["worker SIGTERM"])
 
 
-async def test_without_the_cap_too_many_guests_are_seen(source):
+@pytest.mark.parametrize(
+    ("first_cap", "check", "words"),
+    [
+        (10, caps.no_cap_exceeded, "the deployment had"),
+        (24, caps.replaced_caps_stay_replaced, "the deployment grew"),
+    ],
+)
+async def test_without_the_cap_too_many_guests_are_seen(source, monkeypatch, first_cap, check, words):
+    # Well below what the instances' caps allow together.
+    monkeypatch.setitem(editions.CAPS[0], "deployment", first_cap)
+    monkeypatch.setitem(editions.CAPS[1], "deployment", 10)
     mutate(source / "guestyard/store/lua/lib/guests.lua", "rules.limits.guests or math.huge", "math.huge")
-    assert "the deployment had" in await first_breaches(source, caps.no_cap_exceeded, [])
+    assert await is_found(source, check, words)
 
 
 async def test_if_a_failed_save_is_ignored_a_done_job_is_seen_to_lack_its_files(source):
     saves = source / "guestyard_worker/saves"
     mutate(saves / "saver.py", "stop=lambda _: time.monotonic() >= until", "stop=lambda _: True")
     mutate(saves / "project_folder.py", "if result.is_whole or outcome.state is not State.DONE:", "if True:")
-    found = await first_breaches(source, saved_work.done_means_saved, ["blob store full"], ON_SANDBOXES)
-    assert "is done, and its files lack" in found
+    words = "is done, and its files lack"
+    assert await is_found(source, saved_work.done_means_saved, words, ["blob store full"], ON_SANDBOXES)
 
 
 async def test_if_any_worker_takes_any_job_one_is_seen_to_fail_for_no_cause(source):
     mutate(
         source / "guestyard/store/lua/begin.lua", "#lacking(args.abilities, attempt_needs(job)) > 0", "false"
     )
-    assert "with no cause" in await first_breaches(source, endings.every_ending_has_a_cause, [], ON_SANDBOXES)
+    assert await is_found(source, endings.every_ending_has_a_cause, "with no cause", layout=ON_SANDBOXES)

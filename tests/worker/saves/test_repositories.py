@@ -180,7 +180,7 @@ async def test_a_shallow_clone_is_kept_and_its_commits_reach_the_bundle_and_a_br
     assert (first.files_note, job.report.strip()) == (None, git(repository, "rev-parse", "HEAD"))
 
     clone = await cloned(yard, f"/v1/jobs/{job.id}/bundle")
-    assert git(clone, "log", "--all", "--format=%s").split() == ["Fourth", "Third", "Second"]
+    assert git(clone, "log", "--all", "--topo-order", "--format=%s").split() == ["Fourth", "Third", "Second"]
     assert git(clone, "rev-parse", "v3", "origin/old") == git(clone, "rev-parse", "HEAD~", "HEAD~2")
     assert make_branch(repository, "taken", clone.with_suffix(".bundle"), tmp_path / "no patch", "") == 2
     assert git(repository, "log", "--format=%s", "taken").split() == ["Fourth", "Third", "Second", "First"]
