@@ -36,7 +36,8 @@ async def _run_until_expired(yard: Deployment, count: int) -> None:
         return int(await yard.redis.hget(yard.key("metrics"), "jobs_finished|done|completed") or 0)
 
     async def are_gone() -> bool:
-        return not await yard.redis.exists(yard.key("index", "any", "all"))
+        # `expired` lists the jobs whose blobs a worker has yet to remove.
+        return not await yard.redis.exists(yard.key("index", "any", "all"), yard.key("expired"))
 
     async def submit(number: int) -> None:
         (await http.post("/v1/jobs", json={"script": "true"})).raise_for_status()
