@@ -1,6 +1,6 @@
 """One guest that is ready for work. This is the only way to its commands, its files and its screen."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, Literal
 
@@ -41,6 +41,10 @@ class Guest:
         self.record = record
         self.image = image
         self._runner = runner
+        # Set for every command.
+        self.variables: Mapping[str, str] = {}
+        # The same, but their values are masked in all output.
+        self.secrets: Mapping[str, str] = {}
         # It connects on first use, and whoever uses it closes it.
         self.screen = Screen(lambda: provider.screen(record), image.os, self.run)
 
@@ -108,5 +112,6 @@ class Guest:
         self, operation: str, key: CallKey | None, on_output: OnOutput | None = None, **fields: object
     ) -> RunResult:
         key = key or await self.new_key()
+        fields |= {"variables": dict(self.variables) or None, "secrets": dict(self.secrets) or None}
         given = {name: value for name, value in fields.items() if value is not None}
         return await self._runner.run(key.id, key.generation, {"operation": operation, **given}, on_output)

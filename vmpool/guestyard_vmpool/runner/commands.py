@@ -64,7 +64,12 @@ def run_command(request: dict[str, Any], state: State, capture: Capture) -> dict
     script = _script(request, state)
     for path, content in script.files.items():
         path.write_bytes(content)
-    environment = {MARKER: state.generation, **command_defaults(state.folder)}
+    environment = {
+        **command_defaults(state.folder),
+        **request.get("variables", {}),
+        **request.get("secrets", {}),
+        MARKER: state.generation,
+    }
     if request.get("program", [""])[0] == "git":
         environment.update(NO_TRANSPORTS)
         script = Script({}, without_filters(script.command, environment))
