@@ -1,6 +1,8 @@
 #!/bin/bash
 # Makes Guestyard's roles, user, token, pool and security group. Run it once for a cluster, or again at will.
 #
+#   --workers NETWORK,...  the addresses of Guestyard's workers, which alone may connect to a guest
+#   --bridge vmbr0       the bridge or VNet that guests will use
 #   --dns ADDRESS,...    resolvers that guests may ask (default: this node's)
 #   --block NETWORK,...  public IPv4 networks to keep guests from, such as your site's own
 #   --firewall yes|no    whether to turn the datacenter firewall on (default: ask)
@@ -10,6 +12,7 @@ source "$(dirname "$0")/common.sh"
 PRIVILEGES=Datastore.AllocateSpace,SDN.Use,VM.Allocate,VM.Audit,VM.Clone,VM.Console,VM.PowerMgmt
 # Private, shared, link-local, multicast and reserved addresses, and both halves of IPv6.
 CLOSED=(10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 169.254.0.0/16 224.0.0.0/3 ::/1 8000::/1)
+LINK_PORT=7439
 RULES=/cluster/firewall/groups/$GROUP
 BYTE='(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])'
 ADDRESS="$BYTE(\\.$BYTE){3}"
@@ -85,6 +88,29 @@ make_group() {
   done
 }
 
+# One rule, so that a later --workers takes the place of an earlier one.
+open_link() {
+  local position
+  [ -n "$workers" ] || return 0
+  has "1|in|ACCEPT|$workers|tcp|$LINK_PORT" "$RULES" enable type action source proto dport && return
+  say "Opening the guests' port $LINK_PORT to $workers"
+  position=$(get "$RULES" type dport pos | sed -n "s/^in|$LINK_PORT|//p")
+  [ -z "$position" ] || pvesh delete "$RULES/$position"
+  pvesh create "$RULES" --enable 1 --type in --action ACCEPT --source "$workers" --proto tcp --dport $LINK_PORT
+}
+
+describe_link() {
+  local subnet
+  if ! has "1|in|$LINK_PORT" "$RULES" enable type dport; then
+    say "No worker may connect to a guest, so commands and files will be slow. Name the workers with --workers."
+    return
+  fi
+  subnet=$(ip -4 route show dev "$bridge" proto kernel | awk 'NR == 1 { print $1 }')
+  [ -n "$subnet" ] || die "this node has no address on $bridge. Set guest_subnets to the guests' subnet yourself."
+  printf 'guest_subnets = ["%s"]\n' "$subnet"
+  say "A worker that has no route to the guests needs one: ip route add $subnet via $(get /cluster/status local ip | sed -n 's/^1|//p')"
+}
+
 turn_firewall_on() {
   local state
   state=$(get /cluster/firewall/options enable)
@@ -103,11 +129,12 @@ If you reach this node from elsewhere, or it serves anything else, add rules for
   esac
 }
 
-dns="" block="" firewall=ask
-read_options "dns block firewall" "$@"
+workers="" bridge=vmbr0 dns="" block="" firewall=ask
+read_options "workers bridge dns block firewall" "$@"
 expect firewall "$firewall" "yes|no|ask" "yes or no"
 expect dns "$dns" "($ADDRESS(,$ADDRESS)*)?" "IPv4 addresses with commas between"
 expect block "$block" "($NETWORK(,$NETWORK)*)?" "IPv4 networks with commas between"
+expect workers "$workers" "($NETWORK(,$NETWORK)*)?" "IPv4 addresses or networks with commas between"
 find_node
 if [ -z "$dns" ]; then
   dns=$(get "/nodes/$node/dns" dns1 dns2 dns3 | tr '|' '\n' | sed -En "/^127\\./d; /^$ADDRESS\$/p")
@@ -116,5 +143,7 @@ fi
 
 make_access
 make_group
+open_link
 turn_firewall_on
+describe_link
 say "Done. Next, build a template with ubuntu-template.sh or windows-template.sh."

@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.rig.basics import ROOT, need
 
 OPS = ROOT / "ops"
-STOOD_IN = ("pvesh", "pveum", "pvesm", "qm", "curl", "genisoimage")
+STOOD_IN = ("pvesh", "pveum", "pvesm", "qm", "curl", "genisoimage", "ip")
 REAL = "awk cp cut dirname grep mkdir mktemp mv paste perl rm sed sha256sum sort tr"
 
 

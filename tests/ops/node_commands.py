@@ -11,7 +11,7 @@ import sys
 PRIVILEGES = {"Datastore.AllocateSpace", "SDN.Use", "Sys.Audit", "VM.Allocate", "VM.Audit", "VM.Clone"}
 PRIVILEGES |= {"VM.Console", "VM.PowerMgmt"}
 AGENT_PRIVILEGE = {8: "VM.Monitor", 9: "VM.GuestAgent.Unrestricted"}
-RULE_OPTIONS = "enable type action dest proto dport"
+RULE_OPTIONS = "enable type action source dest proto dport"
 VM_OPTIONS = (
     "name description pool cpu cores memory agent vga tablet net0 ostype serial0 scsihw boot machine bios "
     "scsi0 scsi1 sata0 sata1 sata2 sata3 efidisk0 tpmstate0"
@@ -46,10 +46,16 @@ class Node:
         return found[0]
 
     def pvesh(self, verb, path, *words):
+        if verb == "delete":
+            rules, position = path.rsplit("/", 1)
+            del self.api[rules][int(position)]
+            return
         insist(path in self.api and path not in self.state["broken"], f"No '{verb}' handler for '{path}'")
         if verb == "get":
             insist(words == ("--output-format", "json"), "a table is not JSON")
-            print(json.dumps(self.api[path]))
+            is_rules = "/groups/" in path
+            rows = self.api[path]
+            print(json.dumps([row | {"pos": n} for n, row in enumerate(rows)] if is_rules else rows))
         elif verb == "set":
             self.api[path] |= options(words, "enable dhcp ndp")
         elif path == "/cluster/firewall/groups":
@@ -130,6 +136,9 @@ class Node:
     def volume(self, name):
         insist(name.startswith("local:iso/"), "unable to parse volume ID")
         return f"{self.state['isos']}/{name.removeprefix('local:iso/')}"
+
+    def ip(self, *_):
+        print("192.168.1.0/24 scope link src 192.168.1.10")
 
     def pvesm(self, _, name):
         print(self.volume(name))

@@ -101,3 +101,13 @@ def test_a_node_that_cannot_be_set_up_is_left_alone(node):
     assert "Name one with --dns" in node.run("prepare.sh", code=1).stderr
     node.api["/version"]["version"] = "7.4.1"
     assert "Proxmox VE 7 is too old" in node.run("prepare.sh", code=1).stderr
+
+
+def test_only_the_workers_may_connect_to_a_guest_and_only_to_the_link(node):
+    assert "Name the workers with --workers" in node.run("prepare.sh").stderr
+    node.run("prepare.sh", "--workers", "192.168.1.5")
+    done = node.run("prepare.sh", "--workers", "192.168.1.6,10.9.0.0/24")
+    link = {"action": "ACCEPT", "source": "192.168.1.6,10.9.0.0/24", "proto": "tcp", "dport": 7439}
+    assert [rule for rule in node.api[RULES] if rule["type"] == "in"] == [{"enable": 1, "type": "in"} | link]
+    assert done.stdout == 'guest_subnets = ["192.168.1.0/24"]\n'
+    assert "ip route add 192.168.1.0/24 via 192.168.1.10" in done.stderr
