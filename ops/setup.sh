@@ -33,6 +33,7 @@ have git || missing="$missing git"
 [ "$mode" = run ] || have ps || missing="$missing procps"
 [ "$mode" = run ] || have qemu-ga || [ -x /usr/sbin/qemu-ga ] || missing="$missing qemu-guest-agent"
 [ "$mode" = run ] || have shellcheck || missing="$missing shellcheck"
+[ "$mode" = run ] || have ip || [ -x /usr/sbin/ip ] || missing="$missing iproute2"
 [ "$mode" != lint ] || have luacheck || missing="$missing lua-check"
 if [ "$mode" = all ]; then
   have qemu-system-x86_64 || missing="$missing qemu-system-x86"

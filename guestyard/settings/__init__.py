@@ -37,6 +37,7 @@ from guestyard.settings.redis_url import check_redis_url, uses_tls
 from guestyard.settings.sandbox import SandboxSettings
 from guestyard.settings.webhooks import WebhookSecret, WebhookUrl
 from guestyard.types.errors import SetupError as SetupError
+from guestyard.types.network import NetworkRule
 from guestyard.types.requests import ConfirmMode, matching
 
 _PROVIDERS: dict[str, type[InstanceSettings]] = {
@@ -192,6 +193,11 @@ class Settings(Section):
     models: dict[Name, ModelSettings] = {}
     instances: Annotated[dict[Name, AnyInstance], Field(min_length=1)] = {"local": SandboxSettings()}
     keys: dict[Name, KeySettings] = {}
+
+    def network_refusal(self, image: str, rule: NetworkRule | None) -> str | None:
+        """Why a job cannot have this rule. It may run at any instance with its image, so all must agree."""
+        having = (each for each in self.instances.values() if image in each.images)
+        return next(filter(None, (each.network_refusal(image, rule) for each in having)), None)
 
     @field_validator("redis_url")
     @classmethod

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from guestyard.settings.fields import LocalPath, Name
-from guestyard.settings.instances import ImageSettings, InstanceSettings
+from guestyard.settings.instances import InstanceSettings, LocalImage
 
 
 def default_template(image: str) -> Path:
@@ -15,7 +15,7 @@ def default_template(image: str) -> Path:
     return Path("images", image)
 
 
-class QemuImage(ImageSettings):
+class QemuImage(LocalImage):
     os: Literal["linux"] = "linux"
     # A folder that `guestyard image build` made.
     template: LocalPath

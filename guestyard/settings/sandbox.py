@@ -3,22 +3,33 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from guestyard.settings.fields import Name, Positive
-from guestyard.settings.instances import ImageSettings, InstanceSettings
+from guestyard.settings.fields import LocalFile, Name, Positive, comma_list
+from guestyard.settings.instances import InstanceSettings, LocalImage
+from guestyard.types.network import NetworkRule
 
 
-class SandboxImage(ImageSettings):
+class SandboxImage(LocalImage):
     # It shares the host's kernel, and has no screen.
     os: Literal["linux"] = "linux"
     desktop: Literal[False] = False
     memory_mb: Annotated[Positive, Field(ge=64)] = 2048
     processes: Annotated[Positive, Field(ge=16)] = 256
     disk_mb: Positive = 1024
+    # The host's folders or files, shown read-only at the same paths.
+    mounts: Annotated[list[LocalFile], BeforeValidator(comma_list)] = []
 
 
 class SandboxSettings(InstanceSettings):
     provider: Literal["sandbox"] = "sandbox"
     isolation: bool = True
     images: Mapping[Name, SandboxImage] = {"ubuntu": SandboxImage()}
+
+    def network_refusal(self, image: str, rule: NetworkRule | None) -> str | None:
+        if self.isolation or (rule is None and self.images[image].network == "internet"):
+            return super().network_refusal(image, rule)
+        return (
+            "Without isolation, commands have all of the host's network, so no network rule can be enforced. "
+            "Turn isolation on, or give neither the job nor its image a rule."
+        )

@@ -86,8 +86,12 @@ def _is_model(kind: object) -> bool:
 
 
 @cache
-def _fixed_values(model: type[BaseModel], name: str) -> bool:
-    return any(get_origin(kind) is Literal for kind in _members(model.model_fields[name].annotation))
+def _fixed_values(model: type[BaseModel], name: str, is_list: bool) -> bool:
+    kinds = list(_members(model.model_fields[name].annotation))
+    if is_list:
+        # A field may be either a fixed word or a list of free text.
+        kinds = [part for kind in kinds if get_origin(kind) is list for part in _members(kind)]
+    return any(get_origin(kind) is Literal for kind in kinds)
 
 
 def _members(annotation: object) -> Iterator[Any]:
@@ -118,5 +122,5 @@ def _used_fields(record: BaseModel, prefix: str) -> Iterator[str]:
         ):
             if isinstance(part, BaseModel):
                 yield from _used_fields(part, f"{prefix}{name}.")
-            elif _fixed_values(type(record), name):
+            elif _fixed_values(type(record), name, isinstance(value, list)):
                 yield f"{prefix}{name}={part}"

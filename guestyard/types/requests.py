@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
 
+from guestyard.types.network import NetworkRule
 from guestyard.types.text import is_storable, one_line, storable
 
 MAX_TEXT = 20_000
@@ -131,6 +132,8 @@ class JobOptions(Body):
     labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
     checks: Checks = []
     plan: bool = False
+    # None stands for the image's rule.
+    network: NetworkRule | None = None
 
 
 class JobRequest(JobOptions):

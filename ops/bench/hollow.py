@@ -11,6 +11,7 @@ from pathlib import Path
 
 from guestyard.settings.loading import load_settings
 from guestyard.types.guests import GuestRecord
+from guestyard.types.network import NetworkRule, NetworkUse
 from guestyard_cli.commands.roles import run_worker
 from guestyard_vmpool.pool import pool
 from guestyard_vmpool.providers.interface import FoundGuest, GuestPaths, Remember
@@ -47,6 +48,12 @@ class HollowProvider:
 
     async def create(self, guest: GuestRecord, remember: Remember) -> None:
         self._names.add(guest.name)
+
+    async def apply_network(self, guest: GuestRecord, rule: NetworkRule) -> NetworkRule:
+        return "none"
+
+    async def network_use(self, guest: GuestRecord) -> NetworkUse:
+        return NetworkUse()
 
     async def destroy(self, name: str, guest: GuestRecord | None = None) -> None:
         self._names.discard(name)

@@ -25,7 +25,7 @@ class LaterCall(RecordedCall):
 
 
 class LaterRequest(JobRequest):
-    network: str = "internet"
+    climate: str = "mild"
     limits: LaterLimits = LaterLimits()
     calls: list[LaterCall] | None = None
 
@@ -40,7 +40,7 @@ def test_a_later_field_changes_a_fingerprint_only_when_it_is_used():
     assert fingerprint(LaterRequest(**body)) == fingerprint(JobRequest(**body))
     uses = [
         {},
-        {"network": "none"},
+        {"climate": "cold"},
         {"limits": {"steps": 3, "disk_mb": 1}},
         {"calls": [CALLS[0] | {"retries": 1}]},
     ]
@@ -78,17 +78,17 @@ async def test_rules_of_a_later_version_are_obeyed(api):
 
 async def test_no_job_is_built_from_a_record_whose_fields_would_be_left_out(api):
     class LaterAgent(AgentDefinition):
-        network: str = "internet"
+        climate: str = "mild"
         limits: LaterLimits = LaterLimits()
 
     class LaterSpec(JobSpec):
-        network: str = "internet"
+        climate: str = "mild"
 
-    for name, network in (("plain", "internet"), ("closed", "none")):
-        definition = LaterAgent(instructions="Help.", network=network)
+    for name, climate in (("plain", "mild"), ("closed", "cold")):
+        definition = LaterAgent(instructions="Help.", climate=climate)
         await api.store.agents.save(name, definition, "admin", is_admin=False)
     spec = LaterSpec(
-        kind="task", image="gone", model="gone", limits=Limits(seconds=9, steps=9), network="none"
+        kind="task", image="gone", model="gone", limits=Limits(seconds=9, steps=9), climate="cold"
     )
     job = await api.store.jobs.submit("admin", spec)
     http = api.http("admin")
@@ -97,7 +97,7 @@ async def test_no_job_is_built_from_a_record_whose_fields_would_be_left_out(api)
     assert (await http.post("/v1/agents/plain/runs", json={"message": "Hi"})).status_code == 202
     for path, body in (("/v1/agents/closed/runs", {"message": "Hi"}), (f"/v1/jobs/{job.id}/replay", None)):
         response = await http.post(path, json=body)
-        assert (response.status_code, "network" in response.json()["detail"]) == (503, True)
+        assert (response.status_code, "climate" in response.json()["detail"]) == (503, True)
 
 
 @pytest.mark.slow

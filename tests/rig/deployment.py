@@ -56,6 +56,17 @@ def sandboxes(max_guests=4, **images):
     return {"provider": "sandbox", "max_guests": max_guests, "images": images or {"ubuntu": {}}}
 
 
+def _with_network(instances, rule):
+    """The rule goes to each image of a local instance that names none, and that can enforce it."""
+    filled = {}
+    for name, instance in instances.items():
+        if instance.get("provider") in ("sandbox", "qemu") and instance.get("isolation", True):
+            images = instance.get("images", {"ubuntu": {}})
+            instance = instance | {"images": {key: {"network": rule} | each for key, each in images.items()}}
+        filled[name] = instance
+    return filled
+
+
 class Process:
     def __init__(self, command, log, **options):
         self.log = log
@@ -89,9 +100,13 @@ class Process:
 
 
 class Deployment:
-    """Keyword arguments are settings. A table is laid over the default table of that name, one level deep."""
+    """Keyword arguments are settings. A table is laid over the default table of that name, one level deep.
 
-    def __init__(self, folder, redis_url, model_url=None, **changes):
+    `network` is the rule of local images that name none. With None the setting is left out.
+    """
+
+    def __init__(self, folder, redis_url, model_url=None, network="none", **changes):
+        self._network = network
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.config = folder / "guestyard.toml"
@@ -117,7 +132,12 @@ class Deployment:
         for name, value in changes.items():
             merge = isinstance(value, dict) and name != "instances"
             self.values[name] = self.values.get(name, {}) | value if merge else value
-        self.config.write_text("".join(f"{name} = {to_toml(value)}\n" for name, value in self.values.items()))
+        values = dict(self.values)
+        if self._network:
+            values["instances"] = _with_network(
+                values.get("instances", {"local": sandboxes()}), self._network
+            )
+        self.config.write_text("".join(f"{name} = {to_toml(value)}\n" for name, value in values.items()))
         self.settings = load_settings(self.config, environ={})
 
     async def serve(self, *, worker=True):

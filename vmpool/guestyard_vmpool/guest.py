@@ -6,6 +6,7 @@ from typing import BinaryIO, Literal
 
 from guestyard.settings.instances import ImageSettings
 from guestyard.types.guests import GuestRecord
+from guestyard.types.network import NetworkRule
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link import transfer
 from guestyard_vmpool.link.output import RunResult
@@ -41,8 +42,11 @@ class Guest:
         self.record = record
         self.image = image
         self._runner = runner
-        # Set for every command.
-        self.variables: Mapping[str, str] = {}
+        # What it can reach. `Pool.open_network` sets it.
+        self.network: NetworkRule = "none"
+        self.network_use = lambda: provider.network_use(record)
+        # Set for every command. A job lays its own over the image's.
+        self.variables: Mapping[str, str] = image.env
         # The same, but their values are masked in all output.
         self.secrets: Mapping[str, str] = {}
         # It connects on first use, and whoever uses it closes it.

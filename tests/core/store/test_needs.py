@@ -91,14 +91,14 @@ class LaterLimits(Limits):
 class LaterSpec(JobSpec):
     kind: Literal["task", "manual"] = "replay"
     limits: LaterLimits
-    network: str = "internet"
+    climate: str = "mild"
 
 
 @pytest.mark.parametrize(
     ("fields", "lacking"),
     [
         ({}, None),
-        ({"network": "none"}, "network"),
+        ({"climate": "cold"}, "climate"),
         ({"kind": "manual"}, "kind=manual"),
         ({"limits": {"seconds": 9, "steps": 9, "disk_mb": 1}}, "limits.disk_mb"),
     ],

@@ -23,4 +23,5 @@ def release(tmp_path_factory):
 def yard(own_redis, deploy):
     """No process runs yet. It has a Redis to itself, where no other test's processes can be seen."""
     author = {"secret": secret("author"), "scopes": ["agents:write", "jobs:run"]}
-    return deploy(own_redis.url, instances={"local": sandboxes(8)}, keys={"author": author})
+    # The release knows no `network` setting.
+    return deploy(own_redis.url, network=None, instances={"local": sandboxes(8)}, keys={"author": author})

@@ -11,6 +11,7 @@ from guestyard.settings.sandbox import SandboxSettings
 from guestyard.store import Store
 from guestyard.types.errors import LeaseLostError
 from guestyard.types.guests import GuestRecord
+from guestyard.types.network import NetworkRule, narrowed
 from guestyard.types.text import one_line
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.runner_client import RunnerClient
@@ -70,6 +71,19 @@ class Pool:
         if guest.state == "starting":
             await self._store.guests.report(guest.id, token, "made")
         return ready
+
+    async def open_network(self, guest: Guest, wanted: NetworkRule | None) -> None:
+        """Give a guest its job's rule, or else its image's. Until then a local guest reaches nothing."""
+        record = guest.record
+        rule: NetworkRule = "none"
+        if image := self._image(record):
+            # The API that took the job may have had wider settings than this worker has.
+            rule = narrowed(wanted or "internet", image.widest_network)
+            if why := self._settings.instances[record.instance].network_refusal(
+                record.image, wanted and rule
+            ):
+                raise ProviderError(why)
+        guest.network = await self.provider(record).apply_network(record, rule)
 
     async def pause(self, guest: GuestRecord, token: str) -> None:
         await self.provider(guest).pause(guest)

@@ -10,6 +10,7 @@ from guestyard.store.coordination import Coordination
 from guestyard.types.errors import GuestyardError
 from guestyard.types.findings import Finding as Finding
 from guestyard.types.guests import GuestRecord
+from guestyard.types.network import NetworkRule, NetworkUse
 
 
 class ProviderError(GuestyardError):
@@ -124,6 +125,16 @@ class Provider(Protocol):
 
         `remember` comes before each call that could make something, so that `destroy` knows of it.
         """
+
+    async def apply_network(self, guest: GuestRecord, rule: NetworkRule) -> NetworkRule:
+        """Give a guest its job's rule, before the job's first command. No later call widens it.
+
+        Returns the rule that it has, which is "none" if it was made with no network. Raises ProviderError for
+        a rule that cannot be enforced.
+        """
+
+    async def network_use(self, guest: GuestRecord) -> NetworkUse:
+        """The hosts that it has asked for so far. Empty where the provider cannot see them."""
 
     async def pause(self, guest: GuestRecord) -> None: ...
 

@@ -76,6 +76,7 @@ class AttemptRunner:
         )
         try:
             guest = await self._pool.attach(attempt.guest, attempt.token, unused=job.state is State.STARTING)
+            await self._pool.open_network(guest, attempt.spec.network)
         except InstanceDownError:
             raise
         except ProviderError as error:

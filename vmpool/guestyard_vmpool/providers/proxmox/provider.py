@@ -7,11 +7,13 @@ from contextlib import AbstractAsyncContextManager, suppress
 from guestyard.settings.proxmox import ProxmoxImage, ProxmoxSettings
 from guestyard.types.errors import SetupError
 from guestyard.types.guests import GuestRecord
+from guestyard.types.network import NetworkRule, NetworkUse
 from guestyard_vmpool.providers.interface import (
     Finding,
     FoundGuest,
     GuestLostError,
     ProviderContext,
+    ProviderError,
     Remember,
     ScreenWire,
 )
@@ -54,6 +56,14 @@ class ProxmoxProvider:
         await ProxmoxChannel(vm, image, self._agents, vetted=True).wait_for_boot()
         if image.require_firewall:
             await asyncio.sleep(unfiltered_until - time.monotonic())
+
+    async def apply_network(self, guest: GuestRecord, rule: NetworkRule) -> NetworkRule:
+        if rule != "internet":
+            raise ProviderError("A Proxmox guest has its template's firewall, and no narrower network rule.")
+        return rule
+
+    async def network_use(self, guest: GuestRecord) -> NetworkUse:
+        return NetworkUse()
 
     async def pause(self, guest: GuestRecord) -> None:
         with suppress(GuestLostError):

@@ -12,6 +12,7 @@ import structlog
 from guestyard.settings.qemu import QemuSettings
 from guestyard.types.errors import SetupError
 from guestyard.types.guests import GuestRecord
+from guestyard.types.network import NetworkRule, NetworkUse
 from guestyard_vmpool.providers.interface import (
     Channel,
     ChannelError,
@@ -66,6 +67,12 @@ class QemuProvider:
             self._folders.make(guest.name)
             await remember(guest.name)
         await self._folders.start(guest.name, plan, self._channel(guest))
+
+    async def apply_network(self, guest: GuestRecord, rule: NetworkRule) -> NetworkRule:
+        return "none"
+
+    async def network_use(self, guest: GuestRecord) -> NetworkUse:
+        return NetworkUse()
 
     async def pause(self, guest: GuestRecord) -> None:
         await self._tell(guest, "pause")

@@ -9,6 +9,7 @@ from pathlib import Path
 from guestyard.settings.sandbox import SandboxImage, SandboxSettings
 from guestyard.types.errors import SetupError
 from guestyard.types.guests import GuestRecord
+from guestyard.types.network import NetworkRule, NetworkUse
 from guestyard_vmpool.providers.interface import (
     Channel,
     Finding,
@@ -68,6 +69,16 @@ class SandboxProvider:
             self._make_folder(guest.name)
             await remember(guest.name)
         await self._start(guest.name, self._settings.images[guest.image], self._tether)
+
+    async def apply_network(self, guest: GuestRecord, rule: NetworkRule) -> NetworkRule:
+        if not (self._root / guest.name / "project").exists():
+            return "none"
+        if rule != "internet":
+            raise ProviderError("This guest was made without isolation, so no network rule can be enforced.")
+        return rule
+
+    async def network_use(self, guest: GuestRecord) -> NetworkUse:
+        return NetworkUse()
 
     async def pause(self, guest: GuestRecord) -> None:
         order(self._root / guest.name, PAUSE)
