@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
@@ -13,6 +13,7 @@ import structlog
 
 from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_entries
+from guestyard.store.quotes import NewEvent, arguments_for
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.types.errors import StoreUnavailableError
 from guestyard.types.guests import GuestRecord
@@ -24,7 +25,6 @@ from guestyard.types.transcript import Reply as Step
 
 log = structlog.get_logger()
 
-NewEvent = tuple[str, Mapping[str, object]]
 Closing = Literal["now", "if_empty"]
 
 # How far back the writes go that an attempt can give again to a Redis that has lost them.
@@ -89,11 +89,8 @@ class Attempt:
             self._writes += 1
             reply = await self._write(
                 write=self._writes,
-                entries=[entry.model_dump_json() for entry in entries],
+                **arguments_for(entries, events),
                 needs=needs_of_entries(entries),
-                events=[
-                    {"type": kind, "json": json.dumps(body, ensure_ascii=False)} for kind, body in events
-                ],
                 counts={name: str(amount) for name, amount in (*spent, ("steps", steps)) if amount},
                 progress=any(isinstance(entry, Step | Result | Checked) for entry in entries),
                 status=status,

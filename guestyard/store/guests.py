@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, cast
 
 from guestyard.store.attempt import Attempt
 from guestyard.store.backend import Backend, Reply
@@ -11,6 +12,18 @@ from guestyard.store.rules import InstanceRule, Rules
 from guestyard.types.guests import GuestRecord, PoolGuest, PoolImage, PoolInstance, PoolStatus, PoolWorker
 
 _UNSURVEYED = {"problem": "No worker has counted this instance's guests yet."}
+
+# See begin_survey.lua.
+SurveyClaim = Literal["if_free", "always", "none"]
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The ids of all guests, and of those that should be running at one instance."""
+
+    deployment: str
+    recorded: set[str]
+    made: set[str]
 
 
 class GuestStore:
@@ -44,6 +57,15 @@ class GuestStore:
         """The deployment's id, and all its guests."""
         reply = await self._backend.run("guests")
         return reply["deployment"], [GuestRecord(**view) for view in reply["guests"]]
+
+    async def ids(self) -> set[str]:
+        async with self._backend.connection() as redis:
+            return await cast(Awaitable[set[str]], redis.smembers(self._backend.key("guests")))
+
+    async def begin_survey(self, instance: str, surveyor: str, claim: SurveyClaim) -> Ledger | None:
+        """None if the instance is another worker's to survey."""
+        reply = await self._backend.run("begin_survey", instance=instance, surveyor=surveyor, claim=claim)
+        return Ledger(reply["deployment"], set(reply["recorded"]), set(reply["made"])) if reply else None
 
     async def surveyed(
         self,

@@ -10,6 +10,11 @@ from guestyard.types.tolerance import Open
 _GUEST_NAME = re.compile(r"gy-([0-9a-f]{8})-([0-9a-f]{12})")
 
 
+def guest_name(deployment: str, guest_id: str) -> str:
+    """As the store gives it to a new guest."""
+    return f"gy-{deployment}-{guest_id}"
+
+
 def parse_guest_name(name: str) -> tuple[str, str] | None:
     """The deployment and record ids in a guest's name, or None if Guestyard did not make it."""
     match = _GUEST_NAME.fullmatch(name)

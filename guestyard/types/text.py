@@ -31,6 +31,11 @@ def gap(count: int, unit: Literal["bytes", "characters"]) -> str:
     return f"\n[... {count} {unit} left out ...]\n"
 
 
+def between_gaps(text: str) -> list[str]:
+    """The parts that are left of a text, without the notes on what is missing."""
+    return _GAP.split(text)[:: _GAP.groups + 1]
+
+
 def clip(text: str, limit: int) -> str:
     """Keep the start and the end of a long text, and say how much is missing, earlier cuts included."""
     if len(text) <= limit:

@@ -21,6 +21,8 @@ MEASURES = (
     "steps",
     "backlog",
     "live_jobs",
+    "strays",
+    "step_size",
     "watchers",
     "flood",
     "expiry",

@@ -64,6 +64,11 @@ def redis_busy_seconds(redis: RedisServer) -> float:
     return info["used_cpu_sys"] + info["used_cpu_user"]
 
 
+def redis_key_bytes(redis: RedisServer) -> int:
+    """Of all keys, as Redis has allocated them."""
+    return sum(redis.client.memory_usage(key, samples=0) or 0 for key in redis.client.scan_iter())
+
+
 def redis_megabytes(redis: RedisServer) -> float:
     """Without the buffers of its clients and its append-only file."""
     memory = redis.client.info("memory")

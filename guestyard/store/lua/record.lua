@@ -5,7 +5,8 @@
 --            after?          the number of the last write that was acknowledged
 --            entries         JSON for the transcript
 --            needs           what a worker needs to read those entries
---            events          [{type, json}]
+--            result?         {entry, from}: which of them holds a command's output, and from which byte
+--            events          [{type, json, from?, to?}]. The JSON may quote `entries`. Output has its text's place
 --            counts          amounts to add to fields of the job
 --            progress        the job has made progress, so its count of crashes starts again
 --            status?         the job's new status line
@@ -13,17 +14,26 @@
 --            output_at?      CALL:OFFSET, how much of a call's output has been published
 --            helping?        whether a helper is at work
 --            messages_read?  how many of the owner's messages the agent has read
--- Writes:    job:ID, transcript:ID, events:ID, output:ID, timers. The first also index:STATE:SCOPE and metrics,
---            and pauses the guest of a job that is held
+-- Writes:    job:ID, transcript:ID, events:ID, output:ID, live:ID, timers. The first also index:STATE:SCOPE and
+--            metrics, and pauses the guest of a job that is held
 -- Reply:     {seconds_left, messages}, or {behind} if earlier writes must be sent again
 -- Refusals:  lease_lost
--- Includes:  base, jobs, metrics, needs, states, workers
+-- Includes:  base, jobs, metrics, needs, output, quotes, states, workers
 
 local job = held_job(args.id, args.token)
 if not job then return refuse('lease_lost') end
 
 local function standing()
   return {seconds_left = seconds_left(job), messages = tonumber(job.messages or 0)}
+end
+
+local function emit_quoting(event, numbers)
+  local body = replace_quotes(event.json, function(entry, from, to)
+    return string.sub(args.entries[tonumber(entry)], tonumber(from), tonumber(to))
+  end)
+  emit(job, event.type, body, replace_quotes(event.json, function(entry, from, to)
+    return quote(numbers[tonumber(entry)], tonumber(from), tonumber(to))
+  end))
 end
 
 -- Writes are numbered, so one whose reply was lost can be sent again.
@@ -49,9 +59,18 @@ if args.clock then (args.clock == 'stop' and stop_clock or run_clock)(job) end
 for _, need in ipairs(args.needs) do
   if not has(own_needs(job), need) then write_job(job, {needs = job.needs .. ' ' .. need}) end
 end
-for _, entry in ipairs(args.entries) do call('RPUSH', key('transcript', job.id), entry) end
+local numbers = {}
+for i, entry in ipairs(args.entries) do numbers[i] = call('RPUSH', key('transcript', job.id), entry) end
+local result = args.result
+if result then quote_live_output(job, numbers[result.entry], args.entries[result.entry], result.from) end
 for field, amount in pairs(args.counts) do call('HINCRBYFLOAT', key('job', job.id), field, amount) end
-for _, event in ipairs(args.events) do emit(job, event.type, event.json) end
+for _, event in ipairs(args.events) do
+  if event.type == 'output' then
+    emit_output(job, event.json, event.from, event.to)
+  else
+    emit_quoting(event, numbers)
+  end
+end
 if args.status and args.status ~= job.status then
   write_job(job, {status = args.status})
   emit(job, 'status', cjson.encode({text = args.status}))

@@ -15,6 +15,7 @@ if args.deployment ~= meta.deployment then return end
 
 local name = key('instance', args.instance)
 local survey = read_hash(name) or {}
+local has_just_failed = args.problem and not survey.problem
 write_hash(name, survey, {problem = args.problem or false, strangers = args.strangers or survey.strangers or 0})
 
 -- A purge stays in force until a survey finds nothing of that deployment.
@@ -38,8 +39,8 @@ for _, id in ipairs(args.dead) do
   end
 end
 
--- Jobs that have no guest yet do not wait for a failed instance.
-for _, id in ipairs(args.problem and call('SMEMBERS', key('guests', args.instance)) or {}) do
+-- Jobs that have no guest yet do not wait for a failed instance. It is given no more while it has a problem.
+for _, id in ipairs(has_just_failed and call('SMEMBERS', key('guests', args.instance)) or {}) do
   local guest = read_guest(id)
   if guest.job and guest.wanted == 'on' and not guest.made then requeue(read_job(guest.job)) end
 end

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import closing
 
-from ops.bench.meters import busy_seconds, megabytes, redis_busy_seconds
+from ops.bench.meters import busy_seconds, megabytes, redis_busy_seconds, redis_key_bytes
 from ops.bench.model import roomy_models
 from ops.bench.site import Site, for_each, open_without_workers
 from ops.bench.table import duration
@@ -24,20 +24,16 @@ class Meter:
 
     async def cost(self, name: str, work: Awaitable[object], count: float, *, stored: bool = False) -> None:
         """Shows what the work took, divided by `count`."""
-        size, before = self._bytes() if stored else 0, self._busy()
+        size, before = redis_key_bytes(self._site.redis) if stored else 0, self._busy()
         await work
         shown = [f"{part} {duration((busy - before[part]) / count)}" for part, busy in self._busy().items()]
         if stored:
-            shown.append(f"{(self._bytes() - size) / 1000 / count:.1f} kB kept")
+            shown.append(f"{(redis_key_bytes(self._site.redis) - size) / 1000 / count:.1f} kB kept")
         self._site.table.row(name, ", ".join(shown))
 
     def _busy(self) -> dict[str, float]:
         worker = {"worker": busy_seconds(self._worker)} if self._worker else {}
         return worker | {"Redis": redis_busy_seconds(self._site.redis)}
-
-    def _bytes(self) -> int:
-        redis = self._site.redis.client
-        return sum(redis.memory_usage(key, samples=0) or 0 for key in redis.scan_iter())
 
 
 async def run_all(yard: Deployment, count: int, **fields: str) -> None:
@@ -59,7 +55,7 @@ async def measure_jobs(site: Site, model: ModelServer) -> None:
         await meter.cost("an idle second", asyncio.sleep(seconds), seconds)
         await meter.cost("a script job", run_all(yard, jobs, script="echo done"), jobs, stored=True)
         await meter.cost("a script job that saves a file", run_all(yard, jobs, script="date > file"), jobs)
-        await meter.cost("an agent's step", run_all(yard, jobs, task=task), jobs * steps, stored=True)
+        await meter.cost("an agent's step", run_all(yard, jobs, task=task), jobs * steps)
 
         waiting = model.script(*[shell(OUTPUT)] * steps, shell("echo waiting; sleep 500"))
         for job in [await yard.client().submit(waiting) for _ in range(jobs)]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from guestyard.store.attempt import Attempt, Facts, NewEvent
+from guestyard.store.attempt import Attempt, Facts
+from guestyard.store.quotes import NewEvent
 from guestyard.types.text import clip
 from guestyard.types.transcript import (
     Call,

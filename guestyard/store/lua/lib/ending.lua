@@ -12,6 +12,7 @@ local CANCELLED = 'The job was cancelled.'
 local function job_keys(id)
   return {
     key('job', id), key('spec', id), key('events', id), key('transcript', id), key('inbox', id), key('cancel', id),
+    key('live', id),
   }
 end
 

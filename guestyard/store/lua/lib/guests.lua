@@ -8,7 +8,8 @@
 -- chores                     sorted set, by due time, of guests that upkeep must create, pause or destroy. The code
 --                            calls it UPKEEP. The key keeps the name under which releases have stored it
 -- instance:NAME              hash from the last survey: strangers, foreign (ids), problem, rest_until, purge:ID.
---                            From the last guest that it could not make: down_until, down_why
+--                            From the last guest that it could not make: down_until, down_why.
+--                            Who surveys it: surveyor, surveyor_until
 --
 -- Arguments: nonce  random digits for the ids of new guests, which Backend adds to every call
 -- Includes:  base

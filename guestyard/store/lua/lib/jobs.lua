@@ -2,8 +2,7 @@
 --
 -- job:ID              hash: the state and all that changes
 -- spec:ID             hash: `spec` and `calls`, as JSON
--- events:ID           stream, and the pub/sub channel of the same name
--- output:ID           list of "EVENT BYTES", one for each retained output event
+-- events:ID           stream, and the pub/sub channel of the same name. See also quotes.lua and output.lua
 -- index:STATE:SCOPE   sorted set of jobs by number. STATE may be `any`; SCOPE is all, owner:NAME or chat:HASH,
 --                     and until a job starts also account:NAME, the owner whose limits it counts against
 -- timers              sorted set by due time: state:ID, abandon:ID, expire:ID:STATE:CHAT:OWNER
@@ -30,22 +29,14 @@ local function count_jobs(state, scope)
 end
 
 -- `body` is a JSON object with at least one field. It is spliced in unparsed, so its values stay exact.
-local function emit(job, kind, body)
+-- The stream keeps `stored` in its place, if that is given. Returns the event's id and its size.
+local function emit(job, kind, body, stored)
   local id = whole(call('HINCRBY', key('job', job.id), 'events', 1))
   local head = string.format('{"type":"%s","id":%s,"job_id":"%s","at":%.3f,', kind, id, job.id, now / 1000)
   local event = head .. string.sub(body, 2)
-  call('XADD', key('events', job.id), id .. '-0', 'json', event)
+  call('XADD', key('events', job.id), id .. '-0', 'json', stored and head .. string.sub(stored, 2) or event)
   call('PUBLISH', key('events', job.id), event)
-  if kind == 'output' then
-    call('RPUSH', key('output', job.id), id .. ' ' .. #event)
-    local kept = tonumber(job.output_bytes or 0) + #event
-    while kept > math.max(rules.retention.output_bytes, #event) do
-      local oldest, size = string.match(call('LPOP', key('output', job.id)), '(%d+) (%d+)')
-      call('XDEL', key('events', job.id), oldest .. '-0')
-      kept = kept - tonumber(size)
-    end
-    write_job(job, {output_bytes = kept})
-  end
+  return id, #event
 end
 
 -- A job has one deadline, which belongs to its state.
