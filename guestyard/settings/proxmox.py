@@ -53,7 +53,7 @@ class ProxmoxSettings(InstanceSettings):
     ] = "guestyard"
     vmids: Annotated[tuple[Vmid, Vmid], BeforeValidator(comma_list)] = (900_000, 909_999)
     clones_per_storage: Positive = 2
-    agent_calls_per_node: Positive = 3
+    agent_calls_per_node: Positive = 2
     request_seconds: Seconds = 35
     task_seconds: Seconds = 600
     firewall_seconds: Annotated[float, Field(ge=0, le=3600)] = 10

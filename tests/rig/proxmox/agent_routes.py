@@ -56,6 +56,7 @@ class Link:
 
 async def _answer(pve, vm, command, arguments, seconds):
     """None if the agent is silent."""
+    pve.agent_steps += 1
     if pve.delays:
         await asyncio.sleep(STEP_SECONDS)
     if vm.paused or time.monotonic() < vm.deaf_until:
@@ -86,7 +87,7 @@ async def _agent(pve, given):
 
     vm.link = vm.link or Link(vm.machine.agent_socket)
     with pve.counted(f"agent calls {vm.node}"):
-        async with vm.link.lock:
+        async with pve.api_worker(vm.node), vm.link.lock:
             if await _answer(pve, vm, "guest-ping", {}, PING_SECONDS) is None:
                 raise Refusal("QEMU guest agent is not running")
             yield step
@@ -119,6 +120,12 @@ async def ping(pve, given):
         return {"result": await step("guest-ping")}
 
 
+@_agent_route("GET", "network-get-interfaces", "Audit")
+async def interfaces(pve, given):
+    async with _agent(pve, given) as step:
+        return {"result": await step("guest-network-get-interfaces")}
+
+
 @_agent_route(
     "POST", "exec", None, {"command": {"type": "array"}, "input-data": optional(TEXT, maxLength=65536)}
 )
@@ -147,7 +154,9 @@ async def file_write(pve, given):
     async with _agent(pve, given) as step:
         _hang_unless_ascii(pve, given, given["file"])
         handle = await step("guest-file-open", path=given["file"], mode="wb")
+        await step("guest-ping")
         await step("guest-file-write", handle=handle, **{"buf-b64": content})
+        await step("guest-ping")
         await step("guest-file-close", handle=handle)
 
 

@@ -12,7 +12,7 @@ from guestyard_vmpool.runner.processes import descendants
 from tests.rig.basics import need
 
 GREETING = b"RFB 003.008\n"
-_ALLOWED = ("guest-sync", "guest-ping", "guest-info", "guest-exec", "guest-file-")
+_ALLOWED = ("guest-sync", "guest-ping", "guest-info", "guest-exec", "guest-file-", "guest-network-")
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 

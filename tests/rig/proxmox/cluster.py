@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import time
 from collections import Counter, defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from tests.rig.proxmox.routing import Refusal
@@ -12,6 +12,8 @@ from tests.rig.proxmox.routing import Refusal
 TOKEN_ID = "guestyard@pve!worker"
 TEMPLATE = 9000
 POOL = "guestyard"
+VNET = "/sdn/zones/gyard/gyard"
+API_WORKERS = 3
 PRIVATE = "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,169.254.0.0/16"
 
 
@@ -76,8 +78,15 @@ class Cluster:
             f"/pool/{POOL}": {"VM.Allocate", "VM.Audit", "VM.Clone", "VM.PowerMgmt", "VM.Console", agent},
             "/storage/local-lvm": {"Datastore.AllocateSpace"},
             "/storage/ceph": {"Datastore.AllocateSpace"},
-            "/sdn/zones/localnetwork/vmbr0": {"SDN.Use"},
+            VNET: {"SDN.Use"},
         }
+        # Each node's plain bridges, with their ports. Any other name is a VNet in the zone `gyard`.
+        self.bridges = {"vmbr0": "eno1", "vmbr1": ""}
+        # With `delays`, each step with a guest agent takes as long as through a real Proxmox.
+        self.delays = False
+        self.agent_steps = 0
+        # Proxmox has marked this parameter of vncproxy for removal.
+        self.takes_generate_password = True
 
         self.clone_seconds = 0.02
         self.storage_lock_seconds = 10
@@ -93,6 +102,7 @@ class Cluster:
         self.deleted = []
         self.storage_locks = defaultdict(asyncio.Lock)
         self.consoles = {}
+        self._api_workers = defaultdict(lambda: asyncio.Semaphore(API_WORKERS))
         self._busy = Counter()
         self._statistics = (-float("inf"), {})
         self._numbers = itertools.count(0x1000)
@@ -105,12 +115,21 @@ class Cluster:
             "agent": "1",
             "scsi0": f"{storage}:base-{vmid}-disk-0,size=16G",
             "ide2": f"{storage}:vm-{vmid}-cloudinit,media=cdrom",
-            "net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0,firewall=1",
+            "net0": "virtio=BC:24:11:00:00:01,bridge=gyard,firewall=1",
         } | config
         template = self.add_vm(vmid, node, POOL, **config)
         template.firewall = {"enable": 1, "dhcp": 1}
         template.rules = [{"type": "group", "action": "guestyard", "enable": 1}]
         return template
+
+    def use_bridge(self, bridge, more=""):
+        """Moves the first template from the VNet to a plain bridge."""
+        self.vms[TEMPLATE].config["net0"] = f"virtio=BC:24:11:00:00:01,bridge={bridge},firewall=1{more}"
+        self.acl[f"/sdn/zones/localnetwork/{bridge}"] = {"SDN.Use"}
+
+    def api_worker(self, node):
+        """An agent call blocks one of a node's few workers, which serve its other calls too."""
+        return self._api_workers[node] if self.delays else nullcontext()
 
     def add_vm(self, vmid, node=None, pool=None, **config):
         self.vms[vmid] = Vm(vmid, node or next(iter(self.nodes)), config, pool)

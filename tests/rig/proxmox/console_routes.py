@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tests.rig.proxmox.routing import FLAG, NUMBER, TEXT, VM, Refusal, on_vm, route
+from tests.rig.proxmox.routing import FLAG, NUMBER, TEXT, VM, Refusal, bad_parameters, on_vm, route
 
 MAX_FRAME = 128 * 1024
 BINARY, CLOSE, PING, PONG = 2, 8, 9, 10
@@ -84,6 +84,8 @@ async def _to_screen(reader, client, screen):
 
 @route("POST", f"{VM}/vncproxy", on_vm("VM.Console"), {"websocket": FLAG, "generate-password": FLAG})
 async def vnc_proxy(pve, given):
+    if "generate-password" in given and not pve.takes_generate_password:
+        raise bad_parameters(**{"generate-password": "property is not defined in schema"})
     vm = pve.vm(given)
     port = next(
         p for p in range(5900, 6000) if p not in pve.consoles or pve.consoles[p].closes < time.monotonic()

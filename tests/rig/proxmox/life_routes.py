@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import re
 import time
 import uuid
 
@@ -23,6 +24,13 @@ from tests.rig.proxmox.routing import (
 
 POWER = on_vm("VM.PowerMgmt")
 SKIPLOCK = {"skiplock": FLAG}
+MAPPINGS = {
+    r"usb\d+: mapping=(\w+)": r"/mapping/usb/\1",
+    r"hostpci\d+: mapping=(\w+)": r"/mapping/pci/\1",
+    r"virtiofs\d: (?:dirid=)?(\w+)": r"/mapping/dir/\1",
+    r"rng\d: source=/dev/hwrng": "/mapping/hwrng",
+    r"cpu: (?:cputype=)?custom-(\w+)": r"/mapping/cpu/\1",
+}
 MAY_ALLOCATE = [
     "or",
     perm("/vms/{newid}", "VM.Allocate"),
@@ -61,20 +69,33 @@ async def clone(pve, given):
     own_storage = source.config["scsi0"].split(":")[0]
     storage = given.get("storage", own_storage)
     authorize(perm(f"/storage/{storage}", "Datastore.AllocateSpace"), given, pve.privileges)
-    if "net0" in source.config:
-        authorize(perm("/sdn/zones/localnetwork/vmbr0", "SDN.Use"), given, pve.privileges)
+    _authorize_devices(pve, source, given)
     _unlocked(source)
     if "storage" in given and not given.get("full", not source.config.get("template")):
         raise Refusal("parameter 'storage' not allowed for linked clones")
-    if given.get("target", source.node) != source.node and not {storage, own_storage} <= pve.shared_storages:
+    used = {storage, own_storage, *re.findall(r"([\w-]+):iso/", str(source.config))}
+    if given.get("target", source.node) != source.node and not used <= pve.shared_storages:
         raise Refusal(f"can't clone VM to node '{given['target']}' (VM uses local storage)")
     if newid in pve.vms and pve.vms[newid].node == source.node:
         raise Refusal(f"unable to create VM {newid}: config file already exists")
     return pve.begin("qmclone", given, lambda: _clone(pve, source, given, storage))
 
 
+def _authorize_devices(pve, source, given):
+    for key, value in source.config.items():
+        if bridge := re.search(r"\bbridge=(\w+)", str(value)):
+            zone = "localnetwork" if bridge[1] in pve.bridges else "gyard"
+            authorize(perm(f"/sdn/zones/{zone}/{bridge[1]}", "SDN.Use"), given, pve.privileges)
+        if re.fullmatch(r"(usb|hostpci)\d+", key) and not re.search("mapping=|spice", value):
+            raise Refusal(f"only root can set '{key}' config for real devices")
+        for pattern, path in MAPPINGS.items():
+            if found := re.match(pattern, f"{key}: {value}"):
+                authorize(perm(found.expand(path), "Mapping.Use"), given, pve.privileges)
+
+
 async def _clone(pve, source, given, storage):
     newid = given["newid"]
+    _unlocked(source)
     if newid in pve.vms and "lock" in pve.vms[newid].config:
         raise Refusal(f"can't lock file '/var/lock/qemu-server/lock-{newid}.conf' - got timeout")
     if newid in pve.vms:

@@ -18,7 +18,7 @@ AUDIT = on_vm("VM.Audit")
 
 @route("GET", "/version")
 async def version(pve, given):
-    number = {8: "8.2.4", 9: "9.1.9"}[pve.version]
+    number = {8: "8.2.4", 9: "9.2.1"}[pve.version]
     return {"version": number, "release": number[:3], "repoid": "0123abcd"}
 
 
@@ -55,6 +55,15 @@ async def resources(pve, given):
 @route("GET", "/nodes/{node}/qemu")
 async def node_vms(pve, given):
     return [vm.summary() for vm in pve.visible() if vm.node == given["node"] and vm.kind == "qemu"]
+
+
+@route("GET", "/nodes/{node}/network", None, {"type": optional(TEXT, enum=["any_local_bridge"])})
+async def network(pve, given):
+    return [
+        {"iface": name, "type": "bridge", "bridge_ports": ports}
+        for name, ports in pve.bridges.items()
+        if "SDN.Use" in pve.privileges(f"/sdn/zones/localnetwork/{name}")
+    ]
 
 
 @route(
@@ -102,7 +111,8 @@ async def config(pve, given):
 
 @route("GET", f"{VM}/status/current", AUDIT)
 async def status(pve, given):
-    vm = pve.vm(given)
+    async with pve.api_worker(given["node"]):
+        vm = pve.vm(given)
     summary = vm.summary()
     return summary | {"qmpstatus": "paused" if vm.paused and vm.running else summary["status"]}
 

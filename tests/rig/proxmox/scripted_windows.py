@@ -12,6 +12,10 @@ from guestyard_vmpool.runner.wire import seal
 GENERATION = "0123456789abcdef"
 
 
+def _failure(message):
+    return {"exitcode": 1, "err-data": base64.b64encode(f"{message}\r\n".encode()).decode()}
+
+
 class ScriptedWindows:
     """`file_errors` are the words with which the next files fail to open."""
 
@@ -21,7 +25,7 @@ class ScriptedWindows:
         folder.mkdir()
         self.agent_socket = folder / "agent"
         self.folders, self.files, self.commands, self.file_errors = set(), {}, [], []
-        self.refusals_before_logon = 0
+        self.refusals_before_logon = self.refusals_before_desktop = 0
         self._server = self._ending = None
 
     def is_alive(self):
@@ -53,35 +57,55 @@ class ScriptedWindows:
             case "sync-delimited":
                 return given["id"]
             case "exec":
-                self._ending = self._run([given["path"], *given["arg"]])
+                command = [given["path"], *given["arg"]]
+                text = base64.b64decode(given.get("input-data", ""))
+                self._ending = self._write(command, text) if "python.exe" in command else self._run(command)
                 return {"pid": 1}
             case "exec-status":
                 return {"exited": True} | self._ending
             case "file-open":
-                return self._open(given["path"], "w" in given.get("mode", "r"))
-            case "file-write":
-                self.files[given["handle"]] = base64.b64decode(given["buf-b64"])
+                return self._open(given["path"])
             case "file-read":
                 return {"buf-b64": base64.b64encode(self.files[given["handle"]]).decode(), "eof": True}
         return {}
 
-    def _open(self, path, to_write):
+    def _open(self, path):
         if self.file_errors:
             why = self.file_errors.pop(0)
         elif posixpath.dirname(path) not in self.folders:
             why = "The system cannot find the path specified."
-        elif not to_write and path not in self.files:
+        elif path not in self.files:
             why = "The system cannot find the file specified."
         else:
             return path
         raise LookupError(f"failed to open file '{path}': {why}")
 
+    def _write(self, command, text):
+        path, size, offset = command[8:11]
+        path, size, offset, data = (
+            bytes.fromhex(path).decode(),
+            int(size),
+            int(offset),
+            base64.b64decode(text),
+        )
+        if self.file_errors:
+            return _failure(self.file_errors.pop(0))
+        self.folders.add(posixpath.dirname(path))
+        old = self.files.get(path, b"").ljust(size, b"\0")[:size]
+        self.files[path] = old[:offset] + data + old[offset + len(data) :]
+        return {"exitcode": 0}
+
     def _run(self, command):
         self.commands.append(command)
+        if command[0] != "powershell.exe":
+            return {"exitcode": 0}
         script = base64.b64decode(command[-1]).decode("utf-16-le")
         if (refusal := re.search("throw '(Nobody.*)'", script)) and self.refusals_before_logon:
             self.refusals_before_logon -= 1
-            return {"exitcode": 1, "err-data": base64.b64encode(f"{refusal[1]}\r\n".encode()).decode()}
+            return _failure(refusal[1])
+        if "Get-Process explorer" in script and self.refusals_before_desktop:
+            self.refusals_before_desktop -= 1
+            return _failure("The desktop has not started.")
         if "CreateDirectory" in script:
             self.folders.add(re.search(r"\$path = '(.*)'", script)[1])
         if "Start-ScheduledTask" in script:

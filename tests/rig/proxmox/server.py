@@ -24,6 +24,7 @@ class Call:
     given: dict
     status: int | None = None
     fault: object = None
+    answer: object = None
 
 
 def _form(text):
@@ -108,6 +109,7 @@ class Server:
             call.status = refusal.status
             raise
         call.status = 200
+        call.answer = data if route.name == "POST agent/exec" else None
         return data
 
     def _fault(self, call):

@@ -13,10 +13,7 @@ from tests.rig.proxmox.server import Server
 
 
 class StandIn(Cluster):
-    """Runs on a thread of its own. `machines` makes each VM's machine, given a folder.
-
-    With `delays`, each step with a guest agent takes as long as through a real Proxmox.
-    """
+    """Runs on a thread of its own. `machines` makes each VM's machine, given a folder."""
 
     def __init__(self, version=9, *, nodes=("pve1",), machines=Bubble, delays=False):
         machines.check()

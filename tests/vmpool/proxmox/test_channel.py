@@ -12,6 +12,7 @@ from guestyard_vmpool.providers.interface import ChannelError, GuestLostError, P
 from guestyard_vmpool.providers.proxmox import api
 from guestyard_vmpool.providers.proxmox.channel import WRITE_BYTES
 from tests.rig.basics import until
+from tests.rig.proxmox.cluster import API_WORKERS
 from tests.rig.proxmox.routing import Refusal
 from tests.vmpool.proxmox.driver import shell
 
@@ -50,27 +51,27 @@ async def test_text_that_would_hang_the_agent_never_reaches_it(pve, driver):
     assert (result.exit_code, "not found" in result.text()) == (127, True)
 
 
-async def test_a_command_that_does_nothing_costs_two_calls(stand_in, driver):
+async def test_a_command_that_does_nothing_costs_eight_agent_steps(stand_in, driver):
     pve = stand_in()
     site = await driver(pve)
     runner = site.runner(await site.create())
     await shell(runner, "true")
     pve.delays, costs = True, []
     # The best of a few, since a loaded machine may need a second look at the result.
-    while 2 not in costs and len(costs) < 10:
-        before = len(pve.calls)
+    while 8 not in costs and len(costs) < 10:
+        before = pve.agent_steps
         assert (await shell(runner, "true")).exit_code == 0
-        costs.append(len(pve.calls) - before)
-    assert min(costs) == 2
+        costs.append(pve.agent_steps - before)
+    assert min(costs) == 8
 
 
 @pytest.mark.slow
 async def test_calls_to_one_nodes_agents_are_capped_across_providers(pve, driver):
-    site = await driver(pve, agent_calls_per_node=2)
+    site = await driver(pve, agent_calls_per_node=1)
     guests = await asyncio.gather(*(site.create() for _ in range(4)))
     pve.delays = True
     await asyncio.gather(*(site.another_provider().channel(guest).read("/absent", 1) for guest in guests))
-    assert pve.peaks["agent calls pve1"] <= 2
+    assert pve.peaks["agent calls pve1"] == 1
 
 
 @pytest.mark.slow
@@ -166,24 +167,51 @@ async def test_twenty_megabytes_go_in_and_out_intact_with_progress(each_pve, dri
         assert steps[-1] == (len(data), len(data))
 
 
-@pytest.mark.slow
-async def test_an_upload_costs_one_call_for_each_full_part(pve, driver):
-    """With the agent's real delays. `pytest -s` shows the rates that the manual gives."""
+@pytest.mark.parametrize(("version", "steps"), [(9, 2), (8, 16)])
+async def test_a_posted_file_costs_two_agent_steps_for_each_request_that_it_fills(
+    stand_in, driver, version, steps
+):
+    pve = stand_in(version)
     site = await driver(pve)
-    runner = site.runner(await site.create())
-    await shell(runner, "head -c 8000000 /dev/urandom > out")
-    await runner.write_parts("first", b"makes the folder")
-    pve.delays, size, before = True, transfer.BATCH_BYTES, len(pve.called("POST agent/file-write"))
+    channel, data = site.provider.channel(await site.create()), os.urandom(WRITE_BYTES)
+    before, file = pve.agent_steps, pve.guests()[0].machine.folder / "project" / "new" / "posted"
+    await channel.post("/project/new/posted", data)
+    assert pve.agent_steps - before == steps
+    await until(lambda: file.exists() and file.read_bytes() == data)
+    # Only the first is tried whole where that is too large.
+    requests = pve.requests_seen
+    await channel.post("/project/again", data)
+    assert pve.requests_seen - requests == steps / 2
 
-    async def ignore(done, size):
-        pass
 
-    started = time.monotonic()
-    await transfer.upload(runner, io.BytesIO(os.urandom(size)), size, "in", ignore)
-    uploaded = time.monotonic()
-    parts = [call for call in pve.called("POST agent/file-write")[before:] if "/parts/" in call.given["file"]]
-    assert len(parts) == size // WRITE_BYTES + 1
-    assert await transfer.download(runner, "out", io.BytesIO(), 10**7, ignore) == 8_000_000
-    print(
-        f"up {size / (uploaded - started) / 1000:.0f} kB/s, down {8 / (time.monotonic() - uploaded):.1f} MB/s"
-    )
+async def test_a_short_file_is_not_in_the_command_that_the_guest_agent_logs(pve, driver):
+    site = await driver(pve)
+    await site.provider.channel(await site.create()).post("/tmp/a", b"a secret" * 5000)
+    assert len(str(pve.called("POST agent/exec")[-1].given["command"])) < 500
+
+
+async def test_a_write_that_fails_says_why(pve, driver):
+    site = await driver(pve)
+    with pytest.raises(ChannelError, match="Read-only file system"):
+        await site.provider.channel(await site.create()).write("/usr/file", b"a")
+
+
+async def test_the_ending_of_a_posted_file_is_not_taken_for_that_of_a_later_command(pve, driver):
+    """The agent answers with its oldest record of a process id, and a guest uses its ids again."""
+    site = await driver(pve)
+    channel, (vm,) = site.provider.channel(await site.create()), pve.guests()
+    await channel.post("/project/posted", b"a")
+    await until((vm.machine.folder / "project" / "posted").exists)
+    posted = pve.called("POST agent/exec")[-1].answer["pid"]
+    pve.plan("GET agent/exec-status", lambda given: given.update(pid=posted))
+    with pytest.raises(ChannelError, match="Read-only file system"):
+        await channel.write("/usr/file", b"a")
+
+
+@pytest.mark.slow
+async def test_by_default_one_of_a_nodes_api_workers_is_left_for_its_owner(pve, driver):
+    site = await driver(pve)
+    guests = await asyncio.gather(*(site.create() for _ in range(API_WORKERS)))
+    pve.delays = True
+    await asyncio.gather(*(site.provider.channel(guest).read("/absent", 1) for guest in guests))
+    assert pve.peaks["agent calls pve1"] < API_WORKERS

@@ -11,6 +11,7 @@ from guestyard_vmpool.providers.proxmox import api
 from guestyard_vmpool.providers.proxmox.cloning import Clone
 from tests.rig.basics import until
 from tests.rig.proxmox import TEMPLATE
+from tests.rig.proxmox.cluster import VNET
 from tests.rig.proxmox.server import FAULTS
 
 LOCK_TIMEOUT = "clone failed: cfs-lock 'storage-ceph' error: got lock request timeout"
@@ -133,7 +134,7 @@ async def test_destroy_waits_for_a_clone_that_it_cannot_see(pve, driver, heard):
 
 
 async def test_a_clone_that_proxmox_refused_is_not_waited_for(pve, driver):
-    del pve.acl["/sdn/zones/localnetwork/vmbr0"]
+    del pve.acl[VNET]
     site = await driver(pve)
     guest = site.record()
     with pytest.raises(ProviderError, match=r"SDN\.Use.*guestyard doctor"):
@@ -306,5 +307,32 @@ async def test_pause_and_resume_are_safe_to_repeat(pve, driver):
 
 async def test_a_guest_is_not_handed_out_before_the_rules_have_been_rebuilt(pve, driver):
     site = await driver(pve, firewall_seconds=1)
+    starts = []
+    pve.plan("POST clone", lambda given: starts.append(time.monotonic()))
     await site.create()
-    assert time.monotonic() - pve.guests()[0].started >= 1
+    assert time.monotonic() - starts[0] >= 1
+
+
+async def test_the_wait_for_the_rules_counts_from_the_clone_and_not_from_the_start(pve, driver):
+    guest = await (await driver(pve)).create()
+    pve.run(pve.guests()[0].machine.stop())
+    site = await driver(pve, firewall_seconds=3600)
+    await site.provider.create(guest.model_copy(update={"handle_age_seconds": 3600}), None)
+    assert pve.guests()[0].running
+
+
+@pytest.mark.parametrize("since", ["GET config", "POST clone"])
+async def test_a_template_that_a_backup_has_locked_is_waited_for(pve, driver, since):
+    pve.plan(since, lambda given: pve.template.config.update(lock="backup"))
+    creating = asyncio.create_task((await driver(pve)).create())
+    await until(lambda: len(pve.called("GET /cluster/resources")) > 3 or creating.done())
+    assert len(pve.called("POST clone")) == (since == "POST clone")
+    del pve.template.config["lock"]
+    await creating
+    assert len(pve.cloned) == 1
+
+
+async def test_a_template_that_stays_locked_is_named_with_the_fix(pve, driver):
+    pve.template.config["lock"] = "backup"
+    with pytest.raises(ProviderError, match=r"9000 has been locked \(backup\).*out of backup jobs"):
+        await (await driver(pve, task_seconds=0.1)).create()

@@ -54,3 +54,12 @@ def test_the_window_check_waits_for_a_display_that_is_late(tmp_path):
     (tmp_path / "window.py").write_text(_PROGRAM)
     done = subprocess.run([sys.executable, tmp_path / "window.py"], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ('"typed"\n', "")
+
+
+def test_each_dhcp_client_that_runs_is_told_to_release_its_lease(tmp_path):
+    for name in ("systemctl", "dhclient", "dhcpcd", "pidof"):
+        body = '[ "$1" = dhclient ]' if name == "pidof" else f'echo {name} "$@"'
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    told = subprocess.check_output(SYSTEMS["linux"].release_address(), env={"PATH": str(tmp_path)}, text=True)
+    assert told == "systemctl stop systemd-networkd.socket systemd-networkd.service\ndhclient -r\n"

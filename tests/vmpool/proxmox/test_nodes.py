@@ -85,3 +85,20 @@ async def test_a_guest_that_has_been_migrated_is_followed(pve, driver):
     assert (await shell(site.runner(guest), "echo here")).text() == "here\n"
     await site.destroy(guest)
     assert pve.guests() == []
+
+
+async def test_a_locked_template_is_passed_over_for_another_nodes(pve, driver):
+    site = await driver(pve, images=per_node(pve))
+    pve.template.config["lock"] = "backup"
+    await asyncio.gather(site.create(), site.create())
+    assert [vm.node for vm in pve.guests()] == ["pve2", "pve2"]
+
+
+async def test_a_local_iso_keeps_clones_on_its_node_and_the_doctor_says_so(pve, driver):
+    pve.add_template(TEMPLATE, storage="ceph", ide0="ceph:iso/a.iso,media=cdrom", ide1="local:iso/b.iso")
+    site = await driver(pve, nodes=NODES)
+    await asyncio.gather(site.create(), site.create())
+    assert [vm.node for vm in pve.guests()] == ["pve1", "pve1"]
+    findings = {finding.name: finding for finding in await site.provider.diagnose()}
+    assert [name for name, finding in findings.items() if finding.fix] == ["image ubuntu on pve2"]
+    assert "`qm set 9000 --delete ide1`" in findings["template 9000 ISO"].detail

@@ -19,8 +19,9 @@ NO_IPV6 = rule("DROP", "::/0")
 OPEN = {
     "datacenter firewall is off": lambda pve: pve.firewall.clear(),
     "firewall option of VM 9000 is off": lambda pve: pve.template.firewall.pop("enable"),
-    "net1 of VM 9000 lacks firewall=1": lambda pve: pve.template.config.update(net1="virtio,bridge=vmbr0"),
+    "net1 of VM 9000 lacks firewall=1": lambda pve: pve.template.config.update(net1="virtio,bridge=gyard"),
     "drops all traffic to 10.0.0.0/8": lambda pve: pve.template.rules[0].pop("enable"),
+    "frames with a VLAN tag would pass": lambda pve: pve.use_bridge("vmbr0"),
     "may not read the datacenter firewall": lambda pve: pve.acl.pop("/"),
 }
 UNFIT = {
@@ -88,6 +89,32 @@ async def test_each_privilege_that_is_missing_is_named(each_pve, driver):
             assert "pveum acl modify" in first.fix
             held.add(privilege)
     assert {call.name.split()[0] for call in each_pve.calls} == {"GET"}
+
+
+@pytest.mark.parametrize(
+    ("device", "path"),
+    [
+        ({"usb0": "mapping=key"}, "/mapping/usb/key"),
+        ({"hostpci1": "mapping=gpu,pcie=1"}, "/mapping/pci/gpu"),
+        ({"virtiofs0": "data,cache=auto"}, "/mapping/dir/data"),
+        ({"rng0": "source=/dev/hwrng"}, "/mapping/hwrng"),
+        ({"cpu": "custom-avx,flags=+aes"}, "/mapping/cpu/avx"),
+    ],
+)
+async def test_a_mapping_that_a_clone_needs_is_named(pve, driver, device, path):
+    pve.template.config |= device | {"usb1": "spice"}
+    site = await driver(pve)
+    with pytest.raises(ProviderError, match=path):
+        await site.create()
+    assert [finding.name for finding in await problems(site)] == [f"privilege Mapping.Use on {path}"]
+    pve.acl[path] = {"Mapping.Use"}
+    assert await problems(site) == []
+
+
+async def test_a_device_that_only_root_may_clone_is_named(pve, driver):
+    pve.template.config |= {"usb0": "host=1-2", "hostpci0": "0000:01:00.0,pcie=1"}
+    (problem,) = await problems(await driver(pve))
+    assert "`qm set 9000 --delete usb0,hostpci0`" in problem.fix
 
 
 async def test_diagnosis_names_a_wrong_node_and_a_wrong_token(pve, driver):

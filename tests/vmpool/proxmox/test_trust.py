@@ -128,3 +128,10 @@ async def test_a_host_that_takes_connections_and_says_nothing_is_soon_down(pve, 
         silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
+
+
+async def test_the_screen_opens_once_proxmox_has_dropped_generate_password(pve, driver):
+    pve.takes_generate_password = False
+    site = await driver(pve)
+    async with site.provider.screen(await site.create()) as wire:
+        assert wire.password == pve.guests()[0].machine.vnc_password

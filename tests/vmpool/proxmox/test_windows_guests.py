@@ -27,11 +27,12 @@ async def test_a_first_boot_is_awaited_through_a_restart_and_until_someone_logs_
     def restart(given):
         pve.guests()[0].deaf_until = time.monotonic() + 0.2
         pve.guests()[0].machine.refusals_before_logon = 2
+        pve.guests()[0].machine.refusals_before_desktop = 1
 
     pve.plan("GET agent/exec-status", restart)
     await (await driver(pve, images={"ubuntu": {"os": "windows", "desktop": True}})).create()
     commands = pve.guests()[0].machine.commands
-    assert commands == [WINDOWS.make_folder(FOLDER)] * 2 + [WINDOWS.need_desktop()] * 3
+    assert commands == [WINDOWS.make_folder(FOLDER)] * 2 + [WINDOWS.need_desktop()] * 4
 
 
 async def test_the_runner_starts_despite_passing_faults_once_someone_is_logged_on(pve, driver):
@@ -53,9 +54,17 @@ async def test_a_missing_path_is_told_from_a_file_in_use_and_is_made_for_a_write
     channel = site.provider.channel(await site.create())
     assert await channel.read("C:/new/file", 999) is None
     await channel.write("C:/new/file", bytes(range(256)))
-    assert pve.guests()[0].machine.commands[-1] == WINDOWS.make_folder("C:/new")
     assert await channel.read("C:/new/other", 999) is None
     pve.guests()[0].machine.file_errors = [IN_USE]
     with pytest.raises(ChannelError, match="used by another process"):
         await channel.read("C:/new/file", 999)
     assert await channel.read("C:/new/file", 999) == bytes(range(256))
+
+
+async def test_its_address_is_released_on_a_shared_bridge(pve, driver):
+    pve.use_bridge("vmbr0", ",tag=7")
+    site = await driver(pve, images={"ubuntu": {"os": "windows"}})
+    guest = await site.create()
+    machine = pve.guests()[0].machine
+    await site.destroy(guest)
+    assert machine.commands[-1][-2:] == ["ipconfig.exe", "/release"]

@@ -132,6 +132,18 @@ def test_a_start_that_cannot_work_says_why_in_one_line(tmp_path, user, message):
 
 
 @pytest.mark.slow
+def test_the_desktop_is_ready_only_once_explorer_runs():
+    def ask(processes):
+        functions = (
+            f"function Get-CimInstance {{ @{{ UserName = 'a' }} }}; function Get-Process {{ {processes} }}"
+        )
+        done = run_pwsh("-NoProfile", "-Command", f"{functions}\n{text_of(WINDOWS.need_desktop())}")
+        return done.returncode, done.stderr
+
+    assert (ask(""), ask("1")) == ((1, "The desktop has not started.\n"), (0, ""))
+
+
+@pytest.mark.slow
 def test_every_script_parses_and_uses_no_operator_that_windows_powershell_lacks(tmp_path):
     texts = {path.name: path.read_text() for path in (ROOT / "ops").rglob("*.ps1")}
     texts |= {"folder": text_of(WINDOWS.make_folder("C:/a")), "start": text_of(WINDOWS.start_python(["a"]))}

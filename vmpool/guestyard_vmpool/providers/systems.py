@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from guestyard.settings.fields import OperatingSystem
+from guestyard_vmpool.providers.file_piece import FilePiece
 from guestyard_vmpool.providers.interface import GuestPaths
 from guestyard_vmpool.providers.windows import Windows
 
@@ -14,13 +15,23 @@ class GuestSystem(Protocol):
     @property
     def paths(self) -> GuestPaths: ...
 
+    @property
+    def takes_long_commands(self) -> bool:
+        """Whether a piece of a file may overflow into the command that writes it."""
+
     def make_folder(self, path: str) -> list[str]: ...
+
+    def write_piece(self, piece: FilePiece, exit_code: int | None) -> list[str]:
+        """Makes the file's folder if need be. With an `exit_code`, it ends with that whatever happens."""
 
     def start_python(self, arguments: Sequence[str]) -> list[str]:
         """Starts Python where the desktop's programs run, and leaves it running."""
 
     def need_desktop(self) -> list[str]:
         """Fails, saying why, until the desktop can take a window."""
+
+    def release_address(self) -> list[str]:
+        """Gives back its DHCP lease, for a guest that is about to be stopped."""
 
 
 # The guest agent's own environment is bare, and it waits for any child that holds its pipes. Under systemd,
@@ -51,18 +62,46 @@ if not x.XGetSelectionOwner(display, ctypes.c_ulong(x.XInternAtom(display, b"WM_
     sys.exit("The display :0 has no window manager.")
 """
 
+_WRITE = """
+size=$1 offset=$2
+shift 2
+{ [ -d "${0%/*}/" ] || mkdir -p "${0%/*}"; } && truncate -s "$size" "$0" &&
+{ cat; printf %s "$@"; } | base64 -d |
+  dd of="$0" bs=64k seek="$offset" oflag=seek_bytes conv=notrunc status=none
+"""
+# Linux takes no argument of 128 KiB or more.
+_ARGUMENT_CHARACTERS = 120_000
+
+# Whichever of these holds the lease sends its release as it stops.
+_RELEASE = """
+systemctl stop systemd-networkd.socket systemd-networkd.service
+pidof dhclient && dhclient -r
+pidof dhcpcd && dhcpcd -k
+exit 0
+"""
+
 
 class Linux:
+    takes_long_commands = True
     paths = GuestPaths(runner="/run/guestyard", project="/project")
 
     def make_folder(self, path: str) -> list[str]:
         return ["/bin/sh", "-c", 'mkdir -p "$0"', path]
+
+    def write_piece(self, piece: FilePiece, exit_code: int | None) -> list[str]:
+        script = _WRITE if exit_code is None else f"exec 2>/dev/null{_WRITE}exit {exit_code}"
+        starts = range(0, len(piece.overflow), _ARGUMENT_CHARACTERS)
+        overflow = [piece.overflow[start : start + _ARGUMENT_CHARACTERS] for start in starts]
+        return ["/bin/sh", "-c", script, piece.path, str(piece.file_size), str(piece.offset), *overflow]
 
     def start_python(self, arguments: Sequence[str]) -> list[str]:
         return ["/bin/sh", "-c", _START, "sh", *arguments]
 
     def need_desktop(self) -> list[str]:
         return ["/bin/sh", "-c", 'HOME=/root python3 -I -S -c "$1"', "sh", _NEED_DESKTOP]
+
+    def release_address(self) -> list[str]:
+        return ["/bin/sh", "-c", _RELEASE]
 
 
 SYSTEMS: dict[OperatingSystem, GuestSystem] = {"linux": Linux(), "windows": Windows()}

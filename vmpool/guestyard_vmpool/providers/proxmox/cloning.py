@@ -24,7 +24,7 @@ from guestyard_vmpool.providers.proxmox.cluster import is_free
 from guestyard_vmpool.providers.proxmox.faults import CallError
 from guestyard_vmpool.providers.proxmox.placement import Place, Placement
 from guestyard_vmpool.providers.proxmox.tasks import failure_of, met_a_lock
-from guestyard_vmpool.providers.proxmox.vm import Vm
+from guestyard_vmpool.providers.proxmox.vm import BeforeStop, Vm
 
 log = structlog.get_logger()
 
@@ -34,6 +34,8 @@ MAX_TAKEN_IDS = 1000
 NOTHING = "{}"
 
 _UNANSWERED = "the request was lost"
+# A backup has reached the template since it was chosen. The next choice waits for it.
+_LOCKED = "VM is locked"
 
 
 class Clone(BaseModel):
@@ -87,13 +89,13 @@ class Cloner:
             await remember(clone.model_dump_json())
         return vm
 
-    async def remove(self, guest: GuestRecord, clone: Clone) -> None:
+    async def remove(self, guest: GuestRecord, clone: Clone, before_stop: BeforeStop) -> None:
         """Raises unless the VM is known to be gone, or never to have been made."""
         if guest.name in self._removed:
             return
         was_made = await self._take_over(guest, clone) is None
         vm = clone.vm(self._api, guest.name)
-        if not await vm.remove() and was_made and not await _is_another(vm, clone):
+        if not await vm.remove(before_stop) and was_made and not await _is_another(vm, clone):
             raise ProviderError(
                 f"VM {vm.vmid} may still be running: it has been renamed, changed or taken out of the pool. "
                 f"Undo that or delete it, or free its slot with `guestyard pool release {guest.id}`."
@@ -160,7 +162,7 @@ class Cloner:
                 await remember(clone.model_dump_json())
             except CallError as error:
                 if not error.may_have_run:
-                    if "already exists" in error.reason:
+                    if "already exists" in error.reason or _LOCKED in error.reason:
                         return clone, error.reason
                     await remember(NOTHING)
                     raise
@@ -202,4 +204,4 @@ async def _is_another(vm: Vm, clone: Clone) -> bool:
 
 def _may_pass(failure: str) -> bool:
     signs = (_UNANSWERED, "already exists", "File exists", "no quorum", "unexpected status", "no record")
-    return met_a_lock(failure) or any(sign in failure for sign in signs)
+    return met_a_lock(failure) or any(sign in failure for sign in (*signs, _LOCKED))

@@ -1,18 +1,22 @@
 """Checks a cluster's set-up in depth, and names each fix. It changes nothing."""
 
+import re
 from collections.abc import AsyncIterator, Iterable
 
 from guestyard.settings.proxmox import ProxmoxImage
 from guestyard.types.errors import GuestyardError
 from guestyard_vmpool.providers.interface import Finding
 from guestyard_vmpool.providers.proxmox.api import Api
+from guestyard_vmpool.providers.proxmox.bridges import tagged_frames_finding
 from guestyard_vmpool.providers.proxmox.cluster import Cluster, privileges, read_cluster
+from guestyard_vmpool.providers.proxmox.devices import mapping_paths, only_for_root
 from guestyard_vmpool.providers.proxmox.faults import CallError, plain
 from guestyard_vmpool.providers.proxmox.firewall import firewall_findings
 from guestyard_vmpool.providers.proxmox.placement import Placement
 from guestyard_vmpool.providers.proxmox.templates import (
     Template,
     finding,
+    local_isos,
     out_of_sight,
     read_template,
     template_findings,
@@ -36,7 +40,8 @@ async def diagnose(api: Api) -> list[Finding]:
 async def _findings(api: Api) -> AsyncIterator[Finding]:
     settings = api.settings
     version = plain((await api.get("version"))["version"])
-    major = int(version.partition(".")[0])
+    numbers = tuple(map(int, re.findall(r"\d+", version)))
+    major = numbers[0]
     yield Finding("connection", f"{settings.url} is trusted, and accepts the token.")
     yield finding(
         "version",
@@ -52,7 +57,7 @@ async def _findings(api: Api) -> AsyncIterator[Finding]:
     for node in settings.nodes:
         yield _node_finding(cluster, node)
     for name, image in settings.images.items():
-        async for each in _image_findings(api, cluster, name, image):
+        async for each in _image_findings(api, cluster, name, image, numbers):
             yield each
 
 
@@ -67,7 +72,7 @@ def _node_finding(cluster: Cluster, node: str) -> Finding:
 
 
 async def _image_findings(
-    api: Api, cluster: Cluster, name: str, image: ProxmoxImage
+    api: Api, cluster: Cluster, name: str, image: ProxmoxImage, version: tuple[int, ...]
 ) -> AsyncIterator[Finding]:
     for vmid in image.template:
         if vmid not in cluster.vms:
@@ -75,7 +80,9 @@ async def _image_findings(
         elif not cluster.nodes.get(cluster.vms[vmid].node):
             yield _node_finding(cluster, cluster.vms[vmid].node)
         else:
-            for each in await _template_findings(api, await read_template(api, cluster.vms[vmid]), image):
+            template = await read_template(api, cluster.vms[vmid])
+            devices = await _device_findings(api, template, version)
+            for each in devices + await _template_findings(api, template, image):
                 yield each
     listed = [cluster.vms[vmid] for vmid in image.template if vmid in cluster.vms]
     for node in filter(cluster.nodes.get, api.settings.nodes if listed else ()):
@@ -88,8 +95,9 @@ async def _image_findings(
             f"image {name} on {node}",
             place,
             good="It can be cloned there.",
-            bad=f"The image {name} has no template on {node}, and none on shared storage.",
-            fix="Make one there and add its VMID to the image's template list.",
+            bad=f"The image {name} has no template on {node}, and none on shared storage with no local "
+            "ISO attached.",
+            fix="Make one there and add its VMID to the image's template list, or detach the ISO.",
         )
 
 
@@ -102,9 +110,27 @@ async def _template_findings(api: Api, template: Template, image: ProxmoxImage) 
         if "bridge" in nic:
             findings.append(await _bridge_finding(api, nic["bridge"], nic.get("tag")))
     if image.require_firewall:
-        return findings + await _granted(api, "/", ["Sys.Audit"]) + await firewall_findings(api, template)
+        findings += await _granted(api, "/", ["Sys.Audit"]) + await firewall_findings(api, template)
+        return [*findings, await tagged_frames_finding(api, template, template.node)]
     detail = "Not checked, because require_firewall is false. Its guests may reach your network."
     return [*findings, Finding(f"template {template.vmid} firewall", detail)]
+
+
+async def _device_findings(api: Api, template: Template, version: tuple[int, ...]) -> list[Finding]:
+    vmid, findings = template.vmid, []
+    for path in mapping_paths(template, version):
+        findings += await _granted(api, path, ["Mapping.Use"])
+    if devices := ",".join(only_for_root(template)):
+        detail = f"Template {vmid} has devices of the node itself ({devices}), so only root may clone it."
+        fix = f"Run `qm set {vmid} --delete {devices}`, or attach them through a resource mapping."
+        findings.append(Finding(f"template {vmid} devices", detail, fix))
+    if drives := ",".join(await local_isos(api, template)):
+        detail = (
+            f"Template {vmid} has a local ISO in {drives}, so it can be cloned only on {template.node}. "
+            f"`qm set {vmid} --delete {drives}` detaches it."
+        )
+        findings.append(Finding(f"template {vmid} ISO", detail))
+    return findings
 
 
 async def _bridge_finding(api: Api, bridge: str, tag: str | None) -> Finding:

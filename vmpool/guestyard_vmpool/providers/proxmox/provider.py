@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
 
 from guestyard.settings.proxmox import ProxmoxImage, ProxmoxSettings
 from guestyard.types.errors import SetupError
@@ -17,9 +18,11 @@ from guestyard_vmpool.providers.interface import (
     Remember,
     ScreenWire,
 )
+from guestyard_vmpool.providers.proxmox.agent import Agents
 from guestyard_vmpool.providers.proxmox.api import Api
+from guestyard_vmpool.providers.proxmox.bridges import release_address
 from guestyard_vmpool.providers.proxmox.census import Census
-from guestyard_vmpool.providers.proxmox.channel import Agents, ProxmoxChannel
+from guestyard_vmpool.providers.proxmox.channel import ProxmoxChannel
 from guestyard_vmpool.providers.proxmox.cloning import Clone, Cloner
 from guestyard_vmpool.providers.proxmox.diagnosis import diagnose
 from guestyard_vmpool.providers.proxmox.screen import open_screen
@@ -49,10 +52,12 @@ class ProxmoxProvider:
 
     async def create(self, guest: GuestRecord, remember: Remember) -> None:
         image = self._image(guest)
+        earlier = Clone.of(guest)
+        age = guest.handle_age_seconds if earlier and earlier.landed else 0
         vm = await self._cloner.make(guest, image, remember)
-        uptime = await vm.start()
-        # Proxmox rebuilds its rules on a timer, and not when a VM starts.
-        unfiltered_until = time.monotonic() + self._settings.firewall_seconds - uptime
+        # Proxmox rebuilds the rules of every VM, running or not, on a timer.
+        unfiltered_until = time.monotonic() + self._settings.firewall_seconds - age
+        await vm.start()
         await ProxmoxChannel(vm, image, self._agents, vetted=True).wait_for_boot()
         if image.require_firewall:
             await asyncio.sleep(unfiltered_until - time.monotonic())
@@ -74,13 +79,14 @@ class ProxmoxProvider:
             await self._vm(guest).set_paused(False)
 
     async def destroy(self, name: str, guest: GuestRecord | None = None) -> None:
+        before_stop = partial(release_address, agents=self._agents)
         if guest is None:
             for vm in await self._census.take():
                 if vm.name == name:
                     self._census.forget(vm)
-                    await vm.remove()
+                    await vm.remove(before_stop)
         elif clone := Clone.of(guest):
-            await self._cloner.remove(guest, clone)
+            await self._cloner.remove(guest, clone, before_stop)
 
     async def guests(self) -> list[FoundGuest]:
         # Those on other nodes are listed too, because one of ours may have been migrated.

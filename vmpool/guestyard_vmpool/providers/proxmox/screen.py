@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 from urllib.parse import quote
 
 import structlog
@@ -53,7 +54,7 @@ async def open_screen(vm: Vm) -> AsyncIterator[ScreenWire]:
         # vncproxy does not look at the VM.
         if (await vm.status())["status"] != "running":
             raise GuestLostError(f"VM {vm.vmid} has been powered off.")
-        proxy = await vm.call("post", "/vncproxy", once=False, **{"websocket": 1, "generate-password": 1})
+        proxy = await _open_proxy(vm)
     except CallError as error:
         raise (ChannelError if error.passing else ProviderError)(for_the_job(error)) from error
     socket = await _connect(vm, int(proxy["port"]), proxy["ticket"])
@@ -61,6 +62,16 @@ async def open_screen(vm: Vm) -> AsyncIterator[ScreenWire]:
         yield _Wire(socket, proxy.get("password") or proxy["ticket"][:8])
     finally:
         await socket.close()
+
+
+async def _open_proxy(vm: Vm) -> Any:
+    """Older versions make a weak password unless they are asked. Newer ones mean to drop the parameter."""
+    try:
+        return await vm.call("post", "/vncproxy", once=False, **{"websocket": 1, "generate-password": 1})
+    except CallError as error:
+        if error.status != 400 or "generate-password" not in error.reason:
+            raise
+    return await vm.call("post", "/vncproxy", websocket=1)
 
 
 async def _connect(vm: Vm, port: int, ticket: str) -> ClientConnection:

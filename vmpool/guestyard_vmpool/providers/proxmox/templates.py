@@ -9,6 +9,7 @@ from guestyard.settings.proxmox import ProxmoxImage
 from guestyard_vmpool.providers.interface import Finding
 from guestyard_vmpool.providers.proxmox.api import Api
 from guestyard_vmpool.providers.proxmox.cluster import ListedVm
+from guestyard_vmpool.providers.proxmox.faults import CallError
 
 _DISK = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate)\d+")
 _NIC = re.compile(r"net\d+")
@@ -46,8 +47,17 @@ class Template:
     @property
     def storages(self) -> list[str]:
         """Where its disks are. An ISO is not cloned."""
-        volumes = (options(v, "file").get("file", "") for k, v in self.config.items() if _DISK.fullmatch(k))
-        return sorted({volume.split(":")[0] for volume in volumes if ":" in volume and ":iso/" not in volume})
+        return sorted({volume.split(":")[0] for volume in self._volumes.values() if ":iso/" not in volume})
+
+    @property
+    def isos(self) -> dict[str, str]:
+        """The storage of the ISO in each drive that has one."""
+        return {drive: volume.split(":")[0] for drive, volume in self._volumes.items() if ":iso/" in volume}
+
+    @property
+    def _volumes(self) -> dict[str, str]:
+        files = {k: options(v, "file").get("file", "") for k, v in self.config.items() if _DISK.fullmatch(k)}
+        return {drive: file for drive, file in files.items() if ":" in file}
 
 
 async def read_template(api: Api, listed: ListedVm) -> Template:
@@ -56,6 +66,21 @@ async def read_template(api: Api, listed: ListedVm) -> Template:
 
 async def is_shared(api: Api, node: str, storage: str) -> bool:
     return is_on((await api.get(f"nodes/{node}/storage/{storage}/status")).get("shared"))
+
+
+async def local_isos(api: Api, template: Template) -> list[str]:
+    """The drives whose ISO keeps its clones on its own node."""
+    drives = []
+    for drive, storage in template.isos.items():
+        try:
+            is_local = not await is_shared(api, template.node, storage)
+        except CallError as error:
+            if error.status != 403:
+                raise
+            # A clone needs no right to an ISO's storage, so the token may have none.
+            is_local = storage == "local"
+        drives += [drive] if is_local else []
+    return drives
 
 
 def out_of_sight(vmid: int, pool: str) -> Finding:

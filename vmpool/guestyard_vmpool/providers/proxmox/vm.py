@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import structlog
@@ -16,6 +16,9 @@ from guestyard_vmpool.providers.proxmox.tasks import failure_of, met_a_lock
 log = structlog.get_logger()
 
 TRIES = 4
+
+# Gets a VM that is provably ours, and its configuration.
+BeforeStop = Callable[["Vm", Mapping[str, Any]], Awaitable[None]]
 
 
 class Vm:
@@ -68,12 +71,11 @@ class Vm:
     def lost(self) -> GuestLostError:
         return GuestLostError(f"VM {self.vmid} has been deleted, renamed or taken out of the pool.")
 
-    async def start(self) -> float:
-        """Returns the number of seconds for which it has run."""
+    async def start(self) -> None:
         failure = None
         for _ in range(TRIES):
-            if (status := await self.status())["status"] == "running":
-                return float(status.get("uptime", 0))
+            if (await self.status())["status"] == "running":
+                return
             if failure and not met_a_lock(failure):
                 break
             failure = await self._task("post", "/status/start")
@@ -89,13 +91,15 @@ class Vm:
                 return
         raise ProviderError(f"VM {self.vmid} did not {action}: {failure}.")
 
-    async def remove(self) -> bool:
+    async def remove(self, before_stop: BeforeStop) -> bool:
         """Stop, delete, and see that it is gone. Each round begins with the proof that it is ours.
 
         False if the id is held by a VM that was left alone, which may or may not be the guest.
         """
         failure, rounds = None, 0
-        while await self.is_ours():
+        while self.is_shown_by(config := await self.config()):
+            if rounds == 0:
+                await before_stop(self, config)
             if rounds == TRIES:
                 raise ProviderError(f"VM {self.vmid} could not be deleted: {failure or 'it is still there'}.")
             await asyncio.sleep(rounds / 4)
