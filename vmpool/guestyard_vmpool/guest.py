@@ -6,6 +6,7 @@ from typing import BinaryIO, Literal
 
 from guestyard.settings.instances import ImageSettings
 from guestyard.types.guests import GuestRecord
+from guestyard.types.masks import Masks
 from guestyard.types.network import NetworkRule
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link import transfer
@@ -47,8 +48,9 @@ class Guest:
         self.network_use = lambda: provider.network_use(record)
         # Set for every command. A job lays its own over the image's.
         self.variables: Mapping[str, str] = image.env
-        # The same, but their values are masked in all output.
         self.secrets: Mapping[str, str] = {}
+        # Output has marks in place of these values, and a mark in a command or a file becomes its value.
+        self.masks = Masks()
         # It connects on first use, and whoever uses it closes it.
         self.screen = Screen(lambda: provider.screen(record), image.os, self.run)
 
@@ -117,5 +119,6 @@ class Guest:
     ) -> RunResult:
         key = key or await self.new_key()
         fields |= {"variables": dict(self.variables) or None, "secrets": dict(self.secrets) or None}
+        fields = self.masks.reveal(fields) | {"masks": self.masks.texts or None}
         given = {name: value for name, value in fields.items() if value is not None}
         return await self._runner.run(key.id, key.generation, {"operation": operation, **given}, on_output)

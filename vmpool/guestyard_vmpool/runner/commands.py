@@ -92,6 +92,8 @@ def run_command(request: dict[str, Any], state: State, capture: Capture) -> dict
     del _kills[request["id"]]
     code = tree.process.wait()
     reader.join(DRAIN_SECONDS)
+    if reader.is_alive() or not ended:
+        capture.cut()
     for path in script.files:
         with suppress(OSError):
             path.unlink()

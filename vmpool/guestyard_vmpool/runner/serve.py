@@ -51,7 +51,7 @@ def _transfer(request: dict[str, Any], state: State) -> str:
 
 
 def _perform(request: dict[str, Any], state: State, project: str) -> None:
-    started, capture = time.monotonic(), Capture()
+    started, capture = time.monotonic(), Capture(request.get("masks"))
     try:
         if request["operation"] not in AFTER_A_STOP:
             state.check_not_stopped()
