@@ -1,6 +1,6 @@
 """A real worker whose provider does nothing: python -m ops.bench.hollow CONFIG
 
-Its guests are names in a set, and each request to one has succeeded by the first look.
+Its guests are names in a set, and each request to one succeeds at once.
 Only one such worker can serve a deployment.
 """
 
@@ -16,14 +16,39 @@ from guestyard_cli.commands.roles import run_worker
 from guestyard_vmpool.pool import pool
 from guestyard_vmpool.providers.interface import FoundGuest, GuestPaths, Remember
 from guestyard_vmpool.providers.local.channel import LocalChannel
+from guestyard_vmpool.runner.connections import Call, Connection
 from guestyard_vmpool.runner.wire import seal
 
 _HELLO = seal({"generation": "0" * 16})
 # As a command's output this means nothing. To a save it says that no file has changed.
 _OUTPUT = b'{"last": true}'
-_RESULT = seal(
-    {"state": "exited", "exit_code": 0, "total": len(_OUTPUT), "head": base64.b64encode(_OUTPUT).decode()}
-)
+_RESULT = {
+    "state": "exited",
+    "exit_code": 0,
+    "total": len(_OUTPUT),
+    "head": base64.b64encode(_OUTPUT).decode(),
+}
+
+
+class HollowWire(Connection):
+    is_busy = False
+
+    def __init__(self) -> None:
+        super().__init__(lambda *_: Call(_RESULT))
+        self._output: asyncio.Queue[bytes] = asyncio.Queue()
+
+    async def receive(self) -> bytes:
+        return await self._output.get()
+
+    async def send(self, data: bytes) -> None:
+        self.feed(data)
+        self.flush()
+
+    def close(self) -> None:
+        pass
+
+    def _write(self) -> None:
+        self._output.put_nowait(self.frames.output())
 
 
 class HollowChannel:
@@ -31,10 +56,10 @@ class HollowChannel:
     limits = LocalChannel.limits
 
     async def read(self, path: str, limit: int) -> bytes:
-        return _HELLO if path.endswith("/hello") else _RESULT
+        return _HELLO
 
-    async def write(self, path: str, data: bytes) -> None:
-        pass
+    async def connect(self, folder: str) -> HollowWire:
+        return HollowWire()
 
 
 class HollowProvider:

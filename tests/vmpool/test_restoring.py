@@ -3,8 +3,9 @@ import os
 
 import pytest
 
-from guestyard_vmpool.link.transfer import BATCH_BYTES, TransferCutError, TransferError, send_archive
+from guestyard_vmpool.link.transfer import TransferCutError, TransferError, send_archive
 from guestyard_vmpool.runner.archive import header
+from guestyard_vmpool.runner.wire import BATCH_BYTES
 from tests.vmpool.archives import Host, file, in_pieces, unwatched
 
 

@@ -110,14 +110,14 @@ async def test_a_half_written_request_never_runs(box):
     request = {
         "id": "half",
         "generation": await box.runner.generation(),
+        "do": "request",
         "operation": "shell",
-        "command": "touch ran",
+        "timeout_seconds": 9,
     }
-    await box.channel.write(
-        f"{box.channel.paths.runner}/inbox/half-1", seal(request | {"timeout_seconds": 9})[:-1]
-    )
+    await box.channel.write(f"{box.runner.folder}/inbox/1", seal(request | {"command": "touch half"})[:-1])
+    await box.channel.write(f"{box.runner.folder}/inbox/2", seal(request | {"command": "touch whole"}))
 
-    assert await box.text("ls") == ""
+    assert await box.text("until [ -e whole ]; do sleep 0.02; done; ls") == "whole\n"
 
 
 async def test_a_request_for_another_generation_is_never_run(box):

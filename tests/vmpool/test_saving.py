@@ -39,7 +39,7 @@ async def test_a_project_with_no_repository_costs_one_request_and_no_git(make_bo
     box = await make_box(isolation=False)
     host = Host(box.runner)
     await host.restore(file("a"))
-    (claims,) = tmp_path.glob("sandboxes/*/*/runner/claims")
+    (claims,) = tmp_path.glob("sandboxes/*/*/runner/*/claims")
     before = len(os.listdir(claims))
 
     assert await host.save() is None
@@ -160,7 +160,7 @@ async def test_a_machine_with_a_disk_keeps_its_baseline_through_a_reboot(box, ho
     await box.do("mkdir /var/lib")
     broken = repository("", {"head": "1" * 40}, b"no pack")
     await host.restore(file("node_modules/a.js"), file("__pycache__/a.pyc"), file("n" * 300), broken)
-    await box.do("rm -r /run/guestyard/baselines")
+    await box.do("rm -r /run/guestyard/*/baselines")
     saved = await host.save()
     assert saved.unchanged == {"node_modules/a.js", "__pycache__/a.pyc"}
     assert (saved.left_out, saved.repositories) == (

@@ -82,7 +82,6 @@ class Guest:
     async def write_file(
         self, path: str, content: str, *, append: bool = False, key: CallKey | None = None
     ) -> RunResult:
-        # An operation of its own, because an older runner would ignore a flag and replace the file.
         return await self._call("append_file" if append else "write_file", key, path=path, content=content)
 
     async def edit_file(self, path: str, old: str, new: str, *, key: CallKey | None = None) -> RunResult:
@@ -113,6 +112,10 @@ class Guest:
 
     def fetch_archive(self, packing: Packing) -> AsyncGenerator[bytes, None]:
         return transfer.fetch_archive(self._runner, packing)
+
+    async def aclose(self) -> None:
+        """Let go of its link. What runs in it goes on."""
+        await self._runner.close()
 
     async def _call(
         self, operation: str, key: CallKey | None, on_output: OnOutput | None = None, **fields: object

@@ -7,7 +7,7 @@ import posixpath
 import re
 from contextlib import suppress
 
-from guestyard_vmpool.runner.wire import seal
+from guestyard_vmpool.runner.wire import VERSION, seal
 
 GENERATION = "0123456789abcdef"
 
@@ -109,5 +109,5 @@ class ScriptedWindows:
         if "CreateDirectory" in script:
             self.folders.add(re.search(r"\$path = '(.*)'", script)[1])
         if "Start-ScheduledTask" in script:
-            self.files["C:/ProgramData/Guestyard/hello"] = seal({"generation": GENERATION})
+            self.files[f"C:/ProgramData/Guestyard/v{VERSION}/hello"] = seal({"generation": GENERATION})
         return {"exitcode": 0}

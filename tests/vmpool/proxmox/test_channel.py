@@ -51,18 +51,18 @@ async def test_text_that_would_hang_the_agent_never_reaches_it(pve, driver):
     assert (result.exit_code, "not found" in result.text()) == (127, True)
 
 
-async def test_a_command_that_does_nothing_costs_eight_agent_steps(stand_in, driver):
+async def test_a_command_that_does_nothing_costs_six_agent_steps(stand_in, driver):
     pve = stand_in()
     site = await driver(pve)
     runner = site.runner(await site.create())
     await shell(runner, "true")
     pve.delays, costs = True, []
     # The best of a few, since a loaded machine may need a second look at the result.
-    while 8 not in costs and len(costs) < 10:
+    while 6 not in costs and len(costs) < 10:
         before = pve.agent_steps
         assert (await shell(runner, "true")).exit_code == 0
         costs.append(pve.agent_steps - before)
-    assert min(costs) == 8
+    assert min(costs) == 6
 
 
 @pytest.mark.slow

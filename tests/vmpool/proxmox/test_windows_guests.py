@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from guestyard_vmpool.link import runner_client
+from guestyard_vmpool.link import dialler
 from guestyard_vmpool.providers.interface import ChannelError
 from guestyard_vmpool.providers.systems import SYSTEMS
 from tests.rig.proxmox import TEMPLATE
@@ -17,7 +17,7 @@ IN_USE = "The process cannot access the file because it is being used by another
 
 @pytest.fixture
 def pve(stand_in, monkeypatch):
-    monkeypatch.setattr(runner_client, "SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(dialler, "RESTART_SECONDS", 0.05)
     made = stand_in(machines=ScriptedWindows)
     made.add_template(TEMPLATE, ostype="win11")
     return made
@@ -45,8 +45,11 @@ async def test_the_runner_starts_despite_passing_faults_once_someone_is_logged_o
     machine.file_errors = [IN_USE] * 3
     pve.plan("POST agent/exec", "refused", "request lost")
     assert await runner.generation() == GENERATION
-    assert machine.commands[-2:] == [WINDOWS.start_python([f"{FOLDER}/runner.pyz", FOLDER, "C:/project"])] * 2
-    assert machine.files[f"{FOLDER}/runner.pyz"].startswith(b"PK")
+    assert (
+        machine.commands[-2:]
+        == [WINDOWS.start_python([f"{runner.folder}/runner.pyz", runner.folder, "C:/project"])] * 2
+    )
+    assert machine.files[f"{runner.folder}/runner.pyz"].startswith(b"PK")
 
 
 async def test_a_missing_path_is_told_from_a_file_in_use_and_is_made_for_a_write(pve, driver):

@@ -80,5 +80,10 @@ class Wine:
         self.local(path).parent.mkdir(parents=True, exist_ok=True)
         self.local(path).write_bytes(data)
 
+    post = write
+
+    async def connect(self, folder):
+        return None
+
     async def start_python(self, arguments):
         self.runners.append(self.start(str(self.python / "pythonw.exe"), "-I", "-S", *arguments))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from guestyard_vmpool.link.runner_client import _program
+from guestyard_vmpool.link.program import program_files
 from guestyard_vmpool.pool.trial import _COMMANDS
 from guestyard_vmpool.providers.systems import SYSTEMS
 from guestyard_vmpool.runner import posix, shells
@@ -75,7 +75,7 @@ def test_commands_for_the_guest_agent_are_short_and_need_no_quoting():
 
 
 def test_each_file_of_the_runner_fits_in_one_write_with_room_to_spare():
-    assert max(map(len, _program().values())) < 30_000
+    assert max(map(len, program_files().values())) < 30_000
 
 
 def test_batch_files_are_utf8_with_windows_line_ends_and_no_mark():

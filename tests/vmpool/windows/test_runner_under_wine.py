@@ -134,7 +134,7 @@ async def test_a_killed_runner_takes_its_running_commands_along_but_not_what_oth
 
 async def test_a_second_runner_leaves_at_once(wine, runner):
     await batch(runner, "exit")
-    folder = wine.paths.runner
+    folder = runner.folder
     second = wine.start(str(wine.python / "python.exe"), f"{folder}/runner.pyz", folder, "C:/project")
     assert await asyncio.to_thread(second.wait, 100) == 0
 
@@ -147,26 +147,25 @@ async def test_a_request_from_before_a_reboot_never_runs(wine, runner):
     assert (await batch(runner, "if exist ran.txt exit 1")).exit_code == 0
 
 
-async def test_a_result_is_published_although_the_host_is_reading_the_last_one(wine, runner):
-    call_id = new_call_id()
+async def test_a_result_arrives_although_the_guest_agent_never_lets_go_of_the_links_file(wine, runner):
     wait = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)\nprint('done')"
     await wine.write("C:/project/wait.py", wait.encode())
-    command = asyncio.create_task(batch(runner, "python wait.py", call_id=call_id))
-    result = wine.local(f"{wine.paths.runner}/results/{call_id}")
-    await until(result.exists)
-    close = await hold_open(wine, f"{wine.paths.runner}/results/{call_id}")
+    await runner.generation()
+    outbox = wine.local(f"{runner.folder}/outbox")
+    before = set(outbox.iterdir())
+    command = asyncio.create_task(batch(runner, "python wait.py"))
+    (ours,) = await until(lambda: {path for path in outbox.iterdir() if not path.suffix} - before)
+    close = await hold_open(wine, f"{runner.folder}/outbox/{ours.name}")
     await wine.write("C:/project/go", b"")
-    await until(lambda: not processes_with("wait.py") and list(result.parent.glob(f"{call_id}.*")))
-    assert b"running" in result.read_bytes()
-    close()
     assert (await command).text() == "done\r\n"
+    close()
 
 
-async def test_the_guest_agent_is_restarted_if_it_never_lets_go_of_a_result(wine, runner):
+async def test_the_guest_agent_is_restarted_if_it_never_lets_go_of_a_file_that_the_host_reads(wine, runner):
     await runner.generation()
     script = f"""
 import pathlib, subprocess, sys
-sys.path.insert(0, "{wine.paths.runner}/runner.pyz")
+sys.path.insert(0, "{runner.folder}/runner.pyz")
 import runner
 runner.__path__ += [sys.path[0] + part + "/runner" for part in (".1", ".2")]
 from runner import windows

@@ -98,13 +98,13 @@ async def test_a_job_whose_upload_is_gone_fails_and_says_so(deploy, tmp_path):
 
 @pytest.mark.slow
 async def test_a_job_with_no_files_costs_one_request_and_touches_no_disk(yard, monkeypatch):
-    operations, run = [], RunnerClient.run
+    operations, run = [], RunnerClient.run_with_data
 
     def counted(self, call_id, generation, request, *more):
         operations.append(request["operation"])
         return run(self, call_id, generation, request, *more)
 
-    monkeypatch.setattr(RunnerClient, "run", counted)
+    monkeypatch.setattr(RunnerClient, "run_with_data", counted)
     job = await yard.run(script="touch /tmp/scratch")
 
     assert operations == ["shell", "pack"]

@@ -52,9 +52,9 @@ async def test_only_what_changed_leaves_the_guest(yard, monkeypatch):
 async def test_a_guest_that_has_lost_its_baseline_is_saved_whole(yard, unzipped):
     await yard.run(script="echo 1 > stays; touch goes", project="work")
 
-    job = await yard.run(script="rm -r goes /run/guestyard/baselines", project="work")
+    job = await yard.run(script="rm -r goes /run/guestyard/*/baselines", project="work")
     assert await unzipped(yard, job) == {"stays": b"1\n"}
-    job = await yard.run(script="rm -r stays /run/guestyard/baselines", project="work")
+    job = await yard.run(script="rm -r stays /run/guestyard/*/baselines", project="work")
     assert await unzipped(yard, job) == {}
 
 

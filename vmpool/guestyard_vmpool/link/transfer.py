@@ -1,24 +1,22 @@
-"""Moves files and archives of any size into or out of a guest, a batch at a time, and checks each.
+"""Moves files and archives of any size into or out of a guest, a batch at a time.
 
 It also stops a guest's commands, so that the last save of a cancelled job finds its files at rest.
 """
 
-import hashlib
+import itertools
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import BinaryIO
 
-from pydantic import Base64Bytes, BaseModel, NonNegativeInt, ValidationError
+from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from guestyard.types.errors import GuestyardError
 from guestyard.types.text import one_line
 from guestyard.types.transcript import new_call_id
-from guestyard_vmpool.link.runner_client import RunnerClient, insist
-
-BATCH_BYTES = 2**20
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.runner.wire import BATCH_BYTES
 
 # Gets the number of bytes moved so far, and the whole size.
 OnProgress = Callable[[int, int], Awaitable[None]]
@@ -48,9 +46,8 @@ class Packing:
 
 class _Packed(BaseModel):
     forgotten: bool = False
+    number: int = 0
     last: bool = False
-    data: Base64Bytes = b""
-    sha256: str | None = None
 
 
 class _Unpacked(BaseModel):
@@ -62,32 +59,29 @@ class _Unpacked(BaseModel):
 
 class _Piece(BaseModel):
     size: NonNegativeInt
-    sha256: str
 
 
-async def _request(runner: RunnerClient, request: dict[str, object]) -> str:
-    result = await runner.run(new_call_id(), await runner.generation(), request)
+async def _request(runner: RunnerClient, request: dict[str, object], data: bytes = b"") -> tuple[str, bytes]:
+    """The runner's answer, and the data that came with it."""
+    result, data = await runner.run_with_data(new_call_id(), await runner.generation(), request, data)
     if result.state == "interrupted":
         raise TransferCutError("The guest restarted during the transfer.")
     if result.state != "exited":
         raise TransferError(one_line(result.text(), 300) or "The transfer failed.")
-    return result.text()
+    return result.text(), data
 
 
 async def upload(
     runner: RunnerClient, source: BinaryIO, size: int, path: str, on_progress: OnProgress
 ) -> None:
     """`path` starts at the project folder."""
-    digest, draft, sent = hashlib.sha256(), secrets.token_hex(6), 0
+    request, sent = {"operation": "write_piece", "path": path, "draft": secrets.token_hex(6)}, 0
     while True:
-        batch, name = source.read(min(BATCH_BYTES, size - sent)), secrets.token_hex(6)
-        digest.update(batch)
-        sent += len(batch)
+        batch = source.read(min(BATCH_BYTES, size - sent))
         if not batch and sent < size:
             raise TransferError(f"The file ended after {sent} of its {size} bytes.")
-        count = await runner.write_parts(name, batch)
-        request = {"operation": "append_parts", "path": path, "draft": draft, "name": name, "count": count}
-        await _request(runner, request | {"sha256": digest.hexdigest()} if sent == size else request)
+        await _request(runner, {**request, "offset": sent, "last": sent + len(batch) == size}, batch)
+        sent += len(batch)
         await on_progress(sent, size)
         if sent == size:
             return
@@ -97,24 +91,22 @@ async def download(
     runner: RunnerClient, path: str, target: BinaryIO, limit: int, on_progress: OnProgress
 ) -> int:
     """Returns the size. A file over `limit` bytes is refused."""
-    name, received, length = secrets.token_hex(6), 0, runner.channel.limits.read_bytes
+    received = 0
     while True:
-        request = {"operation": "cut_part", "path": path, "name": name, "offset": received, "length": length}
+        answer, data = await _request(runner, {"operation": "read_piece", "path": path, "offset": received})
         try:
-            piece = _Piece.model_validate_json(await _request(runner, request))
+            size = _Piece.model_validate_json(answer).size
         except ValidationError:
             raise TransferError(f"The guest's answer about {path} makes no sense.") from None
-        if piece.size > limit:
-            raise TransferError(f"{path} has {piece.size} bytes, and the limit is {limit}.")
-        if received >= piece.size:
-            return received
-        read = partial(runner.channel.read, f"{runner.folder}/parts/{name}", length)
-        data = await insist(read) or b""
-        if not data or received + len(data) > limit or hashlib.sha256(data).hexdigest() != piece.sha256:
-            raise TransferError(f"{path} arrived damaged.")
+        if size > limit:
+            raise TransferError(f"{path} has {size} bytes, and the limit is {limit}.")
+        if received + len(data) > size or (received < size and not data):
+            raise TransferError(f"{path} changed while it was being read.")
         target.write(data)
         received += len(data)
-        await on_progress(received, piece.size)
+        await on_progress(received, size)
+        if received == size:
+            return received
 
 
 async def _batches(pieces: AsyncIterable[bytes]) -> AsyncGenerator[tuple[bytes, bool], None]:
@@ -141,16 +133,13 @@ async def send_archive(
     leave `pieces` unread. After a TransferCutError, send the archive again from its start.
     Of the archives with the same `once`, too, it takes only the first.
     """
-    runner = await runner.current()
     request = {"operation": "unpack", "archive": secrets.token_hex(6), "baseline": baseline, "once": once}
     offset = 0
     async with aclosing(_batches(pieces)) as batches:
         async for batch, is_last in batches:
-            name, digest = secrets.token_hex(6), hashlib.sha256(batch).hexdigest()
-            count = await runner.write_parts(name, batch)
-            fields = {"name": name, "count": count, "sha256": digest, "offset": offset, "last": is_last}
+            answer, _ = await _request(runner, {**request, "offset": offset, "last": is_last}, batch)
             try:
-                unpacked = _Unpacked.model_validate_json(await _request(runner, {**request, **fields}))
+                unpacked = _Unpacked.model_validate_json(answer)
             except ValidationError:
                 break
             if unpacked.cut:
@@ -164,18 +153,14 @@ async def send_archive(
 
 async def fetch_archive(runner: RunnerClient, packing: Packing) -> AsyncGenerator[bytes, None]:
     """The pieces of an archive of what has changed, or none. They may be anything, and may never end."""
-    runner = await runner.current()
-    length = min(runner.channel.limits.read_bytes, 4 * BATCH_BYTES)
-    request = asdict(packing) | {"operation": "pack", "length": length}
-    read = partial(runner.channel.read, f"{runner.folder}/parts/packed", length)
-    while True:
+    request = asdict(packing) | {"operation": "pack"}
+    for number in itertools.count():
+        answer, piece = await _request(runner, request)
         try:
-            packed = _Packed.model_validate_json(await _request(runner, request))
+            packed = _Packed.model_validate_json(answer)
         except ValidationError:
             raise TransferError("The guest's answer about its files makes no sense.") from None
-        part = await insist(read) if packed.sha256 else None
-        piece = part or packed.data
-        if packed.forgotten or packed.sha256 not in (None, hashlib.sha256(piece).hexdigest()):
+        if packed.forgotten or packed.number != number:
             raise TransferCutError("The guest's files arrived damaged.")
         if piece:
             yield piece
@@ -189,5 +174,4 @@ async def stop_commands(runner: RunnerClient) -> None:
 
     The guest's files can still be fetched.
     """
-    current = await runner.current()
-    await _request(current, {"operation": "stop", "other": None if current is runner else runner.folder})
+    await _request(runner, {"operation": "stop"})

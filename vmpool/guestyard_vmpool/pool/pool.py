@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from guestyard.settings import Settings
 from guestyard.settings.instances import ImageSettings, InstanceSettings
@@ -51,6 +51,7 @@ class Pool:
     async def attach(self, guest: GuestRecord, token: str, *, unused: bool = False) -> Guest:
         """Make the guest if nobody has yet, or resume it, and see that its runner is there.
 
+        Close it after use.
         A warm guest that is still `unused` gets little patience, because another can take its place.
         """
         provider, image = self.provider(guest), self._image(guest)
@@ -67,7 +68,8 @@ class Pool:
             raise GuestLostError("it did not answer when it was leased.") from None
         ready = Guest(guest, image or ImageSettings(), provider, runner)
         if guest.job is None:
-            await _exercise(ready)
+            async with aclosing(ready):
+                await _exercise(ready)
         if guest.state == "starting":
             await self._store.guests.report(guest.id, token, "made")
         return ready

@@ -61,7 +61,7 @@ class GuestPaths:
 class ChannelLimits:
     write_bytes: int
     read_bytes: int
-    # The longest pause between two looks at a running command.
+    # The longest pause between two looks at a file that is awaited.
     poll_seconds: float
     # How long the guest may be silent, as in a reboot, before it counts as lost.
     patience_seconds: float
@@ -69,8 +69,23 @@ class ChannelLimits:
     first_look_seconds: float = 0.001
 
 
+class Wire(Protocol):
+    """The bytes of one link to a guest's runner. Raises ChannelError once it is broken."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it is waiting for the provider, so that silence is not the guest's fault."""
+
+    async def receive(self) -> bytes:
+        """May be empty."""
+
+    async def send(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class Channel(Protocol):
-    """Files and programs in one guest, which is hostile: nothing that it returns can be trusted.
+    """Files, programs and links in one guest, which is hostile: nothing that it returns can be trusted.
 
     Calls raise ChannelError for a fault that may pass, and GuestLostError for a guest that is off or gone.
     """
@@ -87,8 +102,17 @@ class Channel(Protocol):
     async def write(self, path: str, data: bytes) -> None:
         """Write a file of at most `limits.write_bytes`, making its folder if need be."""
 
+    async def post(self, path: str, data: bytes) -> None:
+        """The same, but where that is quicker it does not wait to hear whether the file was written."""
+
     async def start_python(self, arguments: Sequence[str]) -> None:
         """Start the guest's Python, and do not wait for it."""
+
+    async def connect(self, folder: str) -> Wire | None:
+        """A wire to the runner whose folder this is. ChannelError means that it may have to be started.
+
+        None if the guest cannot be connected to. The link then goes through `read` and `post`.
+        """
 
 
 class ScreenWire(Protocol):

@@ -44,7 +44,7 @@ def known_link(target: str) -> Known:
 def _lasting_folder(runner: Path) -> Path | None:
     """For the copies that outlast a reboot. Without one, a save would delete what this machine never held."""
     # A sandbox has no /var/lib, and never reboots.
-    if _IN_MEMORY not in (runner, runner.parent) or not _ON_DISK.parent.is_dir():
+    if runner.parent != _IN_MEMORY or not _ON_DISK.parent.is_dir():
         return None
     return _ON_DISK / runner.relative_to(_IN_MEMORY)
 
@@ -66,10 +66,9 @@ def read_baseline(runner: Path, name: str, shelf: str = "baselines") -> Baseline
 def never_placed(runner: Path) -> Baseline:
     """What the other baselines say that this machine could not hold. A whole save would otherwise delete it.
 
-    Those of version 1 map paths to fingerprints. They are in this runner's folder or in the one around it.
+    Those of version 1 map paths to fingerprints. They are in the folder around this runner's.
     """
-    folders = [runner, runner.parent] if runner.name == f"v{VERSION}" else [runner]
-    stored = (read_sealed(path) or {} for folder in folders for path in folder.glob("baselines/*"))
+    stored = (read_sealed(path) or {} for path in runner.parent.glob("baselines/*"))
     files = {path: Known(UNPLACED) for each in stored for path in each if each[path] == UNPLACED}
     repositories: dict[str, KnownRepository] = {}
     for other in filter(None, (read_baseline(runner, path.name) for path in runner.glob("baselines/*"))):

@@ -15,7 +15,6 @@ from .read_only_git import NO_TRANSPORTS, without_filters
 from .shells import Script
 from .state import State
 from .system import system
-from .wire import BEAT_SECONDS
 
 LIVE_SECONDS = 0.25
 # How long output may trail the shell's exit. A background child can hold the pipe open for ever.
@@ -30,6 +29,8 @@ MARKER = "GUESTYARD_RUNNER"
 _starting = threading.Lock()
 _cancelled: set[str] = set()
 _kills: dict[str, Callable[[], None]] = {}
+
+Publish = Callable[["dict[str, Any]"], None]
 
 
 def cancel(call_id: str) -> None:
@@ -60,7 +61,7 @@ def _script(request: dict[str, Any], state: State) -> Script:
     return system.script(state.folder / "scripts" / request["id"], request["command"], request.get("shell"))
 
 
-def run_command(request: dict[str, Any], state: State, capture: Capture) -> dict[str, Any]:
+def run_command(request: dict[str, Any], state: State, capture: Capture, publish: Publish) -> dict[str, Any]:
     script = _script(request, state)
     for path, content in script.files.items():
         path.write_bytes(content)
@@ -84,7 +85,7 @@ def run_command(request: dict[str, Any], state: State, capture: Capture) -> dict
     finally:
         os.close(writing)
     state.note_process(request["id"], tree.identity)
-    ended = _watch(tree.process, reader, request, state, capture)
+    ended = _watch(tree.process, reader, request, capture, publish)
     if ended:
         tree.detach()
     else:
@@ -106,20 +107,20 @@ def _watch(
     process: subprocess.Popen[bytes],
     reader: threading.Thread,
     request: dict[str, Any],
-    state: State,
     capture: Capture,
+    publish: Publish,
 ) -> bool:
-    """Publish live output and a heartbeat until the process ends. False if it must be stopped."""
-    started = published_at = now = time.monotonic()
+    """Publish live output until the process ends. False if it must be stopped."""
+    started = now = time.monotonic()
     published, left = 0, request["timeout_seconds"]
     while process.poll() is None:
         before, now = now, time.monotonic()
         left -= min(now - before, MAX_GAP_SECONDS)
         if left <= 0 or request["id"] in _cancelled:
             return False
-        if capture.total != published or now - published_at >= BEAT_SECONDS:
-            published, published_at = capture.total, now
-            state.publish(request["id"], dict(capture.live(), state="running", seconds=now - started))
+        if capture.total != published:
+            published = capture.total
+            publish(dict(capture.live(), state="running", seconds=now - started))
         # The pipe closes as most commands end, which wakes us sooner than Popen's polling would.
         if reader.is_alive():
             reader.join(min(left, LIVE_SECONDS))

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
-import json
 import os
 import zlib
 from pathlib import Path
@@ -27,12 +24,10 @@ from .planning import plan
 from .repository_packing import RepositoryPacker
 from .scanning import FILE, SYMLINK, Found
 from .selection import kept_versions
-
-# A piece this small travels in the reply, which saves the host a call.
-INLINE_BYTES = 32 * 1024
+from .wire import BATCH_BYTES
 
 # The archives under way. One that its worker has left is pushed out by later ones.
-_started: dict[str, Iterator[tuple[bytes, bool]]] = {}
+_started: dict[str, Iterator[tuple[int, bytes, bool]]] = {}
 
 
 def _is_unchanged(found: Found, known: Known | None) -> bool:
@@ -108,33 +103,31 @@ def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
     write_baseline(runner, request["name"], baseline, keep=request["since"])
 
 
-def _pieces(entries: Iterator[bytes], length: int) -> Iterator[tuple[bytes, bool]]:
-    """Each with whether it is the last."""
-    compressor, waiting, is_empty = zlib.compressobj(1, wbits=GZIP), b"", True
+def _pieces(entries: Iterator[bytes]) -> Iterator[tuple[int, bytes, bool]]:
+    """Each with its number, and whether it is the last."""
+    compressor, waiting, is_empty, number = zlib.compressobj(1, wbits=GZIP), bytearray(), True, 0
     for data in entries:
-        waiting, is_empty = waiting + compressor.compress(data), False
-        while len(waiting) > length:
-            yield waiting[:length], False
-            waiting = waiting[length:]
+        waiting += compressor.compress(data)
+        is_empty = False
+        while len(waiting) > BATCH_BYTES:
+            yield number, bytes(waiting[:BATCH_BYTES]), False
+            del waiting[:BATCH_BYTES]
+            number += 1
     waiting += b"" if is_empty else compressor.flush()
-    for start in range(0, len(waiting) or 1, length):
-        yield waiting[start : start + length], start + length >= len(waiting)
+    for later, start in enumerate(range(0, len(waiting) or 1, BATCH_BYTES)):
+        yield number + later, bytes(waiting[start : start + BATCH_BYTES]), start + BATCH_BYTES >= len(waiting)
 
 
-def pack(request: dict[str, Any], runner: Path) -> str:
+def pack(request: dict[str, Any], data: bytes, runner: Path) -> tuple[dict[str, Any], bytes]:
     """The next piece of the archive `name`. The first request says what it is to hold."""
-    name, part = request["name"], runner / "parts" / "packed"
+    name = request["name"]
     if "since" in request:
         for old in list(_started)[:-1]:
             _started.pop(old, None)
-        _started[name] = _pieces(_entries(request, runner), request["length"])
+        _started[name] = _pieces(_entries(request, runner))
     if name not in _started:
-        return json.dumps({"forgotten": True})
-    piece, is_last = next(_started[name])
+        return {"forgotten": True}, b""
+    number, piece, is_last = next(_started[name])
     if is_last:
         _started.pop(name, None)
-    if len(piece) <= INLINE_BYTES:
-        return json.dumps({"last": is_last, "data": base64.b64encode(piece).decode()})
-    part.parent.mkdir(exist_ok=True)
-    part.write_bytes(piece)
-    return json.dumps({"last": is_last, "sha256": hashlib.sha256(piece).hexdigest()})
+    return {"number": number, "last": is_last}, piece

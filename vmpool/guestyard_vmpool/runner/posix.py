@@ -5,17 +5,14 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import os
-import select
 import subprocess
-import time
 from pathlib import Path
-from typing import Callable
 
 from . import background
 from .processes import adopt_orphans, identity, kill_tree
 from .shells import Script, bash
 
-_IN_CLOSE_WRITE, _IN_DELETE_SELF = 0x8, 0x400
+_IN_CLOSE_WRITE, _IN_MOVED_TO, _IN_DELETE_SELF = 0x8, 0x80, 0x400
 # The outer shell only waits and adopts orphans, which the command's own programs would not expect.
 _OUTER_SHELL = ["/bin/sh", "-c", '"$@"; exit $?', "sh"]
 
@@ -39,18 +36,12 @@ def take_lock(file: int) -> bool:
     return True
 
 
-def waiter(folder: Path) -> Callable[[], None]:
-    """A function that returns soon after a file is written in the folder."""
+def watch(folder: Path) -> int | None:
+    """A descriptor that can be read once a file has been written in the folder, if the system has such."""
     libc = ctypes.CDLL(None)
-    watch = libc.inotify_init1(os.O_CLOEXEC) if hasattr(libc, "inotify_init1") else -1
-    if watch < 0 or libc.inotify_add_watch(watch, bytes(folder), _IN_CLOSE_WRITE | _IN_DELETE_SELF) < 0:
-        return lambda: time.sleep(0.02)
-
-    def wait() -> None:
-        if select.select([watch], [], [], 5)[0]:
-            os.read(watch, 65536)
-
-    return wait
+    events = libc.inotify_init1(os.O_CLOEXEC) if hasattr(libc, "inotify_init1") else -1
+    wanted = _IN_CLOSE_WRITE | _IN_MOVED_TO | _IN_DELETE_SELF
+    return events if events >= 0 and libc.inotify_add_watch(events, bytes(folder), wanted) >= 0 else None
 
 
 def boot_id() -> str:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from .commands import MARKER, cancel_all
-from .state import State, read_sealed
+from .other_runners import kill_claimed, other_runners
+from .state import State
 from .system import system
 from .wire import seal
 
 
-def _retire(folder: Path, project: str) -> None:
+def _retire(folder: Path, hello: dict[str, Any], project: str) -> None:
     """Ends a runner of another version, with its commands. A runner that takes its place starts stopped."""
-    hello = read_sealed(folder / "hello") or {}
     with suppress(OSError):
         (folder / "stopped").touch()
         # A runner leaves when its hello has changed, which it checks whenever a file arrives.
@@ -21,17 +22,14 @@ def _retire(folder: Path, project: str) -> None:
         (folder / "hello").write_bytes(seal(dict(hello, retired=True)))
         (folder / "inbox" / "wake").write_bytes(b"")
     for claim in folder.glob("claims/*"):
-        with suppress(OSError, ValueError):
-            if identity := claim.read_text():
-                system.kill_leftover(identity)
+        kill_claimed(claim)
     system.kill_background(f"{MARKER}={hello.get('generation')}")
     system.kill_unmarked(project)
 
 
-def stop(state: State, project: str, other: str | None) -> None:
-    """`other` is the folder of the runner that has run the job's commands, if that is not this one."""
+def stop(state: State, project: str) -> None:
     state.stop()
     cancel_all()
     system.kill_background(f"{MARKER}={state.generation}")
-    if other:
-        _retire(Path(other), project)
+    for folder, hello in other_runners(state.folder).items():
+        _retire(folder, hello, project)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -11,22 +9,12 @@ from typing import Any
 
 from .baselines import Baseline, add_uploads, write_baseline
 from .extraction import Extraction
-from .parts import take_parts
 
 # An archive that its worker has left is pushed out by later ones.
 MAX_UNDER_WAY = 8
 
 _one_at_a_time = threading.Lock()
 _under_way: dict[str, Extraction] = {}
-
-
-def _batch(request: dict[str, Any], runner: Path) -> bytes | None:
-    """None if it arrived damaged."""
-    try:
-        data = b"".join(take_parts(runner, request["name"], request["count"]))
-    except FileNotFoundError:
-        return None
-    return data if hashlib.sha256(data).hexdigest() == request["sha256"] else None
 
 
 def _begin(name: str, is_restore: bool) -> None:
@@ -55,8 +43,8 @@ def _note_taken(request: dict[str, Any], runner: Path, taken: Baseline) -> None:
             (runner / f"placed-{request['once']}").touch()
 
 
-def _take(request: dict[str, Any], runner: Path) -> dict[str, Any]:
-    name, baseline, data = request["archive"], request["baseline"], _batch(request, runner)
+def _take(request: dict[str, Any], data: bytes, runner: Path) -> dict[str, Any]:
+    name, baseline = request["archive"], request["baseline"]
     if (held := _taken_before(request, runner)) is not None:
         if name in _under_way:
             _under_way.pop(name).abandon()
@@ -66,7 +54,7 @@ def _take(request: dict[str, Any], runner: Path) -> dict[str, Any]:
     extraction = _under_way.pop(name, None)
     if extraction is None:
         return {"cut": True}
-    if data is None or request["offset"] != extraction.received:
+    if request["offset"] != extraction.received:
         extraction.abandon()
         return {"cut": True}
     try:
@@ -82,7 +70,7 @@ def _take(request: dict[str, Any], runner: Path) -> dict[str, Any]:
     return {}
 
 
-def unpack(request: dict[str, Any], runner: Path) -> str:
+def unpack(request: dict[str, Any], data: bytes, runner: Path) -> tuple[dict[str, Any], bytes]:
     """Unpacks the next batch. The answer has a `baseline` when no more is needed, or says `cut`."""
     with _one_at_a_time:
-        return json.dumps(_take(request, runner))
+        return _take(request, data, runner), b""

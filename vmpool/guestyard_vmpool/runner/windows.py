@@ -10,14 +10,12 @@ import time
 import winreg
 from contextlib import suppress
 from pathlib import Path
-from typing import Callable
 
 from . import win32
 from .shells import Script, batch, powershell
 
 assert sys.platform == "win32"
 
-POLL_SECONDS = 0.02
 HELD_SECONDS = 2
 # The guest agent needs well under a second to read a file.
 LEAKED_SECONDS = 10
@@ -73,17 +71,9 @@ def take_lock(file: int) -> bool:
     return True
 
 
-def waiter(folder: Path) -> Callable[[], None]:
-    """A function that returns soon after a file is written in the folder."""
-
-    def wait() -> None:
-        with suppress(OSError):
-            for _ in range(50):
-                time.sleep(POLL_SECONDS)
-                if os.listdir(folder):
-                    return
-
-    return wait
+def watch(folder: Path) -> int | None:
+    """On Windows `select` takes only sockets, so the runner has to look for new files."""
+    return None
 
 
 def boot_id() -> str:

@@ -87,6 +87,8 @@ class AttemptRunner:
             return await folder.around(lambda: _drive(work))
         except RestoreError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
+        finally:
+            await guest.aclose()
 
 
 async def _drive(work: Work) -> Outcome | Question:

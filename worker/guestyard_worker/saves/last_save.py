@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 
 import structlog
 
@@ -49,11 +49,10 @@ class LastSaves:
     async def _save(self, attempt: Attempt, guest: GuestRecord, token: str, fetched: asyncio.Event) -> None:
         history = History(attempt, self._saves, self._settings.files)
         try:
-            attached = await self._pool.attach(guest, token)
-            await attached.stop_commands()
-            await Saver(attempt, attached, history, self._settings).save(
-                title_of(attempt.job), "stopped", fetched
-            )
+            async with aclosing(await self._pool.attach(guest, token)) as attached:
+                await attached.stop_commands()
+                saver = Saver(attempt, attached, history, self._settings)
+                await saver.save(title_of(attempt.job), "stopped", fetched)
         finally:
             history.drop_workspace()
 

@@ -35,11 +35,12 @@ def connect(path: Path) -> socket.socket:
     return connection
 
 
-async def exchange(path: Path, message: bytes, limit: int) -> bytes:
-    """Send one request, and read the reply until it ends or passes `limit`."""
+async def exchange(path: Path, message: bytes, limit: int, passed: socket.socket | None = None) -> bytes:
+    """Send one request, and read the reply until it ends or passes `limit`. `passed` goes along with it."""
     loop = asyncio.get_running_loop()
     with connect(path) as connection:
-        await loop.sock_sendall(connection, message)
+        sent = socket.send_fds(connection, [message[:1]], [passed.fileno()]) if passed else 0
+        await loop.sock_sendall(connection, message[sent:])
         connection.shutdown(socket.SHUT_WR)
         reply = bytearray()
         while len(reply) < limit and (part := await loop.sock_recv(connection, 2**18)):

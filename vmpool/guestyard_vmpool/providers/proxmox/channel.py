@@ -9,7 +9,7 @@ from tenacity import retry_if_exception_type
 from guestyard.common.retries import attempts
 from guestyard.settings.proxmox import ProxmoxImage
 from guestyard_vmpool.providers.file_piece import FilePiece
-from guestyard_vmpool.providers.interface import ChannelError, ChannelLimits, ProviderError
+from guestyard_vmpool.providers.interface import ChannelError, ChannelLimits, ProviderError, Wire
 from guestyard_vmpool.providers.proxmox.agent import UNAWAITED, Agent, Agents, RefusedError, only_ascii
 from guestyard_vmpool.providers.proxmox.firewall import need_firewall
 from guestyard_vmpool.providers.proxmox.vm import Vm
@@ -69,6 +69,9 @@ class ProxmoxChannel:
 
     async def start_python(self, arguments: Sequence[str]) -> None:
         await self._agent.run(self._system.start_python(arguments))
+
+    async def connect(self, folder: str) -> Wire | None:
+        return None
 
     async def wait_for_boot(self) -> None:
         """An agent answers pings before commands run, and runs commands before the desktop is up."""

@@ -24,6 +24,7 @@ from guestyard_vmpool.providers.qemu.peers import (
     PeerError,
     RefusedError,
 )
+from guestyard_vmpool.providers.qemu.ports import SOCKETS, Ports
 
 RUN_SECONDS = 20
 _CLIENT_SECONDS = 120
@@ -35,6 +36,7 @@ class Relay:
     def __init__(self, monitor: Monitor, agent: Agent) -> None:
         self._monitor, self._monitor_lock = monitor, asyncio.Lock()
         self._agent, self._agent_lock = agent, asyncio.Lock()
+        self._ports = Ports(monitor)
         self._is_paused = False
         self._clock_is_behind = True
 
@@ -51,6 +53,9 @@ class Relay:
         try:
             if request["do"] in ("pause", "resume"):
                 await self._set_paused(request["do"] == "pause")
+            elif request["do"] == "plug":
+                async with self._monitor_lock:
+                    return b"+" + (await self._ports.plug()).encode()
             elif request["do"] != "probe":
                 return b"+" + await self._ask_agent(request, data)
         except MissingError:
@@ -66,6 +71,10 @@ class Relay:
             await self._monitor.call("stop" if paused else "cont")
             self._clock_is_behind |= self._is_paused
             self._is_paused = paused
+        # Now, because a link that is already open brings the relay no further call.
+        if self._clock_is_behind and not paused:
+            with suppress(PeerError, OSError):
+                await self._ask_agent({"do": "set_clock"}, b"")
 
     async def _ask_agent(self, request: dict[str, Any], data: bytes) -> bytes:
         if self._is_paused:
@@ -77,7 +86,7 @@ class Relay:
                 return await self._agent.read(request["path"], request["limit"])
             if request["do"] == "write":
                 await self._agent.write(request["path"], data)
-            elif code := await self._agent.run(request["command"], RUN_SECONDS):
+            elif request["do"] == "run" and (code := await self._agent.run(request["command"], RUN_SECONDS)):
                 raise PeerError(f"a command ended with exit code {code}")
             return b""
         finally:
@@ -136,6 +145,7 @@ def main() -> None:
     plan = json.loads(sys.argv[1])
     try:
         os.chdir(plan["folder"])
+        os.makedirs(SOCKETS, exist_ok=True)
         if subprocess.run(plan["clone"], stdin=subprocess.DEVNULL, check=False).returncode == 0:
             print(asyncio.new_event_loop().run_until_complete(_run(plan["qemu"])), file=sys.stderr)
     except OSError as error:

@@ -1,0 +1,129 @@
+"""Runs each request once, however often it is sent, and keeps its result for whoever asks again."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import threading
+import time
+from collections import deque
+from functools import partial
+from typing import Any, Callable
+
+from .capture import Capture
+from .commands import cancel, run_command
+from .connections import Call
+from .files import OPERATIONS
+from .other_runners import follow, pass_on, runner_of
+from .packing import pack
+from .pieces import read_piece, write_piece
+from .state import State
+from .stopping import stop
+from .switchboard import Switchboard
+from .unpacking import unpack
+
+# Each takes the request, its data and the runner's folder, and returns an answer and its data.
+TRANSFERS = {"write_piece": write_piece, "read_piece": read_piece, "pack": pack, "unpack": unpack}
+# All that a runner still does once it has been stopped.
+AFTER_A_STOP = ("pack", "read_piece", "read_file")
+# Results are kept on disk. The newest stay in memory too, with their data.
+IN_MEMORY = 4
+
+
+def _not_started(error: Exception, capture: Capture) -> dict[str, Any]:
+    capture.add(str(error).encode("utf-8", "replace"))
+    return dict(capture.final(), state="not_started")
+
+
+class Calls:
+    def __init__(self, state: State, project: str, switchboard: Switchboard) -> None:
+        self._state, self._project, self._switchboard = state, project, switchboard
+        self._calls: dict[str, Call] = {}
+        self._finished: deque[str] = deque()
+
+    def accept(self, request: dict[str, Any], data: bytes) -> Call:
+        """Start the request if it is new. Call this under the switchboard's lock."""
+        state, call_id, operation = self._state, request["id"], request["operation"]
+        if not re.fullmatch(r"[0-9a-z]{1,64}", call_id):
+            raise ValueError("A request's id makes no sense.")
+        state.leave_unless_intact()
+        is_ours = request["generation"] == state.generation
+        other = None if is_ours or operation == "stop" else runner_of(request["generation"], state.folder)
+        if other:
+            pass_on(request, other)
+        elif operation == "cancel":
+            cancel(call_id)
+        if call_id in self._calls:
+            return self._calls[call_id]
+        if not (other or state.claim(call_id)):
+            return Call(state.result(call_id) or {"state": "interrupted"})
+        call = self._calls[call_id] = Call()
+        if other:
+            self._start(request, partial(follow, call_id, other, partial(self._publish, call_id)))
+        elif operation == "cancel":
+            # It came before the request itself, which now never runs.
+            self._finish(request, {"state": "cancelled"})
+        elif operation == "stop":
+            # Whatever its generation, and with no thread, which a full process table would refuse.
+            stop(state, self._project)
+            self._finish(request, {"state": "exited"})
+        elif is_ours:
+            self._start(request, partial(self._perform, request, data))
+        else:
+            # It may have run under a runner whose records are gone, so it must not run now.
+            self._finish(request, {"state": "interrupted"})
+        return call
+
+    def _start(self, request: dict[str, Any], work: Callable[[], dict[str, Any]]) -> None:
+        try:
+            threading.Thread(target=lambda: self._finish(request, work()), daemon=True).start()
+        except RuntimeError as error:
+            self._finish(request, _not_started(error, Capture()))
+
+    def _perform(self, request: dict[str, Any], data: bytes) -> dict[str, Any]:
+        started, capture, operation = time.monotonic(), Capture(request.get("masks")), request["operation"]
+        result: dict[str, Any] = {"state": "exited"}
+        try:
+            if operation not in AFTER_A_STOP:
+                self._state.check_not_stopped()
+            self._enter_project()
+            if operation == "shell":
+                result = run_command(request, self._state, capture, partial(self._publish, request["id"]))
+            elif operation in TRANSFERS:
+                answer, result["data"] = TRANSFERS[operation](request, data, self._state.folder)
+                capture.add(json.dumps(answer).encode())
+            else:
+                capture.add(OPERATIONS[operation](request).encode("utf-8", "surrogateescape"))
+            result.update(capture.final())
+        except Exception as error:
+            result = _not_started(error, capture)
+        return dict(result, seconds=time.monotonic() - started)
+
+    def _enter_project(self) -> None:
+        # The agent may have deleted the folder, or made a new one in its place.
+        try:
+            os.chdir(self._project)
+        except FileNotFoundError:
+            os.makedirs(self._project, exist_ok=True)
+            os.chdir(self._project)
+
+    def _publish(self, call_id: str, result: dict[str, Any]) -> None:
+        with self._switchboard.lock:
+            self._calls[call_id].result = result
+            self._switchboard.announce()
+        self._state.publish(call_id, result)
+
+    def _finish(self, request: dict[str, Any], result: dict[str, Any]) -> None:
+        call_id = request["id"]
+        with self._switchboard.lock:
+            call = self._calls[call_id]
+            call.data, call.result = result.pop("data", b""), result
+            self._switchboard.announce()
+        # A transfer whose result is lost is begun again.
+        if request["operation"] not in TRANSFERS:
+            self._state.finish(call_id, result)
+        with self._switchboard.lock:
+            self._finished.append(call_id)
+            if len(self._finished) > IN_MEMORY:
+                del self._calls[self._finished.popleft()]
