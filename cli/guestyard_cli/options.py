@@ -16,6 +16,14 @@ Key = Annotated[str | None, Option("--key", envvar="GUESTYARD_KEY", help="An API
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.")]
 Out = Annotated[Path | None, Option("--out", help="Write the job's files in this folder.")]
+Secrets = Annotated[
+    list[str] | None,
+    Option(
+        "--secret",
+        metavar="NAME",
+        help="Pass this variable of yours on as a secret, which is masked in output. May be repeated.",
+    ),
+]
 Branch = Annotated[
     str | None, Option("--branch", help="Put the change on this new branch, and leave the work tree alone.")
 ]

@@ -72,6 +72,10 @@ class AsyncClient:
         files: Sequence[Upload] = (),
         source: Upload | Mapping[str, str] | None = None,
         follows: str | None = None,
+        setup: Sequence[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        secrets: Mapping[str, str] | None = None,
+        network: str | Sequence[str] | None = None,
         model: str | None = None,
         confirm: ConfirmMode | None = None,
         unattended: bool | None = None,
@@ -82,7 +86,10 @@ class AsyncClient:
         idempotency_key: str | None = None,
         on_progress: OnProgress | None = None,
     ) -> Job:
-        """A `Path` in `source` is a folder or an archive. `on_progress` follows each upload in turn."""
+        """`source` may be the `Path` of a folder or an archive, or `{"git": URL, "ref": NAME}`.
+
+        `on_progress` follows each upload in turn.
+        """
         if isinstance(source, Path):
             source = await self.upload_source(source, on_progress=on_progress)
         if isinstance(source, InputFile | str):
@@ -96,6 +103,10 @@ class AsyncClient:
             files=await self._upload_ids(files, on_progress),
             source=source,
             follows=follows,
+            setup=setup,
+            env=None if env is None else dict(env),
+            secrets=dict(secrets) if secrets else None,
+            network=network,
             model=model,
             confirm=confirm,
             unattended=unattended,
@@ -106,9 +117,12 @@ class AsyncClient:
         )
         return await self._create("/v1/jobs", body, idempotency_key)
 
-    async def replay(self, job_id: str, *, idempotency_key: str | None = None) -> Job:
-        """Run a job's recorded tool calls again, on a fresh guest and with no model."""
-        return await self._create(_path(job_id, "/replay"), None, idempotency_key)
+    async def replay(
+        self, job_id: str, *, secrets: Mapping[str, str] | None = None, idempotency_key: str | None = None
+    ) -> Job:
+        """Run a job's recorded tool calls again, on a fresh guest, with no model and these secrets."""
+        body = {"secrets": dict(secrets)} if secrets else None
+        return await self._create(_path(job_id, "/replay"), body, idempotency_key)
 
     async def get(self, job_id: str) -> Job:
         return Job.model_validate(await self._api.request("GET", _path(job_id)))

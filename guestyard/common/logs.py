@@ -2,9 +2,20 @@
 
 import logging
 import sys
+from contextvars import ContextVar
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+from guestyard.types.masks import Masks
+
+# For the task that works on a job, because an error can quote its guest.
+MASKS: ContextVar[Masks] = ContextVar("masks")
+
+
+def _masked(_logger: object, _method: str, record: EventDict) -> EventDict:
+    masks = MASKS.get(None)
+    return masks.hide(record) if masks else record
 
 
 def configure_logs(level: str) -> None:
@@ -13,6 +24,7 @@ def configure_logs(level: str) -> None:
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
+        _masked,
     ]
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(

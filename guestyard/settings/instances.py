@@ -8,11 +8,7 @@ from pydantic import BeforeValidator, model_validator
 from guestyard.settings.fields import Count, Name, OperatingSystem, Seconds, Section, comma_list
 from guestyard.types.network import Hosts, NetworkRule, fits_within, rule_from_text, rule_in_words
 from guestyard.types.requests import matching
-
-VariableName = Annotated[
-    str,
-    matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name is letters, digits and '_', with no digit first"),
-]
+from guestyard.types.variables import VariableName
 
 
 def _rule(value: object) -> object:

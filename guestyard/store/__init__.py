@@ -17,6 +17,7 @@ from guestyard.store.jobs import JobStore
 from guestyard.store.levers import Levers
 from guestyard.store.needs import abilities_of
 from guestyard.store.rules import Rules
+from guestyard.store.secrets import SecretStore
 from guestyard.store.steering import Steering
 from guestyard.store.uploads import UploadStore
 
@@ -28,6 +29,7 @@ class Store:
         self.backend = Backend(redis, settings.namespace, Rules.of(settings), abilities_of(settings))
         self.jobs = JobStore(self.backend)
         self.agents = AgentStore(self.backend)
+        self.secrets = SecretStore(self.backend)
         self.guests = GuestStore(self.backend)
         self.follow_ups = FollowUpStore(self.backend)
         self.uploads = UploadStore(self.backend, settings.files)

@@ -1,6 +1,7 @@
 """Where saved agents are kept."""
 
 import json
+from dataclasses import dataclass, field
 
 from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_agent
@@ -13,6 +14,14 @@ MAX_AGENTS_PER_AUTHOR = 100
 class AgentNotFoundError(NotFoundError):
     def __init__(self) -> None:
         super().__init__("No saved agent has this name.")
+
+
+@dataclass(frozen=True)
+class StoredAgent:
+    agent: Agent
+    # What a version must know to run it.
+    needs: str
+    secrets: dict[str, str] = field(repr=False)
 
 
 class AgentStore:
@@ -28,20 +37,21 @@ class AgentStore:
             name=name,
             writer=writer,
             is_admin=is_admin,
-            definition=definition.model_dump_json(),
+            definition=definition.model_dump_json(exclude={"secret_names"}),
             needs=needs_of_agent(definition),
             lends=lends,
             most=MAX_AGENTS_PER_AUTHOR,
+            secrets=None if definition.secrets is None else json.dumps(definition.secrets, sort_keys=True),
         )
         return _agent(reply["agent"])
 
     async def get(self, name: str) -> Agent:
-        return (await self.with_needs(name))[0]
+        return (await self.stored(name)).agent
 
-    async def with_needs(self, name: str) -> tuple[Agent, str]:
-        """Also what a version must know to run it."""
+    async def stored(self, name: str) -> StoredAgent:
         if found := await self._run("get", name=name):
-            return _agent(found["agent"]), found["agent"].get("needs", "")
+            record = found["agent"]
+            return StoredAgent(_agent(record), record.get("needs", ""), _secrets(record))
         raise AgentNotFoundError
 
     async def all(self, author: str | None) -> list[Agent]:
@@ -58,9 +68,14 @@ class AgentStore:
         return await self._backend.run("agent", action=action, **arguments)
 
 
+def _secrets(record: dict[str, str]) -> dict[str, str]:
+    return dict(json.loads(record.get("secrets", "{}")))
+
+
 def _agent(record: dict[str, str]) -> Agent:
     return Agent(
         **json.loads(record["definition"]),
+        secret_names=sorted(_secrets(record)),
         name=record["name"],
         author=record["author"],
         version=int(record["version"]),

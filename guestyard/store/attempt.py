@@ -18,9 +18,10 @@ from guestyard.store.views import job_from_view, question_argument
 from guestyard.types.errors import StoreUnavailableError
 from guestyard.types.guests import GuestRecord
 from guestyard.types.jobs import Message, Outcome, Question, Usage
+from guestyard.types.masks import Masks
 from guestyard.types.spec import JobSpec, Save
 from guestyard.types.text import storable
-from guestyard.types.transcript import Checked, Entry, Result, Verdict
+from guestyard.types.transcript import CallEnding, Checked, Entry, Verdict
 from guestyard.types.transcript import Reply as Step
 
 log = structlog.get_logger()
@@ -55,6 +56,8 @@ class Attempt:
         # As it stood when this attempt began.
         self.job = job_from_view(view)
         self.guest = GuestRecord(**view["guest"])
+        # Its worker sets these. A journal masks the transcript, and this class all other text.
+        self.masks = Masks()
         self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}
         self.is_finishing = "finishing" in record
         # Otherwise the job's end is followed by one.
@@ -92,7 +95,7 @@ class Attempt:
                 **arguments_for(entries, events),
                 needs=needs_of_entries(entries),
                 counts={name: str(amount) for name, amount in (*spent, ("steps", steps)) if amount},
-                progress=any(isinstance(entry, Step | Result | Checked) for entry in entries),
+                progress=any(isinstance(entry, Step | CallEnding | Checked) for entry in entries),
                 status=status,
                 output_at=output_mark and f"{output_mark.call_id}:{output_mark.offset}",
                 **facts,
@@ -130,6 +133,7 @@ class Attempt:
 
         With a `message` there is an event.
         """
+        note, message = self.masks.hide(note), self.masks.hide(message)
         facts = saved.model_dump(exclude={"id"}) if saved else {"commit": None, "files": 0, "size": 0}
         save: Reply = {
             "base": base and base.model_dump_json(),
@@ -143,7 +147,7 @@ class Attempt:
 
     async def end_last_save(self, lost: str | None) -> None:
         """`lost` says why the work since the job's last save could not be saved."""
-        await self._end_with_last_save("last_save", lost=lost and storable(lost))
+        await self._end_with_last_save("last_save", lost=lost and self._safe(lost))
 
     async def moving_files(self, seconds: float, status: str | None = None) -> None:
         """Hold the store's deadline for starting or running off for so long."""
@@ -151,7 +155,7 @@ class Attempt:
 
     async def finish(self, outcome: Outcome) -> None:
         safe = outcome.model_dump(exclude_none=True, exclude={"judgement"}) | {
-            "report": storable(outcome.report)
+            "report": self._safe(outcome.report)
         }
         await self._end_with_last_save(
             "end_attempt",
@@ -165,14 +169,14 @@ class Attempt:
         await self._end_with_last_save("end_attempt", question=question_argument(question))
 
     async def guest_lost(self, why: str) -> None:
-        await self._run("end_attempt", guest_lost=storable(why))
+        await self._run("end_attempt", guest_lost=self._safe(why))
 
     async def instance_down(self, why: str) -> None:
         """Only operators see `why`, as the instance's problem."""
-        await self._run("end_attempt", instance_down=storable(why))
+        await self._run("end_attempt", instance_down=self._safe(why))
 
     async def crashed(self, why: str) -> None:
-        await self._run("end_attempt", crash=why)
+        await self._run("end_attempt", crash=self._safe(why))
 
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
@@ -180,6 +184,9 @@ class Attempt:
     def silent_seconds(self) -> float:
         """How long ago it last told the store anything. 0 while it waits for its turn, or for Redis."""
         return 0 if self._is_off_the_clock or self._open_calls else time.monotonic() - self._last_call_at
+
+    def _safe(self, text: str) -> str:
+        return storable(self.masks.hide(text))
 
     def _set_deadline(self, seconds_left: float) -> None:
         # Each write renews it, because an outage of Redis costs the job no time.

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
@@ -79,6 +79,7 @@ class JobStore:
         chat: str | None = None,
         newest_in_chat: str | None = None,
         job_id: str | None = None,
+        secret_values: Mapping[str, str] | None = None,
     ) -> Job:
         """With `newest_in_chat`, the chat's newest job must be that one, and over. "" means none."""
         return await self._job(
@@ -97,6 +98,8 @@ class JobStore:
             calls=CALLS.dump_json(list(calls)).decode(),
             question=None if spec.confirm == "never" else question_argument(_confirmation(spec, calls)),
             **(once.arguments(owner) if once else {}),
+            # Last, because Redis's log of slow commands keeps the start of the arguments.
+            secrets=json.dumps(secret_values) if secret_values else None,
         )
 
     async def made_by(self, owner: str, once: Once) -> Job | None:
@@ -202,4 +205,6 @@ class JobStore:
 def _confirmation(spec: JobSpec, calls: Sequence[RecordedCall]) -> Question:
     listed = "\n".join(f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}" for call in calls)
     text = getattr(spec, FIELD_OF_KIND[spec.kind], None) or clip(storable(listed), 20_000)
+    if spec.setup:
+        text += "\n\nThese commands run first:\n" + "\n".join(spec.setup)
     return Question(id=secrets.token_hex(16), kind="confirm", text=text, options=["run", "change", "cancel"])

@@ -4,18 +4,21 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from guestyard.types.network import NetworkRule
 from guestyard.types.requests import (
     PROJECT_NAME,
     PROJECT_RULE,
     Body,
-    Checks,
+    Commands,
     FilledText,
     JobLimits,
     ReplayableTool,
     ShortText,
+    Source,
     matching,
 )
 from guestyard.types.tolerance import Open
+from guestyard.types.variables import MAX_SECRETS, Secrets, Variables, check_names_differ
 
 MAX_PAST_MESSAGES = 100
 
@@ -32,11 +35,37 @@ class AgentDefinition(Body):
     model: ShortText | None = None
     tools: Annotated[list[ToolName], Field(max_length=50)] | None = None
     limits: JobLimits = JobLimits()
-    checks: Checks = []
+    checks: Commands = []
     plan: bool = False
     unattended: bool = False
     run_as_author: bool = False
     project: Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None = None
+    source: Source | None = None
+    network: NetworkRule | None = None
+    setup: Commands = []
+    env: Variables = {}
+    # They replace all that the agent has. Left out, those stay.
+    secrets: Secrets | None = Field(default=None, exclude=True, repr=False)
+    # The service sets it. It is taken and ignored, so that an agent that was read can be saved again.
+    secret_names: Annotated[list[ShortText], Field(max_length=MAX_SECRETS)] = []
+
+    @model_validator(mode="after")
+    def _one_start(self) -> Self:
+        if self.source and self.source.upload:
+            raise ValueError("an agent's source must be a git repository, because an upload expires")
+        if self.source and self.project:
+            raise ValueError("a run starts from either source or project; send only one")
+        return self
+
+    @model_validator(mode="after")
+    def _only_the_authors_secrets(self) -> Self:
+        if self.secrets and not self.run_as_author:
+            raise ValueError(
+                "secrets lend the author's access to every caller; set run_as_author too, "
+                "or send secrets = {} to delete those that the agent has"
+            )
+        check_names_differ(self.env, self.secrets)
+        return self
 
     @model_validator(mode="after")
     def _only_the_authors_project(self) -> Self:

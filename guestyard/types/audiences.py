@@ -17,7 +17,7 @@ FOR_LINKS = (
 )
 FOR_WEBHOOKS = (
     *FOR_LINKS,
-    *("source.upload", "follows", "inherits", "owner_email"),
+    *("source.upload", "source.git", "source.ref", "follows", "inherits", "owner_email"),
     *("instructions", "run_as", "starts_from", "conversation", "history"),
 )
 

@@ -36,6 +36,7 @@ class Reason(OpenEnum):
     ASKED_TO_FINISH = "asked_to_finish"
     MODEL_ERROR = "model_error"
     START_FAILED = "start_failed"
+    SETUP_FAILED = "setup_failed"
     GUEST_LOST = "guest_lost"
     CRASHED = "crashed"
     SAVE_FAILED = "save_failed"

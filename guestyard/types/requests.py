@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, model_validator
 
+from guestyard.types.git_sources import GitRef, GitUrl
 from guestyard.types.network import NetworkRule
 from guestyard.types.text import is_storable, one_line, storable
+from guestyard.types.variables import Secrets, Variables, check_names_differ
 
 MAX_TEXT = 20_000
 MAX_DEPTH = 20
@@ -82,7 +84,7 @@ def _not_blank(text: str) -> str:
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_storable)]
 ShortText = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
-Checks = Annotated[list[FilledText], Field(max_length=20)]
+Commands = Annotated[list[FilledText], Field(max_length=20)]
 
 
 class Body(BaseModel):
@@ -114,9 +116,19 @@ class RecordedCall(Body):
 
 
 class Source(Body):
-    """A zip, a tar or a git bundle."""
+    """The upload of a zip, a tar or a git bundle. Or a repository, which the guest clones."""
 
-    upload: ShortText
+    upload: ShortText | None = None
+    git: GitUrl | None = None
+    ref: GitRef | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.upload is None) == (self.git is None):
+            raise ValueError("send exactly one of upload and git")
+        if self.ref and not self.git:
+            raise ValueError("ref goes only with git; leave it out")
+        return self
 
 
 class JobOptions(Body):
@@ -130,10 +142,12 @@ class JobOptions(Body):
     project: Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None = None
     unattended: bool = False
     labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
-    checks: Checks = []
+    checks: Commands = []
     plan: bool = False
     # None stands for the image's rule.
     network: NetworkRule | None = None
+    setup: Commands = []
+    env: Variables = {}
 
 
 class JobRequest(JobOptions):
@@ -146,6 +160,7 @@ class JobRequest(JobOptions):
     files: Annotated[list[ShortText], Field(max_length=100)] = []
     source: Source | None = None
     follows: ShortText | None = None
+    secrets: Secrets = Field(default={}, exclude=True, repr=False)
 
     @property
     def kind(self) -> JobKind:
@@ -162,6 +177,16 @@ class JobRequest(JobOptions):
                 f"send exactly one of task (prose for the agent), {', '.join(others)} and {last}"
             )
         return self
+
+    @model_validator(mode="after")
+    def _each_name_once(self) -> Self:
+        check_names_differ(self.env, self.secrets)
+        return self
+
+
+class ReplayRequest(Body):
+    # The job's own were deleted when it ended.
+    secrets: Secrets = Field(default={}, exclude=True, repr=False)
 
 
 class CancelRequest(Body):

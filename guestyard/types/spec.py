@@ -39,7 +39,9 @@ class InputFile(BaseModel):
 
 
 class JobSource(BaseModel):
-    upload: str
+    upload: str | None = None
+    git: str | None = None
+    ref: str | None = None
 
 
 class ProjectRef(BaseModel):
@@ -63,7 +65,7 @@ class PublicSpec(StoredOptions):
     image: str
     # In place of `project`: one that is restored into the guest, and never saved back.
     starts_from: ProjectRef | None = None
-    # An archive that is unpacked as the project folder.
+    # An archive that is unpacked as the project folder, or a repository that is cloned there.
     source: JobSource | None = None
     # An earlier job, and its last save, from which this one starts.
     follows: str | None = None
@@ -83,6 +85,8 @@ class PublicSpec(StoredOptions):
     limits: Limits
     # As a gateway with `gitea_by_email` forwarded it.
     owner_email: str | None = None
+    # Their values are stored apart, until the job ends.
+    secret_names: list[str] = []
 
 
 class JobSpec(PublicSpec):

@@ -101,13 +101,30 @@ class Call(_Entry):
     seconds_left: float = 0
 
 
-class Result(_Entry):
-    type: Literal["result"] = "result"
+class CallEnding(_Entry):
     call_id: str
     status: Open[CallStatus]
     output: str
     exit_code: int | None = None
     seconds: float = 0
+
+
+class Result(CallEnding):
+    type: Literal["result"] = "result"
+
+
+class SetupCall(_Entry):
+    """Written before one of the job's `setup` commands runs. They count from 1, and 0 is the clone."""
+
+    type: Literal["setup_call"] = "setup_call"
+    call_id: str
+    number: int
+    command: str
+    generation: str
+
+
+class SetupResult(CallEnding):
+    type: Literal["setup_result"] = "setup_result"
 
 
 class Screenshot(_Entry):
@@ -177,7 +194,20 @@ def screenshot_blob(screenshot_id: str) -> str:
     return f"screenshots/{screenshot_id}.png"
 
 
-_Known = Prompt | Reply | Call | Result | Screenshot | Compaction | Fallback | Check | Checked | Verdict
+_Known = (
+    Prompt
+    | Reply
+    | Call
+    | Result
+    | Screenshot
+    | Compaction
+    | Fallback
+    | Check
+    | Checked
+    | Verdict
+    | SetupCall
+    | SetupResult
+)
 ENTRY_TYPES = [kind.model_fields["type"].default for kind in get_args(_Known)]
 
 

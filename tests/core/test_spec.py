@@ -51,10 +51,10 @@ def test_a_new_field_is_hidden_until_it_is_allowed(allowed):
         memory: str = "private"
 
     class NewSource(JobSource):
-        git: str = "private"
+        mirror: str = "private"
 
     class NewJob(Job):
-        env: str = "private"
+        greeting: str = "private"
         limits: NewLimits
         source: NewSource
 
@@ -62,7 +62,7 @@ def test_a_new_field_is_hidden_until_it_is_allowed(allowed):
 
     assert "private" not in str(shown(job, allowed))
     assert shown(job, allowed)["limits"]["steps"] == 9
-    assert str(shown(job, [*allowed, "env", "limits.memory", "source.git"])).count("private") == 3
+    assert str(shown(job, [*allowed, "greeting", "limits.memory", "source.mirror"])).count("private") == 3
 
 
 def test_all_that_is_allowed_exists():

@@ -201,14 +201,17 @@ class ToolCall:
             job = await self._settle(job, decision if question.kind == "confirm" else None, text)
         # A word or two in place of the task is a remark, which goes to the model.
         is_edit = job.reason is Reason.CHANGE_REQUESTED and job.report == text
-        # A saved agent's run is not made again here, where it would lose the agent's rules.
-        if is_edit and job.task and not job.agent and len(text) >= MIN_TASK_CHARACTERS:
+        # A job is not made again here if it would lose an agent's rules, its secrets, or its files.
+        is_plain = not (job.agent or job.secret_names or job.setup or job.source or job.follows)
+        if is_edit and job.task and is_plain and len(text) >= MIN_TASK_CHARACTERS:
             job = await self._run_edited(job, text)
         return await self._wait(job)
 
     async def _run_edited(self, old: Job, task: str) -> Job:
         request = JobRequest(
-            **old.model_dump(include={"image", "project", "model", "checks", "plan", "limits"}),
+            **old.model_dump(
+                include={"image", "project", "model", "checks", "plan", "limits", "env", "network"}
+            ),
             task=task,
             confirm="required",
             files=[file.id for file in old.files],
@@ -220,6 +223,7 @@ class ToolCall:
 
     async def _settle(self, job: Job, decision: Decision | None, text: str | None = None) -> Job:
         jobs, words = self.services.store.jobs, text if decision in (None, "change") else None
+        words = (await self.services.store.secrets.masks_of(job)).hide(words)
         try:
             return await jobs.answer(job.id, job.question.id if job.question else "", decision, words)
         except StaleQuestionError:

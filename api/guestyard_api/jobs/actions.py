@@ -3,13 +3,16 @@
 from functools import partial
 from typing import get_args
 
+from guestyard.settings import Settings
 from guestyard.store.jobs import Once
 from guestyard.store.rules import Rules
 from guestyard.types.errors import ConflictError, InvalidRequestError, StaleQuestionError
 from guestyard.types.jobs import HELD, PLAN_OPTIONS, Job
+from guestyard.types.masks import Masks
 from guestyard.types.requests import AnswerRequest, ConfirmMode, JobLimits, JobOptions, JobRequest
 from guestyard.types.spec import JobSource, JobSpec, Limits
 from guestyard_api.jobs import origins
+from guestyard_api.jobs.pasted_secrets import hidden, refuse_in_names
 from guestyard_api.web.auth import Caller
 from guestyard_api.web.services import Services
 
@@ -59,7 +62,7 @@ def _check_waits(spec: JobSpec) -> None:
         raise InvalidRequestError("unattended", "this job or its key asks a person to confirm; leave it out")
 
 
-def job_spec(request: JobRequest, least_confirm: ConfirmMode, rules: Rules) -> JobSpec:
+def job_spec(request: JobRequest, least_confirm: ConfirmMode, rules: Rules, settings: Settings) -> JobSpec:
     """All but the files, which belong to an owner."""
     spec = JobSpec(
         **request.model_dump(include=set(JobOptions.model_fields)),
@@ -68,8 +71,12 @@ def job_spec(request: JobRequest, least_confirm: ConfirmMode, rules: Rules) -> J
         model=_model(request.model, rules) if request.task else None,
         confirm=max(request.confirm, least_confirm, key=get_args(ConfirmMode).index),
         limits=_limits(request.limits, rules),
+        source=JobSource(**dict(request.source)) if request.source else None,
+        secret_names=sorted(request.secrets),
     )
     _check_waits(spec)
+    if why := settings.network_refusal(spec.image, spec.network):
+        raise InvalidRequestError("network", why)
     if request.calls and len(request.calls) > spec.limits.steps:
         raise InvalidRequestError("calls", f"each is a step, and the limit is {spec.limits.steps}")
     return spec
@@ -80,16 +87,19 @@ async def submit(
 ) -> Job:
     rules = await services.store.rules()
     followed = await origins.followed_job(services, caller, request)
-    if followed and request.image is None:
-        request = request.model_copy(update={"image": followed.image})
-    spec = job_spec(request, caller.key.confirm, rules)
+    masks = Masks(request.secrets.items())
+    request = hidden(origins.inheriting(request, followed), masks)
+    spec = job_spec(request, caller.key.confirm, rules, services.settings)
     spec.files = await services.store.uploads.resolve(caller.owner, request.files)
     spec.owner_email = caller.email
-    if request.source:
-        await origins.check_upload(services, caller, request.source)
-        spec.source = JobSource(**dict(request.source))
-    store = partial(services.store.jobs.submit, caller.owner, spec, request.calls or (), once, chat, None)
-    return await origins.submit_after(services, followed, spec, store)
+    refuse_in_names(spec, masks)
+    if request.source and request.source.upload is not None:
+        await origins.check_upload(services, caller, request.source.upload)
+    calls, secrets = request.calls or (), request.secrets
+    store = partial(
+        services.store.jobs.submit, caller.owner, spec, calls, once, chat, None, secret_values=secrets
+    )
+    return await origins.submit_after(services, followed, spec, store, masks)
 
 
 async def answer(services: Services, job: Job, request: AnswerRequest) -> Job:
@@ -106,4 +116,5 @@ async def answer(services: Services, job: Job, request: AnswerRequest) -> Job:
         raise InvalidRequestError("text", "the agent's question needs an answer in words")
     if request.decision == "change":
         text = text or "The person asked for a change, and did not say which."
+    text = (await services.store.secrets.masks_of(job)).hide(text)
     return await services.store.jobs.answer(job.id, request.question_id, request.decision, text)

@@ -5,13 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from pydantic import ValidationError
+
+from guestyard.store.agents import AgentNotFoundError, StoredAgent
 from guestyard.store.jobs import Once
 from guestyard.types.agents import Agent, AgentDefinition, RunRequest
 from guestyard.types.errors import ConflictError, InvalidRequestError
 from guestyard.types.jobs import Job
-from guestyard.types.requests import ConfirmMode, JobLimits, JobRequest
+from guestyard.types.masks import Masks
+from guestyard.types.requests import ConfirmMode, JobLimits, JobRequest, explain
 from guestyard.types.spec import InputFile, JobSpec, PastMessage, ProjectRef
 from guestyard_api.jobs import actions, origins
+from guestyard_api.jobs.pasted_secrets import hidden, refuse_in_names
 from guestyard_api.web.auth import Caller
 from guestyard_api.web.services import Services
 
@@ -25,14 +30,37 @@ class _Past:
     last: Job | None = None
 
 
-async def check_runnable(services: Services, definition: AgentDefinition) -> None:
-    """So that the author hears of a wrong image, model or limit, and not the callers."""
-    await _spec(services, definition, "A trial.", "never")
+async def save(services: Services, caller: Caller, name: str, definition: AgentDefinition) -> Agent:
+    """The author hears of a wrong image, model or limit now, so that the callers do not."""
+    secrets = definition.secrets
+    if secrets is None:
+        secrets = await _secrets_so_far(services, caller, name)
+    masks = Masks(secrets.items())
+    try:
+        fields = hidden(definition, masks).model_dump() | {"secret_names": sorted(secrets)}
+        checked = AgentDefinition.model_validate(fields | {"secrets": secrets})
+    except ValidationError as error:
+        field, why = explain(error.errors()[0])
+        raise InvalidRequestError(field or "secrets", why) from None
+    refuse_in_names(await _spec(services, checked, "A trial.", "never"), masks)
+    # Those that stay are not written again, which could undo a change made meanwhile.
+    checked.secrets = definition.secrets
+    return await services.store.agents.save(name, checked, caller.owner, is_admin=caller.has("admin"))
+
+
+async def _secrets_so_far(services: Services, caller: Caller, name: str) -> dict[str, str]:
+    try:
+        stored = await services.store.agents.stored(name)
+    except AgentNotFoundError:
+        return {}
+    return stored.secrets if caller.only_owner in (None, stored.agent.author) else {}
 
 
 async def start(
-    services: Services, caller: Caller, agent: Agent, request: RunRequest, once: Once | None
+    services: Services, caller: Caller, stored: StoredAgent, request: RunRequest, once: Once | None
 ) -> Job:
+    """`request` has been masked with the agent's secrets."""
+    agent, masks = stored.agent, Masks(stored.secrets.items())
     try:
         spec = await _spec(services, agent, request.message, caller.key.confirm)
     except InvalidRequestError as error:
@@ -53,9 +81,19 @@ async def start(
         "files": _newest_of_each_name([*past.files, *files]),
     }
     spec = spec.model_copy(update=inputs)
+    refuse_in_names(spec, masks)
     newest = past.thread and (past.last.id if past.last else "")
-    submit = partial(services.store.jobs.submit, caller.owner, spec, (), once, past.thread, newest)
-    return await origins.submit_after(services, past.last, spec, submit)
+    submit = partial(
+        services.store.jobs.submit,
+        caller.owner,
+        spec,
+        (),
+        once,
+        past.thread,
+        newest,
+        secret_values=stored.secrets,
+    )
+    return await origins.submit_after(services, past.last, spec, submit, masks)
 
 
 async def _spec(services: Services, agent: AgentDefinition, message: str, confirm: ConfirmMode) -> JobSpec:
@@ -63,7 +101,10 @@ async def _spec(services: Services, agent: AgentDefinition, message: str, confir
     names = (AgentDefinition.model_fields.keys() & JobRequest.model_fields.keys()) - {"project"}
     shared = agent.model_dump(include=names)
     shared["limits"] = agent.limits.model_dump(include=set(JobLimits.model_fields))
-    return actions.job_spec(JobRequest(task=message, **shared), confirm, await services.store.rules())
+    # Marks may have made the message longer than a request's can be.
+    request = JobRequest(task="A task.", **shared).model_copy(update={"task": message})
+    spec = actions.job_spec(request, confirm, await services.store.rules(), services.settings)
+    return spec.model_copy(update={"secret_names": agent.secret_names})
 
 
 async def _supplied(services: Services, caller: Caller, _agent: Agent, request: RunRequest) -> _Past:

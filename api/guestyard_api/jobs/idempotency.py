@@ -10,7 +10,9 @@ from guestyard.store.jobs import JobStore, Once, digest
 from guestyard.types.agents import EarlierMessage, RunRequest
 from guestyard.types.errors import ConflictError, InvalidRequestError
 from guestyard.types.jobs import Job
+from guestyard.types.masks import Masks
 from guestyard.types.requests import JobLimits, JobRequest, RecordedCall
+from guestyard_api.jobs.pasted_secrets import hidden
 
 IdempotencyKey = Annotated[str | None, Header(max_length=512)]
 
@@ -32,6 +34,10 @@ def _counted(value: object) -> object:
         return {name: _counted(each) for name, each in value.items()}
     if not isinstance(value, BaseModel):
         return value
+    if isinstance(value, JobRequest) and value.secrets:
+        # Only their names count. A digest outlives the job, and would let anyone who has it test guesses.
+        value = hidden(value, Masks(value.secrets.items()))
+        value = value.model_copy(update={"secrets": dict.fromkeys(value.secrets)})
     always = next((names.split() for kind, names in _ALWAYS_COUNTED.items() if isinstance(value, kind)), [])
     fields = type(value).model_fields
     return {name: _counted(each) for name, each in value if name in always or each != fields[name].default}

@@ -16,24 +16,27 @@ from guestyard.types.errors import (
     StoreUnavailableError,
 )
 from guestyard.types.jobs import Job
-from guestyard.types.requests import JobRequest, Source
+from guestyard.types.masks import Masks
+from guestyard.types.requests import JobRequest
 from guestyard.types.spec import JobSpec, PastMessage
 from guestyard.types.text import clip
+from guestyard_api.jobs.pasted_secrets import hidden
 from guestyard_api.web.auth import Caller, find_job
 from guestyard_api.web.services import Services
 
 # A line of jobs forgets its oldest messages beyond this, since every job stores them all again.
 MAX_HISTORY_CHARACTERS = 200_000
 _SCRIPT_CHARACTERS = 2000
+_INHERITED = ("image", "setup", "env", "network")
 
 
-async def check_upload(services: Services, caller: Caller, source: Source) -> None:
+async def check_upload(services: Services, caller: Caller, upload_id: str) -> None:
     """Now, so that nobody waits in the queue to learn that their archive is refused."""
-    await services.store.uploads.resolve(caller.owner, [source.upload], "source.upload")
+    await services.store.uploads.resolve(caller.owner, [upload_id], "source.upload")
     async with services.heavy_work:
         with closing(Workspace(services.settings)) as workspace:
             file = workspace.folder / "source"
-            await services.blobs.uploads.download(source.upload, file)
+            await services.blobs.uploads.download(upload_id, file)
             try:
                 await in_thread(check_source, file, services.settings.files)
             except SourceError as error:
@@ -56,19 +59,32 @@ async def followed_job(services: Services, caller: Caller, request: JobRequest) 
     return job
 
 
+def inheriting(request: JobRequest, followed: Job | None) -> JobRequest:
+    """With the followed job's value for each of these fields that it leaves out. Secrets never pass on."""
+    if followed is None:
+        return request
+    left_out = (name for name in _INHERITED if name not in request.model_fields_set)
+    return request.model_copy(update={name: getattr(followed, name) for name in left_out})
+
+
 async def submit_after(
-    services: Services, followed: Job | None, spec: JobSpec, submit: Callable[[str], Awaitable[Job]]
+    services: Services,
+    followed: Job | None,
+    spec: JobSpec,
+    submit: Callable[[str], Awaitable[Job]],
+    masks: Masks,
 ) -> Job:
     """Gives `spec` the files and the words of the job that it follows. `submit` gets the new job's id."""
     job_id, stores = new_job_id(), services.saves.stores
     if followed is None:
         return await submit(job_id)
-    spec.follows, spec.history = followed.id, _words_of(followed)
+    spec.follows, spec.history = followed.id, [hidden(each, masks) for each in _words_of(followed)]
     # A job that never started passes on what it would have started from.
     spec.inherits = (await services.saves.opened(followed)).saved or followed.inherits
     if not spec.inherits:
-        spec.source = followed.source
+        spec.source = spec.source or followed.source
         return await submit(job_id)
+    spec.source = None
     try:
         # From here on its files stay for the new job, however long that waits.
         needed = (await stores.manifest(spec.inherits.id)).stores

@@ -4,14 +4,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 
-from guestyard.store.agents import AgentNotFoundError
+from guestyard.store.agents import AgentNotFoundError, StoredAgent
 from guestyard.store.needs import require_known_fields
 from guestyard.types.agents import Agent, AgentDefinition, AgentList, RunRequest
 from guestyard.types.errors import ForbiddenError
 from guestyard.types.jobs import Job
+from guestyard.types.masks import Masks
 from guestyard.types.requests import AGENT_NAME, AGENT_RULE, matching
 from guestyard_api.jobs import agent_runs
 from guestyard_api.jobs.idempotency import IdempotencyKey, once_for, or_earlier_job
+from guestyard_api.jobs.pasted_secrets import hidden
 from guestyard_api.routes.jobs import created
 from guestyard_api.web.auth import Caller, Owner, run_scope
 from guestyard_api.web.bodies import JsonRoute
@@ -41,8 +43,7 @@ async def save_agent(name: Name, body: AgentDefinition, services: Provided, call
     """Makes or replaces it. The first writer is its author, and submitted jobs do not change."""
     if body.run_as_author:
         caller.require("jobs:run")
-    await agent_runs.check_runnable(services, body)
-    return await services.store.agents.save(name, body, caller.owner, is_admin=caller.has("admin"))
+    return await agent_runs.save(services, caller, name, body)
 
 
 @router.get("/{name}")
@@ -64,17 +65,18 @@ async def delete_agent(name: Name, services: Provided, caller: Writer) -> None:
     )
 
 
-async def _runnable(name: Name, services: Provided, caller: Owner) -> Agent:
+async def _runnable(name: Name, services: Provided, caller: Owner) -> StoredAgent:
     """An author who could submit the same job directly needs no scope for it."""
     if not (caller.has("agents:write") and caller.has("jobs:run")):
         caller.require(run_scope(name))
-    agent, needs = await services.store.agents.with_needs(name)
+    stored = await services.store.agents.stored(name)
+    agent = stored.agent
     if agent.author != caller.owner:
         caller.require(run_scope(name))
     if agent.run_as_author and not _may_lend(services, agent.author):
         raise ForbiddenError("This agent runs as its author, whose key is gone or may no longer run jobs.")
-    require_known_fields(needs, "This agent")
-    return agent
+    require_known_fields(stored.needs, "This agent")
+    return stored
 
 
 def _may_lend(services: Provided, author: str) -> bool:
@@ -86,13 +88,14 @@ def _may_lend(services: Provided, author: str) -> bool:
 @router.post("/{name}/runs", status_code=202)
 async def run_agent(
     body: RunRequest,
-    agent: Annotated[Agent, Depends(_runnable)],
+    stored: Annotated[StoredAgent, Depends(_runnable)],
     services: Provided,
     caller: Owner,
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
     """A job that the caller owns, built from the agent as it stands now."""
-    once = once_for(idempotency_key, agent.name, body)
-    starting = agent_runs.start(services, caller, agent, body, once)
+    body = hidden(body, Masks(stored.secrets.items()))
+    once = once_for(idempotency_key, stored.agent.name, body)
+    starting = agent_runs.start(services, caller, stored, body, once)
     return created(await or_earlier_job(services.store.jobs, caller.owner, once, starting), response)

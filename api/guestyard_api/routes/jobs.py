@@ -9,7 +9,15 @@ from pydantic import AfterValidator
 from guestyard.store.needs import require_known_fields
 from guestyard.types.errors import ConflictError
 from guestyard.types.jobs import Job, JobPage, State
-from guestyard.types.requests import AnswerRequest, CancelRequest, JobLimits, JobRequest, RecordedCall, Source
+from guestyard.types.requests import (
+    AnswerRequest,
+    CancelRequest,
+    JobLimits,
+    JobRequest,
+    RecordedCall,
+    ReplayRequest,
+    Source,
+)
 from guestyard.types.transcript import Transcript
 from guestyard_api.jobs import actions
 from guestyard_api.jobs.idempotency import IdempotencyKey, fingerprint, once_for, or_earlier_job
@@ -106,9 +114,17 @@ async def get_transcript(job: OwnJob, services: Provided) -> Transcript:
 
 @router.post("/{job_id}/replay", status_code=202)
 async def replay_job(
-    job: OwnJob, services: Provided, caller: Owner, response: Response, idempotency_key: IdempotencyKey = None
+    job: OwnJob,
+    services: Provided,
+    caller: Owner,
+    response: Response,
+    body: ReplayRequest | None = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    """A new job that runs this one's recorded tool calls on a fresh guest, with no model."""
+    """A new job that runs this one's recorded tool calls on a fresh guest, with no model.
+
+    It has the same setup, variables and network, and only the secrets that are sent now.
+    """
     require_known_fields(await services.store.jobs.needs(job.id), "A replay of this job")
     transcript = await services.store.jobs.transcript(job.id)
     calls = [
@@ -125,11 +141,12 @@ async def replay_job(
         calls=None if job.script else calls,
         image=job.image,
         files=[file.id for file in job.files],
-        source=Source(**dict(job.source)) if job.source else None,
+        source=Source(**dict(job.source)) if job.source and not job.follows else None,
         follows=job.follows,
         limits=JobLimits(seconds=min(job.limits.seconds, (await services.store.rules()).limits.job_seconds)),
         labels={"replay_of": job.id},
-    )
+        secrets=body.secrets if body else {},
+    ).model_copy(update={"setup": job.setup, "env": job.env, "network": job.network})
     # Not by `request`, which changes with the settings and as the job goes on. Format 1 stored that.
     once = once_for(idempotency_key, "replay", job.id, also=fingerprint(request))
     submitting = actions.submit(services, caller, request, once)

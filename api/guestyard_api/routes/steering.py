@@ -6,6 +6,7 @@ from guestyard.types.errors import ConflictError
 from guestyard.types.jobs import Job, Message
 from guestyard.types.requests import Body, MessageRequest, ShortText
 from guestyard_api.jobs.idempotency import IdempotencyKey
+from guestyard_api.jobs.pasted_secrets import refuse_in
 from guestyard_api.routes.pool import ADMIN
 from guestyard_api.web.auth import Owner, OwnJob
 from guestyard_api.web.bodies import JsonRoute
@@ -46,7 +47,10 @@ async def tell_job(
     """The agent reads it before its next step. 409 once it no longer can."""
     if job.kind != "task":
         raise ConflictError(f"This job is a {job.kind}, so no agent would read a message.")
-    message = Message(text=body.text, files=await services.store.uploads.resolve(caller.owner, body.files))
+    masks = await services.store.secrets.masks_of(job)
+    files = await services.store.uploads.resolve(caller.owner, body.files)
+    refuse_in("files", [file.name for file in files], masks)
+    message = Message(text=masks.hide(body.text), files=files)
     return await services.store.steering.tell(job.id, message, idempotency_key)
 
 
@@ -60,7 +64,8 @@ async def finish_job(job: OwnJob, services: Provided) -> Job:
 async def hold_job(job: OwnJob, services: Provided, body: Hold | None = None) -> Job:
     """Pause the guest, and open an `operator` question. A job that has not started is held as it starts."""
     why = f"An operator holds this job. {body.reason if body else ''}"
-    return await services.store.steering.hold(job.id, why.strip())
+    masks = await services.store.secrets.masks_of(job)
+    return await services.store.steering.hold(job.id, masks.hide(why.strip()))
 
 
 @router.post("/release", dependencies=_ADMIN)

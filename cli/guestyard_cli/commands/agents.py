@@ -17,8 +17,9 @@ from guestyard.types.jobs import Job
 from guestyard.types.text import one_line
 from guestyard_cli.commands.jobs import call, print_as
 from guestyard_cli.display.terminal import output, plain
-from guestyard_cli.options import AsJson, Config, Key, Url, client_for
+from guestyard_cli.options import AsJson, Config, Key, Secrets, Url, client_for
 from guestyard_cli.running.one_job import run_to_the_end
+from guestyard_cli.running.variables import secrets_from
 
 app = Typer(help="List saved agents. The commands below save, show, run and delete one.")
 
@@ -37,13 +38,18 @@ def list_agents(
 def save(
     name: Name,
     file: Annotated[Path, Argument(help="Its definition, in TOML or JSON.")],
+    secret: Secrets = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make an agent, or replace one of your own."""
+    """Make an agent, or replace one of your own. Unless secrets are given, it keeps those that it has."""
     definition = _read_definition(file)
+    if secret and "secrets" in definition:
+        raise SetupError(f"Give the secrets either in {file} or with --secret, and not both.")
+    if secret:
+        definition["secrets"] = secrets_from(secret)
     agent = call(client_for(config, url, key), lambda client: client.save_agent(name, **definition))
     print_as(agent, _print_saved, as_json)
 
@@ -100,6 +106,9 @@ def _read_definition(file: Path) -> dict[str, Any]:
 
 def _print_saved(agent: Agent) -> None:
     output.print(plain(f"Saved {agent.name}, version {agent.version}."))
+    if agent.secret_names:
+        names = ", ".join(agent.secret_names)
+        output.print(plain(f"Everyone who may run it can make use of its secrets: {names}.", "yellow"))
     if agent.project:
         output.print(plain(f"Everyone who may run it can read the project {agent.project}.", "yellow"))
 

@@ -17,6 +17,7 @@ from guestyard.settings import Settings
 from guestyard.settings.loading import load_settings
 from guestyard.types.errors import SetupError
 from guestyard.types.jobs import Job
+from guestyard.types.network import rule_from_text
 from guestyard_cli.display.terminal import errors, notice, plain
 from guestyard_cli.embedded.kept_jobs import KeptJobs
 from guestyard_cli.options import (
@@ -29,6 +30,7 @@ from guestyard_cli.options import (
     ModelUrl,
     NoIsolation,
     Out,
+    Secrets,
     Url,
     client_for,
     settings_with_model,
@@ -37,6 +39,7 @@ from guestyard_cli.options import (
 from guestyard_cli.running.job_access import options_to_repeat
 from guestyard_cli.running.one_job import run_to_the_end
 from guestyard_cli.running.run_files import RunFiles
+from guestyard_cli.running.variables import secrets_from, variables_from
 
 _NO_MODEL = (
     "A task needs a model. Pass --model-url and --model, for example "
@@ -101,11 +104,30 @@ def run(
     folder: Annotated[
         Path | None, Option("--dir", help="Start from this repository, folder, zip, tar or git bundle.")
     ] = None,
+    git: Annotated[
+        str | None,
+        Option(metavar="URL", help="Start from a clone of this repository, which the guest makes."),
+    ] = None,
+    ref: Annotated[str | None, Option(metavar="NAME", help="The branch, tag or commit of --git.")] = None,
     follow: Annotated[
         str | None, Option(metavar="JOB", help="Go on from this finished job's files and conversation.")
     ] = None,
     inputs: Annotated[
         list[Path] | None, Option("--file", help="Put this file in the project folder. May be repeated.")
+    ] = None,
+    setup: Annotated[
+        list[str] | None,
+        Option(metavar="COMMAND", help="Run this first, such as to install packages. May be repeated."),
+    ] = None,
+    env: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A variable for every command. May be repeated.")
+    ] = None,
+    secret: Secrets = None,
+    network: Annotated[
+        list[str] | None,
+        Option(
+            metavar="RULE", help="What the guest may reach: internet, none, or hosts with commas between."
+        ),
     ] = None,
     out: Out = None,
     apply: Annotated[
@@ -135,6 +157,12 @@ def run(
     """Run a task or a script, and print its report. With no --url, on this machine. Ctrl-C cancels."""
     if (task is None) == (script is None):
         raise SetupError("Give either a task in quotes, or --script FILE.")
+    if ref is not None and git is None:
+        raise SetupError("--ref names a branch, tag or commit of --git. Pass --git URL too.")
+    if git is not None and (folder or follow):
+        raise SetupError("A job starts from one of --git, --dir and --follow. Pass only one.")
+    cloned = {name: value for name, value in {"git": git, "ref": ref}.items() if value is not None}
+    variables, secrets = variables_from(env), secrets_from(secret)
     run_files = RunFiles(
         folder=folder,
         follows=follow,
@@ -162,8 +190,12 @@ def run(
             image=image,
             project=project,
             files=run_files.uploads,
-            source=run_files.source,
+            source=cloned or run_files.source,
             follows=run_files.follows,
+            setup=setup,
+            env=variables,
+            secrets=secrets,
+            network=rule_from_text(",".join(network)) if network else None,
             model=name,
             confirm="required" if confirm else None,
             unattended=unattended,
@@ -193,7 +225,15 @@ def run(
 
 
 def replay(
-    job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
+    job_id: JobId,
+    secret: Secrets = None,
+    config: Config = None,
+    url: Url = None,
+    key: Key = None,
+    as_json: AsJson = False,
 ) -> None:
     """Run a past job's tool calls again, on a fresh guest and with no model."""
-    run_to_the_end(client_for(config, url, key), lambda client: client.replay(job_id), as_json)
+    secrets = secrets_from(secret)
+    run_to_the_end(
+        client_for(config, url, key), lambda client: client.replay(job_id, secrets=secrets), as_json
+    )

@@ -1,11 +1,13 @@
 -- Stores a new job, and either queues it or asks for its confirmation.
 --
 -- once:HASH   "JOB FINGERPRINT": the job that an idempotency key made, and the request that made it
+-- secrets:ID  JSON: the job's secrets, until it ends
 --
 -- Arguments: id
 --            owner, account           who submits it, and whose limits it counts against
 --            spec, calls              JSON: what it is asked to do, and the calls that it replays
 --            image, seconds, needs    its image, its time limit, and what a worker needs to run it
+--            secrets?                 JSON: its secrets, by name
 --            project?, chat?          its project, and the hash of its chat
 --            newest_in_chat?          the chat's newest job, if it has any, must be this one and be over
 --            confirm, question?       never, if_watched or required. Unless never, the question: {id, json}
@@ -13,7 +15,8 @@
 --            other_fingerprint?       another hash that counts as the same request
 --            once_while_live?         forget the idempotency key when the job ends
 --            only_look?               store nothing. Only `id` and the idempotency key's arguments are needed then
--- Writes:    job:ID, spec:ID, once:HASH, events:ID, index:STATE:SCOPE, and the job's place in the queues or timers
+-- Writes:    job:ID, spec:ID, secrets:ID, once:HASH, events:ID, index:STATE:SCOPE,
+--            and the job's place in the queues or timers
 -- Reply:     {job}. Empty if `only_look` finds none
 -- Refusals:  different_body, conversation_busy, owner_queue_full, author_queue_full, queue_full
 -- Includes:  base, jobs, queue, states
@@ -53,6 +56,10 @@ write_job(job, {
   needs = args.needs, account = args.account, once_key = args.once_key, once_while_live = args.once_while_live and 1,
 })
 call('HSET', key('spec', job.id), 'spec', args.spec, 'calls', args.calls)
+if args.secrets then
+  call('SET', key('secrets', job.id), args.secrets)
+  write_job(job, {has_secrets = 1})
+end
 if args.once_key then call('SET', key('once', args.once_key), job.id .. ' ' .. args.fingerprint) end
 
 if args.confirm == 'never' then

@@ -27,6 +27,7 @@ class Briefing:
     job: Job
     image: ImageSettings
     model: ModelSettings
+    surroundings: str
 
     @property
     def is_blind(self) -> bool:
@@ -54,7 +55,9 @@ class Briefing:
             names.append("plan")
         facts = _SYSTEMS[self.image.os] | {"guidance": SHELLS[self.image.os].readers.guidance()}
         parts = [prompt_text(name).format(**facts) for name in names]
-        return "\n\n".join(filter(None, [*parts, about_files(self.job), self.job.instructions]))
+        return "\n\n".join(
+            filter(None, [*parts, about_files(self.job), self.surroundings, self.job.instructions])
+        )
 
     def _history(self) -> list[Prompt]:
         """The newest messages that fit a quarter of the context, from one of the user's on."""

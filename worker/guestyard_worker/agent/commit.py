@@ -39,7 +39,9 @@ class CommitHandler(Handler[Commit]):
 def about_files(job: Job) -> str:
     """The same for every attempt, so that a model server's cache stays good."""
     parts = [_WHERE]
-    if job.source:
+    if job.source and job.source.git:
+        parts.append("The project folder is a clone of the user's repository: look first.")
+    elif job.source:
         parts.append("The project folder holds the user's own files: look first.")
     elif job.project or job.starts_from or job.inherits:
         parts.append("The project folder may hold earlier work: look first.")

@@ -18,6 +18,7 @@ from guestyard_worker.kinds.kind import Services, Work
 from guestyard_worker.kinds.registry import KINDS
 from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.project_folder import ProjectFolder, RestoreError
+from guestyard_worker.saves.secrets import load_secrets
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.screenshots import Screenshots
 
@@ -74,6 +75,7 @@ class AttemptRunner:
         journal = Journal(
             attempt, await until_redis_answers(lambda: self._services.store.jobs.transcript(job.id))
         )
+        secrets = await load_secrets(attempt, self._services.store.secrets, self._saves)
         try:
             guest = await self._pool.attach(attempt.guest, attempt.token, unused=job.state is State.STARTING)
             await self._pool.open_network(guest, attempt.spec.network)
@@ -81,6 +83,8 @@ class AttemptRunner:
             raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
+        guest.variables, guest.secrets = {**guest.variables, **attempt.spec.env}, secrets
+        guest.masks = attempt.masks
         folder = ProjectFolder(attempt, guest, self._settings, self._saves)
         work = Work(journal, guest, Screenshots(guest, self._services.blobs, journal), folder, self._services)
         try:
@@ -95,4 +99,4 @@ async def _drive(work: Work) -> Outcome | Question:
     # Makes the job `running`, and so starts its clock.
     await work.journal.add()
     async with aclosing(work.guest.screen):
-        return await KINDS[work.spec.kind](work)
+        return await work.setup().run() or await KINDS[work.spec.kind](work)

@@ -16,6 +16,7 @@ from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.checks import Checks
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.screenshots import Screenshots
+from guestyard_worker.steps.setup import Setup
 from guestyard_worker.steps.toolbox import Toolbox
 from guestyard_worker.tools.registry import guest_tools
 from guestyard_worker.tools.tool import Tool
@@ -62,6 +63,10 @@ class Work:
             command_seconds=self.services.settings.command_seconds,
             tools={tool.name: tool for tool in offered if spec.tools is None or tool.name in spec.tools},
         )
+
+    def setup(self) -> Setup:
+        limits = self.spec.limits
+        return Setup(self.guest, self.folder, Budget(self.journal, limits.seconds, limits.steps, False))
 
     def checks(self) -> Checks:
         return Checks(self.guest, self.journal, self.services.settings.command_seconds)

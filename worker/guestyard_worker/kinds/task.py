@@ -13,6 +13,7 @@ from guestyard_worker.agent.loop import Loop
 from guestyard_worker.agent.model_calls import ModelCalls
 from guestyard_worker.agent.plan import risks_allowed
 from guestyard_worker.agent.review import Reviewer
+from guestyard_worker.agent.surroundings import about_surroundings
 from guestyard_worker.kinds.kind import Work
 from guestyard_worker.steps.toolbox import Toolbox
 
@@ -25,7 +26,7 @@ async def run_task(work: Work) -> Outcome | Question:
     models = ModelCalls(work.services.models, work.services.store.coordination, journal)
 
     def brief(model: str) -> Briefing:
-        return Briefing(job, work.guest.image, models.settings(model))
+        return Briefing(job, work.guest.image, models.settings(model), about_surroundings(job, work.guest))
 
     briefing = brief(job.model or "")
     toolbox = _toolbox(work, briefing, models)

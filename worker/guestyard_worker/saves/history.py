@@ -47,6 +47,11 @@ class History:
         self._unwanted: list[NewSave] = []
 
     @property
+    def awaits_clone(self) -> bool:
+        """The job starts from a clone, and that has not become its first save yet."""
+        return bool(self.job.source and self.job.source.git) and self.base is None
+
+    @property
     def workspace(self) -> DraftWorkspace:
         """It is made when it is first needed, and holds nothing that cannot be made again."""
         self._workspace = self._workspace or self.saves.new_workspace()
@@ -66,6 +71,10 @@ class History:
         if save is None:
             return None
         return await in_thread(self.saves.reader.snapshot, save if isinstance(save, str) else save.id)
+
+    async def project_head(self) -> Snapshot | None:
+        head = await self.saves.head(self.project) if self.project else None
+        return await self.snapshot(head.save if head else None)
 
     async def parent_for_next(self, last: Snapshot | None) -> Snapshot | None:
         if last and last.manifest.is_uploads and last.manifest.job == self.job.id:

@@ -99,6 +99,11 @@ async def place_save(
     )
 
 
+async def place_nothing(guest: Guest, baseline: str) -> None:
+    """Starts a guest with an empty project folder. It then takes no save, which would undo its work."""
+    await _send(guest, (), 0, baseline, None)
+
+
 async def _send(
     guest: Guest,
     archive: Iterable[bytes],

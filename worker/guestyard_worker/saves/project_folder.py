@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from guestyard.common.tasks import background, cancel_all
 from guestyard.saves.service import Saves
@@ -15,16 +16,27 @@ from guestyard.types.text import one_line
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.providers.interface import GuestLostError
 from guestyard_worker.saves.history import History
-from guestyard_worker.saves.inputs import place_inputs, place_save
+from guestyard_worker.saves.inputs import place_inputs, place_nothing, place_save
 from guestyard_worker.saves.saver import Occasion, Result, Saver, baseline_name, why
 from guestyard_worker.saves.starting import Start
 
 # Long enough for a blob store's restart. Nothing is lost if a job cannot start.
 START_PATIENCE_SECONDS = 30
+_NOT_PLACED = "The job's files could not be put in its guest."
 
 
 class RestoreError(GuestyardError):
     """The job cannot start, because its files cannot be put in its guest."""
+
+
+@contextmanager
+def _failing_as(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (LeaseLostError, GuestLostError):
+        raise
+    except (GuestyardError, OSError) as error:
+        raise RestoreError(f"{what} {why(error)}") from None
 
 
 def title_of(job: Job) -> str:
@@ -41,6 +53,29 @@ class ProjectFolder:
         self._saver = Saver(attempt, guest, self._history, settings)
         self._one_at_a_time = asyncio.Lock()
         self._saving: set[asyncio.Task[Result]] = set()
+
+    @property
+    def awaits_clone(self) -> bool:
+        return self._history.awaits_clone
+
+    async def start_from_clone(self) -> None:
+        """Makes the guest's fresh clone the job's first save, and adds the uploads. Safe to repeat."""
+        history, uploads = self._history, self._attempt.job.files
+        with _failing_as("The clone could not be saved."):
+            if history.saved is None:
+                await self.save("Start from the job's source", "cloned")
+            if history.saved is None:
+                raise RestoreError("The guest has handed back no repository.")
+            await self._patiently(partial(Start(history, self._settings).note_clone, history.saved))
+            await self._patiently(history.move_head)
+        if uploads:
+            with _failing_as(_NOT_PLACED):
+                await self._patiently(
+                    partial(place_inputs, self._guest, history.saves.stores.blobs, uploads, "start")
+                )
+                await self.save("Add the job's uploads", "uploads")
+        history.base = history.saved
+        await history.record(history.saved, history.note)
 
     async def around(self, work: Callable[[], Awaitable[Outcome | Question]]) -> Outcome | Question:
         """`work` makes the attempt's first write. If it is cancelled nothing is saved, to end at once."""
@@ -95,14 +130,13 @@ class ProjectFolder:
         job, history = self._attempt.job, self._history
         if not (job.project or job.starts_from or job.source or job.inherits or job.files):
             return
-        try:
+        with _failing_as(_NOT_PLACED):
             for step in (history.open, Start(history, self._settings).run, self._send_files):
-                patience = min(START_PATIENCE_SECONDS, self._limits.save_seconds)
-                await self._saver.patiently(step, time.monotonic() + patience)
-        except (LeaseLostError, GuestLostError):
-            raise
-        except (GuestyardError, OSError) as error:
-            raise RestoreError(f"The job's files could not be put in its guest. {why(error)}") from None
+                await self._patiently(step)
+
+    async def _patiently(self, step: Callable[[], Awaitable[object]]) -> None:
+        patience = min(START_PATIENCE_SECONDS, self._limits.save_seconds)
+        await self._saver.patiently(step, time.monotonic() + patience)
 
     async def _send_files(self) -> None:
         history, uploads = self._history, self._attempt.job.files
@@ -113,6 +147,9 @@ class ProjectFolder:
                 self._limits.save_seconds, f"Copying files into the guest{shown}"
             )
 
+        if history.awaits_clone:
+            await place_nothing(self._guest, baseline_name(None))
+            return
         save = await history.snapshot(history.saved)
         are_in_it = save is not None and save.manifest.is_uploads and save.manifest.job == history.job.id
         if save:

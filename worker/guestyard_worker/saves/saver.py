@@ -50,7 +50,9 @@ _FAILURES = Counter("guestyard_failed_saves", "Times that a job's files could no
 
 T = TypeVar("T")
 # By the timer; otherwise while the job goes on; as it ends by itself; or after it was stopped from outside.
-Occasion = Literal["timer", "meanwhile", "ending", "stopped"]
+# A job that starts from a clone first saves that, and then its uploads.
+Occasion = Literal["timer", "meanwhile", "ending", "stopped", "cloned", "uploads"]
+_AT_THE_START = ("cloned", "uploads")
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,9 @@ class Saver:
 
     async def save(self, message: str, occasion: Occasion, fetched: asyncio.Event | None = None) -> Result:
         """A failure is recorded in the job's note. `fetched` is set once the guest is no longer needed."""
+        if self._history.awaits_clone and occasion not in _AT_THE_START:
+            # Half a clone is nobody's work, and must not replace a project's files.
+            return Result(True, "There is nothing to save yet.")
         seconds = self._limits.save_seconds
         until = time.monotonic() + (seconds if occasion == "ending" else min(seconds, SHORT_PATIENCE_SECONDS))
         incoming = _Incoming()
@@ -119,6 +124,8 @@ class Saver:
         except LeaseLostError:
             raise
         except (GuestyardError, OSError) as error:
+            if occasion in _AT_THE_START:
+                raise
             return await self.record_failure(why(error), message)
         finally:
             incoming.close()
@@ -192,15 +199,18 @@ class Saver:
         history, left_out = self._history, list[LeftOut]()
         await history.open()
         last = await history.snapshot(history.saved)
-        parent = await history.parent_for_next(last)
-        place = history.own_place if occasion == "stopped" else await history.place_after(parent)
+        parent = await (history.project_head() if occasion == "cloned" else history.parent_for_next(last))
+        place = history.own_place if occasion in ("stopped", "uploads") else await history.place_after(parent)
         plan = replace(history.plan(place, parent, name), is_interim=occasion == "timer")
 
         def fill(draft: Draft) -> NewSave | None:
             left_out[:] = Merge(draft, last, self._limits).run(archive)
+            if occasion == "cloned" and (lost := note_on([each for each in left_out if each.is_work])):
+                raise RefusedError(lost)
             if parent is last and draft.is_same_as(last):
                 return None
             save = draft.seal(f"{message}\n\nJob: {history.job.id}\n")
+            save.manifest.is_uploads = occasion == "uploads"
             # A job's last save is always taken, so this limit loses no work.
             if (
                 occasion in ("timer", "meanwhile")

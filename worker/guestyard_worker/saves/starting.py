@@ -36,9 +36,13 @@ class Start:
             notes = [first.source_note if first.job == self._job.id else None, self._obstacle]
             await history.record(first.summary, " ".join(filter(None, notes)) or None)
         await history.move_head()
-        if history.base is None:
+        if history.base is None and (history.saved or not history.awaits_clone):
             history.base = await self._with_uploads()
             await history.record(history.base, history.note)
+
+    async def note_clone(self, save: Save) -> None:
+        if self._job.project:
+            await self._history.holder.shelf.create(_FIRST, save.id.encode())
 
     async def _first_once(self) -> Manifest | None:
         """A restored Redis can bring back a job that has run. Its project must not go back with it."""
@@ -58,7 +62,8 @@ class Start:
         if project and not head:
             await self._check_room_for(project)
         if job.source:
-            return await self._from_source(job.source.upload, head)
+            # A repository is cloned later, by the guest.
+            return await self._from_source(job.source.upload, head) if job.source.upload else None
         if job.inherits:
             return await self._from_followed(await self._saves.stores.manifest(job.inherits.id), head)
         if job.starts_from and (lent := await self._borrow(job.starts_from)):

@@ -60,7 +60,7 @@ class GuestHandler(Handler[GuestTool]):
         given = GuestCall(
             key=CallKey(call.call_id, call.generation),
             seconds=min(tool.seconds() or self._command_seconds, self._budget.working_seconds()),
-            on_output=_OutputRelay(journal, call.call_id),
+            on_output=OutputRelay(journal, call.call_id),
             seen=journal.transcript.last_seen,
         )
         result = await (tool.resume if resumed else tool.perform)(self._guest, given)
@@ -81,7 +81,7 @@ class GuestHandler(Handler[GuestTool]):
         )
 
 
-class _OutputRelay:
+class OutputRelay:
     """Publishes a command's new output, from where any earlier attempt left off."""
 
     def __init__(self, journal: Journal, call_id: str) -> None:

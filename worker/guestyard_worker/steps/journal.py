@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Unpack
 
+from pydantic import BaseModel
+
 from guestyard.store.attempt import Attempt, Facts
 from guestyard.store.quotes import NewEvent
+from guestyard.types.masks import Masks
 from guestyard.types.text import clip
 from guestyard.types.transcript import (
     Call,
@@ -14,6 +17,8 @@ from guestyard.types.transcript import (
     Reply,
     Result,
     Screenshot,
+    SetupCall,
+    SetupResult,
     Topic,
     Transcript,
     Verdict,
@@ -21,9 +26,31 @@ from guestyard.types.transcript import (
 
 # Events are for watching. The transcript has the whole text.
 EVENT_CHARACTERS = 2000
+_FREE_TEXT = ("text", "output", "arguments", "problem", "extra", "command", "digest", "review", "why")
+
+
+def _mask(record: BaseModel, masks: Masks) -> None:
+    """In place, because the model's requests and the job's report are made from the same objects."""
+    for name, value in record:
+        if name in _FREE_TEXT:
+            setattr(record, name, masks.hide(value))
+        elif isinstance(value, list):
+            for part in (each for each in value if isinstance(each, BaseModel)):
+                _mask(part, masks)
+
+
+def _setup_event(entry: SetupCall | SetupResult) -> NewEvent:
+    """Like those of a `shell` call, so that every watcher shows it."""
+    if isinstance(entry, SetupCall):
+        arguments = {"command": clip(entry.command, EVENT_CHARACTERS)}
+        return "tool_call", {"call_id": entry.call_id, "name": "shell", "arguments": arguments, "setup": True}
+    fields = entry.model_dump(exclude={"type", "helper"})
+    return "tool_result", fields | {"output": clip(entry.output, EVENT_CHARACTERS), "setup": True}
 
 
 def _event(entry: Entry, job_id: str) -> NewEvent | None:
+    if isinstance(entry, SetupCall | SetupResult):
+        return _setup_event(entry)
     if isinstance(entry, Call):
         shown = {
             name: clip(value, EVENT_CHARACTERS) if isinstance(value, str) else value
@@ -55,13 +82,16 @@ class Journal:
         self.helper = helper
 
     async def add(self, *entries: Entry, status: str | None = None, **facts: Unpack[Facts]) -> None:
+        masks = self.attempt.masks
         for entry in entries:
             entry.helper = self.helper
+            if masks:
+                _mask(entry, masks)
             if isinstance(entry, Reply) and not self.helper:
                 facts["messages_read"] = len(self.said("message"))
         events = [self.signed(event) for entry in entries if (event := _event(entry, self.attempt.job.id))]
         shown = f"Helper: {status}" if status and self.helper else status
-        await self.attempt.record(entries, events, shown, **facts)
+        await self.attempt.record(entries, events, masks.hide(shown), **facts)
         self.transcript.entries += entries
         self.whole.entries += entries
 

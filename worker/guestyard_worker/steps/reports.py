@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from guestyard.types.jobs import Outcome, Reason
 from guestyard.types.text import clip, one_line
-from guestyard.types.transcript import Call, Result
+from guestyard.types.transcript import Call, CallEnding, Result
 from guestyard_worker.steps.budget import Budget
 
 REPORT_CHARACTERS = 20_000
@@ -25,7 +25,7 @@ def headline(name: str, arguments: Mapping[str, object]) -> str:
     return one_line(" ".join([name, *(str(part) for part in subject if part is not None)]), 160)
 
 
-def result_text(result: Result, limit: int | None = None) -> str:
+def result_text(result: CallEnding, limit: int | None = None) -> str:
     output = clip(result.output, limit or len(result.output)).rstrip("\n")
     note = _NOTES.get(result.status) or (f"exit code {result.exit_code}" if result.exit_code else "")
     if note:

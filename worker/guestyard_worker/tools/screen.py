@@ -131,6 +131,12 @@ class TypeText(_InputTool):
 
     text: Annotated[Filled, Field(max_length=MAX_TYPED_CHARACTERS)]
 
+    async def perform(self, guest: Guest, call: GuestCall) -> ToolResult:
+        # A mark becomes its secret's value, as it does in a command.
+        return await _InputTool.perform(
+            self.model_copy(update={"text": guest.masks.reveal(self.text)}), guest, call
+        )
+
     async def _act(self, screen: Screen, call: GuestCall) -> Image.Image:
         return await screen.type(self.text)
 

@@ -2,7 +2,7 @@
 -- ARGV[1] is the namespace, which is the start of every key. ARGV[2] is the arguments, as JSON.
 --
 -- meta     hash: format, deployment, rules (JSON), sequence, swept_at, calm_until, away_ms, configured_at, paused,
---          host, scan:STATE, count:NAME, secret:NAME, and what agreement.lua keeps
+--          host, scan:STATE, count:NAME, secret:NAME, secrets_deleted, and what agreement.lua keeps
 -- nudges   pub/sub channel that wakes the workers
 --
 -- Arguments: redis_is_full?  set by Backend when it sends a script again that a full Redis has refused

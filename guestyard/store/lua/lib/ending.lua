@@ -36,6 +36,10 @@ local function conclude(job)
     report_unconfirmed_cancel(job)
   end
   if job.last_save then end_last_save(job, 'No worker could save in time.') end
+  if job.has_secrets then
+    call('DEL', key('secrets', job.id))
+    call('HINCRBY', key('meta'), 'secrets_deleted', 1)
+  end
   write_job(job, {finished_at = now})
   count('jobs_finished', job.outcome, job.reason)
   if job.outcome == 'cancelled' and job.state == 'stopping' then observe('cancel', job.moved_at) end
