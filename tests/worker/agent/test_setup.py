@@ -64,9 +64,9 @@ async def test_a_follower_inherits_all_but_the_secrets_unless_it_gives_its_own(d
 @pytest.mark.slow
 @pytest.mark.parametrize("reason", ["time_limit", "user", "asked_to_finish"])
 async def test_setup_is_stopped_like_any_work(yard, reason):
-    sleep, client = unique_sleep(), yard.client()
+    (sleep, marker), client = unique_sleep(), yard.client()
     limits = {"seconds": 2} if reason == "time_limit" else None
-    job = await client.submit("Go.", setup=[f"echo begun; sleep {sleep}"], limits=limits)
+    job = await client.submit("Go.", setup=[f"echo begun; {sleep}"], limits=limits)
     await yard.prints(job, "begun")
     if reason != "time_limit":
         await (client.cancel if reason == "user" else client.finish)(job.id)
@@ -75,7 +75,7 @@ async def test_setup_is_stopped_like_any_work(yard, reason):
 
     assert job.reason == reason
     assert reason == "user" or "Its setup had not ended." in job.report
-    assert not processes_with(sleep)
+    assert not processes_with(marker)
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ async def test_a_question_and_the_end_are_sent_signed_to_the_jobs_key_alone(depl
     await nothing_is_left(yard)
 
     assert ended["type"] == "job.done"
-    assert ended["data"] == (await yard.final(job)).model_dump(mode="json")
+    assert ended["data"] == (await yard.final(job)).model_dump(mode="json", exclude={"env"})
     assert [each.path for each in receiver.received] == ["/chat", "/chat"]
     assert len({each.headers["webhook-id"] for each in receiver.received}) == 2
     with pytest.raises(WebhookVerificationError):
