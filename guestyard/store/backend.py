@@ -2,15 +2,15 @@
 
 import asyncio
 import hashlib
-import json
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 import structlog
+from pydantic_core import from_json, to_json
 from redis import exceptions
 from redis.asyncio import Redis
 from redis.commands.core import AsyncScript
@@ -117,6 +117,10 @@ def _is_outage(error: Exception) -> bool:
     return isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError)
 
 
+def _unavailable(error: BaseException) -> StoreUnavailableError:
+    return StoreUnavailableError(f"Redis is not available: {str(error) or 'it timed out'}")
+
+
 @asynccontextmanager
 async def translated(seconds: float | None = TIMEOUT_SECONDS) -> AsyncIterator[None]:
     """Bound the time of Redis calls, and raise StoreUnavailableError for an outage."""
@@ -125,7 +129,7 @@ async def translated(seconds: float | None = TIMEOUT_SECONDS) -> AsyncIterator[N
             yield
     except Exception as error:
         if _is_outage(error):
-            raise StoreUnavailableError(f"Redis is not available: {str(error) or 'it timed out'}") from None
+            raise _unavailable(error) from None
         raise
 
 
@@ -151,11 +155,13 @@ class Backend:
         """Slow and failed calls are logged here, under the name `call`, because many callers only retry."""
         started = time.monotonic()
         try:
-            async with translated(), self._connections:
+            async with asyncio.timeout(TIMEOUT_SECONDS), self._connections:
                 yield self.redis
-        except StoreUnavailableError as error:
-            self._warn("redis_call_failed", call=call, error=str(error))
-            raise
+        except Exception as error:
+            if not _is_outage(error):
+                raise
+            self._warn("redis_call_failed", call=call, error=str(_unavailable(error)))
+            raise _unavailable(error) from None
         if (seconds := time.monotonic() - started) >= SLOW_SECONDS:
             self._warn("redis_slow", call=call, seconds=round(seconds, 3))
 
@@ -179,6 +185,27 @@ class Backend:
             await self.repair()
             reply = await self._evaluate(script, arguments)
         return _unless_refused(reply)
+
+    async def run_after(
+        self, wait: Sequence[object], seconds: float, script: str, **arguments: object
+    ) -> tuple[Any, Reply]:
+        """Send a command that blocks for up to `seconds`, with a script behind it that is safe to repeat.
+
+        Redis runs the script as soon as the wait is over, which saves a round trip. Returns both replies.
+        """
+        async with translated(seconds + TIMEOUT_SECONDS):
+            pipeline = self.redis.pipeline(transaction=False)
+            pipeline.execute_command(*wait)
+            pipeline.execute_command(
+                "EVALSHA", self._script(script).sha, 0, self.namespace, _encode(arguments)
+            )
+            waited, text = await pipeline.execute(raise_on_error=False)
+            if isinstance(waited, Exception):
+                raise waited
+        if isinstance(text, Exception) or "refused" in (reply := _decode(text)):
+            # Redis may lack the script, the rules or room.
+            reply = await self.run(script, **arguments)
+        return waited, reply
 
     async def insist(self, script: str, **arguments: object) -> Reply:
         """Run a script that is safe to repeat, waiting for as long as Redis is away."""
@@ -221,32 +248,42 @@ class Backend:
         reply = _unless_refused(await self._evaluate("configure", fixed | arguments))
         self.rank = reply.get("rank", self.rank)
 
+    def _script(self, name: str) -> AsyncScript:
+        if name not in self._scripts:
+            self._scripts[name] = self.redis.register_script(scripts.load(name).source)
+        return self._scripts[name]
+
     async def _evaluate(self, script: str, arguments: Reply) -> Reply:
-        if script not in self._scripts:
-            self._scripts[script] = self.redis.register_script(scripts.load(script).source)
-        # Lua's JSON null is truthy, so what is absent is left out.
-        present = {name: value for name, value in arguments.items() if value is not None}
-        present["nonce"] = secrets.token_hex(5)
         async with self.connection(script):
             try:
-                reply = await self._send(script, present)
+                reply = await self._send(script, arguments)
             except exceptions.OutOfMemoryError:
                 if script in _NEED_ROOM:
                     raise
                 # Redis refuses only a script's first write, so nothing has changed yet.
-                reply = await self._send(script, present | {"redis_is_full": True})
-        # Lua has one empty table, which may come back as a list or an object.
-        return json.loads(reply) or {}
+                reply = await self._send(script, arguments | {"redis_is_full": True})
+        return _decode(reply)
 
     async def _send(self, script: str, arguments: Reply) -> str:
-        encoded = json.dumps(arguments, ensure_ascii=False)
         try:
-            return str(await self._scripts[script](args=[self.namespace, encoded]))
+            return str(await self._script(script)(args=[self.namespace, _encode(arguments)]))
         except exceptions.ResponseError as error:
             error.args = (scripts.load(script).with_true_lines(str(error)),)
             if not _is_outage(error):
                 self._warn("redis_script_failed", call=script, error=str(error))
             raise
+
+
+def _encode(arguments: Reply) -> bytes:
+    # Lua's JSON null is truthy, so what is absent is left out.
+    present = {name: value for name, value in arguments.items() if value is not None}
+    present["nonce"] = secrets.token_hex(5)
+    return to_json(present)
+
+
+def _decode(text: str) -> Reply:
+    # Lua has one empty table, which may come back as a list or an object.
+    return from_json(text) or {}
 
 
 def _unless_refused(reply: Reply) -> Reply:

@@ -1,8 +1,6 @@
 """redis-py's pool of connections, changed so that making or checking one holds up no other task."""
 
 import asyncio
-from collections.abc import Coroutine
-from contextlib import closing
 from typing import Any
 
 from redis import exceptions
@@ -27,7 +25,7 @@ class Connections(ConnectionPool):
 
     async def ensure_connection(self, connection: AbstractConnection) -> None:
         """redis-py's own check lets every other task run before each command is sent. This one does not."""
-        if not await _is_sound(connection):
+        if not _is_sound(connection):
             await connection.disconnect(nowait=True)
             if isinstance(connection, SSLConnection):
                 await self._share_tls(connection)
@@ -44,25 +42,11 @@ class Connections(ConnectionPool):
                 raise exceptions.ConnectionError(f"Cannot set TLS up: {error}") from None
 
 
-async def _is_sound(connection: AbstractConnection) -> bool:
-    """Whether an idle connection is open, with no stray reply on it."""
-    if not connection.is_connected:
-        return False
-    try:
-        if _result_now(connection.can_read_destructive()):
-            return False
-        # This sends nothing, but fails if our side of the socket has been closed.
-        await connection.send_packed_command([], check_health=False)
-    except exceptions.ConnectionError:
-        return False
-    return True
+def _is_sound(connection: AbstractConnection) -> bool:
+    """Whether an idle connection is open, with no stray reply on it.
 
-
-def _result_now(check: Coroutine[Any, Any, bool]) -> bool:
-    """False if the check would have to wait. The event loop reads idle sockets, so what has come is there."""
-    with closing(check):
-        try:
-            check.send(None)
-        except StopIteration as done:
-            return bool(done.value)
-    return False
+    The event loop reads idle sockets, so whatever has come is in the stream's buffer.
+    """
+    reader: Any = connection._reader
+    writer = connection._writer
+    return bool(reader and writer and not (writer.is_closing() or reader.at_eof() or reader._buffer))

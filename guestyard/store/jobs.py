@@ -95,7 +95,7 @@ class JobStore:
             seconds=spec.limits.seconds,
             needs=needs_of_job(spec, calls),
             spec=spec.model_dump_json(),
-            calls=CALLS.dump_json(list(calls)).decode(),
+            calls=CALLS.dump_json(list(calls)).decode() if calls else "[]",
             question=None if spec.confirm == "never" else question_argument(_confirmation(spec, calls)),
             **(once.arguments(owner) if once else {}),
             # Last, because Redis's log of slow commands keeps the start of the arguments.

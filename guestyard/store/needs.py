@@ -111,10 +111,15 @@ def _known_fields(model: type[BaseModel], prefix: str) -> Iterator[str]:
                 yield from _known_fields(kind, f"{prefix}{name}.")
 
 
+@cache
+def _defaults(model: type[BaseModel]) -> list[tuple[str, object]]:
+    return [(name, field.default) for name, field in model.model_fields.items()]
+
+
 def _used_fields(record: BaseModel, prefix: str) -> Iterator[str]:
-    for name, field in type(record).model_fields.items():
-        value = getattr(record, name)
-        if value == field.default:
+    values = vars(record)
+    for name, default in _defaults(type(record)):
+        if (value := values[name]) == default:
             continue
         yield prefix + name
         for part in (

@@ -50,8 +50,12 @@ def load(name: str) -> Script:
     libraries: dict[str, LuaFile] = {}
     for file in (body, run):
         _add_includes(file, libraries, ())
+    base = libraries.pop("lib/base.lua")
     lines = [line for library in libraries.values() for line in _lines(library)]
     lines += _as_function("body", _lines(body)) + _lines(run)
+    # Each call makes every function anew. Lua finds a local that one uses by a search of the surrounding
+    # function's locals, but needs none for those of a function further out. Nearly all use those of base.lua.
+    lines = [*_lines(base), *_as_function("rest", lines), ("return rest()", lines[-1][1])]
     lines = _as_function("script", lines) + _lines(read("lib/errors.lua"))
     return Script("\n".join(text for text, _ in lines), tuple(origin for _, origin in lines))
 

@@ -1,14 +1,15 @@
 """Converts between our types and what the scripts take and return."""
 
-import json
+from pydantic_core import from_json
 
 from guestyard.store.backend import Reply
 from guestyard.store.needs import in_words
-from guestyard.types.jobs import OBSTACLES, Job, JobGuest, Question, State, Usage, describe
+from guestyard.types.jobs import OBSTACLES, Job, Question, State, Usage, describe
 
 _COPIED = ("id", "owner", "attempts", "steps", "files_note", "ran_unconfirmed")
 _COPIED_WHEN_FINAL = ("reason", "report", "exit_code", "release_url", "release_note")
 _TIMES = ("created_at", "started_at", "finished_at")
+_USAGE = tuple(Usage.model_fields)
 
 
 def question_argument(question: Question) -> Reply:
@@ -20,36 +21,38 @@ def job_from_view(view: Reply) -> Job:
     record = view["record"]
     state = State(record["state"])
     has_ended = "finished_at" in record or state.is_final
-    copied = _COPIED + _COPIED_WHEN_FINAL if has_ended else _COPIED
     obstacle, guest = view.get("obstacle"), _guest(view)
-    return Job(
-        **json.loads(view["spec"]),
-        **{name: record[name] for name in copied if name in record},
-        **{name: int(record[name]) / 1000 for name in _TIMES if name in record},
-        **json.loads(record.get("judgement", "{}") if has_ended else "{}"),
-        state=state,
-        status=_status(view, guest),
-        question=_question(view),
-        base=json.loads(record.get("base", "null")),
-        saved=json.loads(record.get("saved", "null")),
-        guest=guest,
-        seconds=view["seconds"],
-        usage=Usage(**{name: record.get(name, 0) for name in Usage.model_fields}),
-        queue_position=view.get("queue_position"),
-        waiting_for=OBSTACLES[obstacle][0] if obstacle else None,
-        obstacle=obstacle,
-    )
+    # Plain values, validated in one call. This is on the way from the queue to a worker.
+    fields = from_json(view["spec"])
+    for name in _COPIED + _COPIED_WHEN_FINAL if has_ended else _COPIED:
+        if name in record:
+            fields[name] = record[name]
+    fields |= {name: int(record[name]) / 1000 for name in _TIMES if name in record}
+    fields |= {name: from_json(record[name]) for name in ("base", "saved") if name in record}
+    if has_ended and "judgement" in record:
+        fields |= from_json(record["judgement"])
+    fields |= {
+        "state": state,
+        "status": _status(view, state, guest),
+        "question": _question(view),
+        "guest": guest,
+        "seconds": view["seconds"],
+        "usage": {name: record[name] for name in _USAGE if name in record},
+        "queue_position": view.get("queue_position"),
+        "waiting_for": OBSTACLES[obstacle][0] if obstacle else None,
+        "obstacle": obstacle,
+    }
+    return Job.model_validate(fields)
 
 
-def _status(view: Reply, guest: JobGuest | None) -> str:
+def _status(view: Reply, state: State, guest: Reply | None) -> str:
     record, obstacle = view["record"], view.get("obstacle")
-    state = State(record["state"])
     if obstacle:
         # What its last worker said is no longer true.
         return describe(state, obstacle) + (
             f": one with {in_words(view['lacking'])}" if "lacking" in view else ""
         )
-    if guest and guest.state == "stop_pending":
+    if guest and guest["state"] == "stop_pending":
         return f"{describe(state)}, but the guest is not confirmed off"
     if "hold" in record and state is State.WAITING:
         return "Held by an operator"
@@ -61,14 +64,14 @@ def _question(view: Reply) -> Question | None:
     if "question" not in record:
         return None
     asked_at = int(record["asked_at"]) / 1000
-    fields = json.loads(record["question"]) | view.get("question_terms", {})
+    fields = from_json(record["question"]) | view.get("question_terms", {})
     return Question(**fields, asked_at=asked_at, seen="seen" in record)
 
 
-def _guest(view: Reply) -> JobGuest | None:
+def _guest(view: Reply) -> Reply | None:
     record = view["record"]
     if "guest" not in record:
         return None
     gone = "stop_pending" if "guest_released" in record else "stopped"
     state = view["guest"]["state"] if "guest" in view else gone
-    return JobGuest(id=record["guest"], instance=record["instance"], state=state)
+    return {"id": record["guest"], "instance": record["instance"], "state": state}

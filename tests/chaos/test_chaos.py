@@ -70,7 +70,7 @@ async def is_found(source, check, words, faults=(), layout=ON_PROXMOX):
 async def test_without_the_token_check_two_attempts_are_seen_at_once(source):
     # A token is checked by each write, and by the worker, which drops an attempt that has lost it.
     mutate(source / "guestyard/store/lua/lib/workers.lua", "job.token == token", "job.token")
-    mutate(source / "guestyard_worker/engine/arq_worker.py", "self.job_tasks.get(token)", "None")
+    mutate(source / "guestyard_worker/engine/arq_worker.py", "self._places_by_token.get(token)", "None")
     assert await is_found(source, promises.one_guest_and_one_attempt, "", ["worker SIGSTOP"])
 
 

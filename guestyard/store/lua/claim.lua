@@ -5,7 +5,7 @@
 --            count              the most jobs to take
 --            cursor             where the last search of `ready` stopped
 -- Writes:    ready, passed, job:ID, guest:ID, metrics. It ends a job that has crashed too often
--- Reply:     {cursor, claimed: [{entry, job_id}]}
+-- Reply:     {cursor, claimed}. `claimed` is the jobs' entries in `ready`
 -- Includes:  base, ending, metrics, needs, queue
 
 local claimed = {}
@@ -14,7 +14,7 @@ for _, id in ipairs(call('ZRANGE', key('passed'), 0, -1)) do
   if job and job.passed_at and #lacking(args.abilities, attempt_needs(job)) == 0 then
     leave_passed(job)
     call('XCLAIM', key('ready'), GROUP, args.worker, 0, job.ready_entry, 'FORCE', 'JUSTID')
-    claimed[#claimed + 1] = {entry = job.ready_entry, job_id = id}
+    claimed[#claimed + 1] = job.ready_entry
   end
 end
 if recovering() or #claimed == args.count then return {cursor = args.cursor, claimed = claimed} end
@@ -28,6 +28,6 @@ for _, row in ipairs(found[2]) do
     revoke_token(job)
     count_crash(job, 'crashed', 'its worker went silent.')
   end
-  claimed[#claimed + 1] = {entry = row[1], job_id = row[2][2]}
+  claimed[#claimed + 1] = row[1]
 end
 return {cursor = found[1], claimed = claimed}

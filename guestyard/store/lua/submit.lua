@@ -19,7 +19,7 @@
 --            and the job's place in the queues or timers
 -- Reply:     {job}. Empty if `only_look` finds none
 -- Refusals:  different_body, conversation_busy, owner_queue_full, author_queue_full, queue_full
--- Includes:  base, jobs, queue, states
+-- Includes:  admit, base, jobs, queue, states
 
 -- The job exists if this is a retry of a call whose reply was lost.
 if read_job(args.id) then return {show = args.id} end
@@ -63,7 +63,7 @@ end
 if args.once_key then call('SET', key('once', args.once_key), job.id .. ' ' .. args.fingerprint) end
 
 if args.confirm == 'never' then
-  enqueue(job)
+  if not admit_at_once(job) then enqueue(job) end
 else
   local waits = rules.confirm
   local seconds = args.confirm == 'required' and waits.answer_seconds or waits.pickup_seconds

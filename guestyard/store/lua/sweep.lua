@@ -53,7 +53,7 @@ local function expire(id, rest)
     call('ZREM', key('index', 'any', scope), id)
     call('ZREM', key('index', state, scope), id)
   end
-  call('DEL', unpack(job_keys(id)))
+  for _, name in ipairs(job_keys(id)) do delete_record(name) end
   call('ZADD', key('expired'), 0, 'job:' .. id)
 end
 

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from guestyard.types.errors import LeaseLostError, SetupError
+from guestyard.store.intake import Delivery
+from guestyard.types.errors import LeaseLostError, SetupError, StoreUnavailableError
 from guestyard.types.jobs import Outcome, Question
 from guestyard.types.transcript import Prompt, Reply
 from tests.rig.basics import until
@@ -78,8 +79,8 @@ async def test_silence_alone_does_not_cost_the_token_and_renewal_prevents_a_clai
 async def test_a_delivery_that_was_claimed_away_cannot_begin(driver):
     await driver.configure(worker=SHORT_LEASE)
     await driver.submit()
-    slow = driver.store.intake("slow")
-    (delivery,) = await slow.read(1, 1)
+    await driver.begin("silent")
+    slow, delivery = await driver.take_over("slow")
     await driver.take_over("quick")
 
     with pytest.raises(LeaseLostError):
@@ -95,8 +96,11 @@ async def test_a_write_or_a_begin_whose_reply_was_lost_can_be_sent_again(driver,
         await run(script, **arguments)
         return await run(script, **arguments)
 
+    await driver.redis.xreadgroup("workers", "w", {backend.key("ready"): ">"})
+    ((entry, _),) = await driver.redis.xrange(backend.key("ready"))
     monkeypatch.setattr(backend, "run", twice)
-    await (await driver.begin()).record([Reply(text="once")], [("message", {"text": "once"})])
+    attempt = await driver.store.intake("w").begin(Delivery(entry))
+    await attempt.record([Reply(text="once")], [("message", {"text": "once"})])
 
     job = await driver.jobs.get(job.id)
     assert (job.attempts, job.steps, len((await driver.jobs.transcript(job.id)).entries)) == (1, 1, 1)
@@ -264,3 +268,48 @@ async def test_an_instance_that_goes_down_under_a_job_keeps_its_address_out_of_t
     job = await driver.jobs.get(job.id)
     assert job.report == "5 attempts in a row ended without a step. The last: its instance was not available."
     assert "pve.internal" not in job.model_dump_json() + str(await driver.jobs.events(job.id, 0))
+
+
+async def test_a_read_takes_hold_of_its_jobs_in_the_same_round_trip(driver):
+    await driver.configure()
+    jobs, intake = [await driver.submit() for _ in range(3)], driver.store.intake("w")
+    deliveries = await intake.read(2, 1)
+
+    assert [(await driver.jobs.get(job.id)).attempts for job in jobs] == [1, 1, 0]
+    deliveries += await intake.read(2, 1)
+    attempts = [await intake.begin(delivery) for delivery in deliveries]
+    assert [attempt.job.id for attempt in attempts] == [job.id for job in jobs]
+    assert len({attempt.token for attempt in attempts}) == 3
+    assert await intake.renew(attempts, 3) == await intake.read(2, 0.001) == []
+
+
+async def test_a_read_whose_reply_was_lost_is_made_up_for_by_the_next(driver, monkeypatch):
+    await driver.configure()
+    jobs, intake = [await driver.submit() for _ in range(3)], driver.store.intake("w")
+    run_after = driver.store.backend.run_after
+
+    async def lose_the_reply(*given, **named):
+        await run_after(*given, **named)
+        raise StoreUnavailableError("Cut off.")
+
+    monkeypatch.setattr(driver.store.backend, "run_after", lose_the_reply)
+    with pytest.raises(StoreUnavailableError):
+        await intake.read(2, 1)
+    monkeypatch.undo()
+
+    found = [[(await intake.begin(each)).job for each in await intake.read(2, 1)] for _ in range(2)]
+    assert [[job.id for job in each] for each in found] == [[jobs[0].id, jobs[1].id], [jobs[2].id]]
+    assert {job.attempts for each in found for job in each} == {1}
+
+
+async def test_a_worker_that_has_read_further_than_a_restored_redis_misses_no_job(driver):
+    await driver.configure()
+    intake, ready = driver.store.intake("w"), driver.store.backend.key("ready")
+    await driver.redis.xadd(ready, {"job": "0" * 32}, id=f"{2**50}-0")
+    assert await intake.read(1, 1) == []
+    await driver.redis.delete(ready)
+    await driver.store.backend.repair()
+
+    for _ in range(2):
+        job = await driver.submit()
+        assert (await intake.begin(*await intake.read(1, 1))).job.id == job.id

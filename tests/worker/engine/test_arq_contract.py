@@ -49,10 +49,11 @@ def worker_for(yard, run, **options):
 
 
 async def test_arq_runs_each_delivery_up_to_max_jobs_and_keeps_no_key(yard):
-    started, cancelled = [], []
+    started, tasks, cancelled = [], [], []
 
     async def run(attempt):
         started.append(attempt)
+        tasks.append(asyncio.current_task())
         try:
             await asyncio.Event().wait()
         finally:
@@ -61,7 +62,7 @@ async def test_arq_runs_each_delivery_up_to_max_jobs_and_keeps_no_key(yard):
     jobs, worker = [await submit(yard) for _ in range(3)], worker_for(yard, run)
     async with background(worker.main()):
         await until(lambda: len(started) == 2)
-        assert set(worker.job_tasks) == {attempt.token for attempt in started}
+        assert set(worker.job_tasks.values()) == set(tasks)
         assert await yard.redis.keys("arq:*") == []
 
         worker.abort(started[0].token)

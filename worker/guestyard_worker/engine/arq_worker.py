@@ -8,9 +8,10 @@ import asyncio
 import dataclasses
 import json
 import math
+import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing
 from typing import Any, cast
 
 from arq.connections import ArqRedis
@@ -19,7 +20,7 @@ from arq.jobs import serialize_job
 from arq.utils import timestamp_ms
 from arq.worker import Worker, func
 
-from guestyard.common.tasks import background, cancel_all, repeat, wait_for
+from guestyard.common.tasks import cancel_all, repeat, wait_for
 from guestyard.store.attempt import Attempt
 from guestyard.store.backend import Backend
 from guestyard.store.follow_ups import FollowUp, FollowUpStore
@@ -95,22 +96,22 @@ class _LeasedWorker(Worker):
         self._function = name
         self.wake = asyncio.Event()
 
-    def abort(self, token: str) -> None:
-        if task := self.job_tasks.get(token):
+    def _cancel(self, job_id: str) -> None:
+        if task := self.job_tasks.get(job_id):
             task.cancel()
 
-    def _start(self, token: str, fields: dict[str, Any]) -> None:
-        self.tasks[token] = asyncio.create_task(self._run(token, fields))
+    def _start(self, job_id: str, fields: dict[str, Any]) -> None:
+        self.tasks[job_id] = asyncio.create_task(self._run(job_id, fields))
 
-    async def _run(self, token: str, fields: dict[str, Any]) -> None:
-        # arq's job is one hold, under its token.
+    async def _run(self, job_id: str, fields: dict[str, Any]) -> None:
+        # arq's job is one hold.
         now = timestamp_ms()
         payload = serialize_job(self._function, (), fields, None, now, serializer=_to_json)
-        self._payloads.waiting[token] = payload
+        self._payloads.waiting[job_id] = payload
         try:
-            await self.run_job(token, now)
+            await self.run_job(job_id, now)
         finally:
-            del self.tasks[token]
+            del self.tasks[job_id]
             self.wake.set()
 
     async def finish_job(self, job_id: str, *_how: object, **_named: object) -> None:
@@ -118,7 +119,11 @@ class _LeasedWorker(Worker):
 
 
 class StreamWorker(_LeasedWorker):
-    """Runs attempts, which the ready stream delivers."""
+    """Runs attempts, which the ready stream delivers.
+
+    Each is an arq job, here called a place. One is started ahead and waits for its delivery, so that arq's
+    own part does not delay the attempt.
+    """
 
     def __init__(
         self,
@@ -130,11 +135,13 @@ class StreamWorker(_LeasedWorker):
         backstop_seconds: float,
     ) -> None:
         # arq's own time-out would also count the time that a job waits for its turn, or for Redis.
-        super().__init__(backend, "attempt", self._run_once_begun, max_jobs, math.inf)
+        super().__init__(backend, "attempt", self._run_place, max_jobs, math.inf)
         self._backstop_seconds = backstop_seconds
         self._intake = intake
         self._run_attempt = run_attempt
-        self._beginning: dict[str, asyncio.Task[Attempt | None]] = {}
+        self._open_place: asyncio.Future[Delivery] | None = None
+        self._deliveries: dict[str, asyncio.Future[Delivery]] = {}
+        self._places_by_token: dict[str, str] = {}
         self._next_claim = 0.0
 
     async def main(self) -> None:
@@ -142,14 +149,19 @@ class StreamWorker(_LeasedWorker):
         try:
             await repeat("intake", self._take_jobs, 0)
         finally:
-            await cancel_all([*self.tasks.values(), *self._beginning.values()])
+            await cancel_all(self.tasks.values())
+
+    def abort(self, token: str) -> None:
+        if place := self._places_by_token.get(token):
+            self._cancel(place)
 
     async def _take_jobs(self) -> None:
-        free = self.max_jobs - len(self.tasks)
+        free = self.max_jobs - len(self.tasks) + (self._open_place is not None)
         if free <= 0:
             self.wake.clear()
             await wait_for(self.wake, BLOCK_SECONDS)
             return
+        self._open_place = self._open_place or self._new_place()
         if time.monotonic() >= self._next_claim:
             try:
                 deliveries = await self._intake.claim(free)
@@ -159,24 +171,46 @@ class StreamWorker(_LeasedWorker):
         else:
             deliveries = await self._intake.read(free, BLOCK_SECONDS)
         for delivery in deliveries:
-            # First, so that arq does its own part while Redis answers.
-            self._beginning[delivery.token] = asyncio.create_task(self._begin(delivery))
-            self._start(delivery.token, {"token": delivery.token})
+            (self._open_place or self._new_place()).set_result(delivery)
+            self._open_place = None
+        # The attempts start before anything else is done here.
+        await asyncio.sleep(0)
 
-    async def _begin(self, delivery: Delivery) -> Attempt | None:
-        with suppress(LeaseLostError):
-            return await self._intake.begin(delivery)
-        return None
+    def _new_place(self) -> asyncio.Future[Delivery]:
+        place = secrets.token_hex(8)
+        self._deliveries[place] = asyncio.get_running_loop().create_future()
+        self._start(place, {"place": place})
+        return self._deliveries[place]
 
-    async def _run_once_begun(self, fields: dict[str, Any]) -> None:
-        if attempt := await self._beginning.pop(fields["token"]):
-            async with asyncio.timeout(None) as backstop, background(self._end_if_stuck(attempt, backstop)):
-                await self._run_attempt(attempt)
+    async def _run_place(self, fields: dict[str, Any]) -> None:
+        async with asyncio.timeout(None) as timeout:
+            delivery = await self._deliveries.pop(fields["place"])
+            self._places_by_token[delivery.token] = fields["place"]
+            try:
+                attempt = await self._intake.begin(delivery)
+                with closing(_Backstop(attempt, self._backstop_seconds, timeout)):
+                    await self._run_attempt(attempt)
+            except LeaseLostError:
+                return
+            finally:
+                del self._places_by_token[delivery.token]
 
-    async def _end_if_stuck(self, attempt: Attempt, backstop: asyncio.Timeout) -> None:
-        while (left := self._backstop_seconds - attempt.silent_seconds()) > 0:
-            await asyncio.sleep(left)
-        backstop.reschedule(0)
+
+class _Backstop:
+    """Ends the time-out once the attempt has been silent for so many seconds."""
+
+    def __init__(self, attempt: Attempt, seconds: float, timeout: asyncio.Timeout) -> None:
+        self._attempt, self._seconds, self._timeout = attempt, seconds, timeout
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._look)
+
+    def close(self) -> None:
+        self._timer.cancel()
+
+    def _look(self) -> None:
+        if (left := self._seconds - self._attempt.silent_seconds()) > 0:
+            self._timer = asyncio.get_running_loop().call_later(left, self._look)
+        else:
+            self._timeout.reschedule(0)
 
 
 class FollowUpWorker(_LeasedWorker):
@@ -214,6 +248,6 @@ class FollowUpWorker(_LeasedWorker):
         taken, lost = await self._store.take(self._held, self.max_jobs)
         self._held += taken
         for token in lost:
-            self.abort(token)
+            self._cancel(token)
         for follow_up in taken:
             self._start(follow_up.token, follow_up.model_dump())

@@ -46,7 +46,7 @@ end
 
 local function place(job, offer)
   local guest = offer.warm and read_guest(offer.warm) or new_guest(offer.instance, offer.image)
-  call('ZREM', spares(guest), guest.id)
+  if offer.warm then call('ZREM', spares(guest), guest.id) end
   write_guest(guest, {job = job.id, owner = job.owner, was_warm = offer.warm and 1})
   write_job(job, {guest = guest.id, instance = guest.instance})
   leave_owner_queue(job)
@@ -56,6 +56,21 @@ local function place(job, offer)
   observe('queue_wait', job.moved_at)
   move(job, 'starting')
   need_worker(job)
+end
+
+-- Gives a new job a slot if there is one and nobody waits. Clients see the same as if it had joined its owner queue
+-- and been served, which takes twice the commands. False if it must queue.
+local function admit_at_once(job)
+  if meta.paused or job.project or call('EXISTS', key('turns'), key('aside')) > 0 then return false end
+  if rules.limits.guests_per_owner and is_at_owner_cap(job) then return false end
+  local offer = best_offer(usable(offers(job.image), job.needs))
+  if not offer then return false end
+  job.moved_at = now
+  emit(job, 'state', '{"state":"queued"}')
+  place(job, offer)
+  -- Another warm guest is due in place of the one that it took.
+  if offer.warm then admission_due = true end
+  return true
 end
 
 -- Serves the owner whose turn it is, among the images in `open`. False when nobody can be served.

@@ -14,8 +14,9 @@ local call = redis.call
 local clock = call('TIME')
 local now = tonumber(clock[1]) * 1000 + math.floor(tonumber(clock[2]) / 1000)
 
-local function key(...)
-  return ns .. ':' .. table.concat({...}, ':')
+local function key(first, second, ...)
+  if ... then return key(first .. ':' .. second, ...) end
+  return second and ns .. ':' .. first .. ':' .. second or ns .. ':' .. first
 end
 
 -- Lua would print a large number with an exponent.
@@ -49,6 +50,24 @@ local function write_hash(name, mirror, fields)
     mirror[field] = value or nil
   end
   if #flat > 0 then call('HSET', name, unpack(flat)) end
+end
+
+-- The jobs and guests that this call has read or written. Each is read once, and all code shares its one table.
+local records = {}
+
+local function read_record(name)
+  records[name] = records[name] or read_hash(name)
+  return records[name]
+end
+
+local function write_record(name, record, fields)
+  records[name] = record
+  write_hash(name, record, fields)
+end
+
+local function delete_record(name)
+  records[name] = nil
+  call('DEL', name)
 end
 
 local function refuse(code, detail)

@@ -131,7 +131,7 @@ local function free_slot(guest)
   for _, ledger in ipairs(ledgers(guest)) do call('SREM', ledger, guest.id) end
   call('SREM', key('yielding', guest.instance), guest.id)
   call('ZREM', UPKEEP, guest.id)
-  call('DEL', key('guest', guest.id))
+  delete_record(key('guest', guest.id))
   local job = guest.job and read_job(guest.job)
   if job then conclude_if_ready(job) end
   admission_due = true

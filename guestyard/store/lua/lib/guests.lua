@@ -20,11 +20,11 @@ local NOT_READY = 2 ^ 52
 local guests_made = 0
 
 local function read_guest(id)
-  return id and read_hash(key('guest', id))
+  return id and read_record(key('guest', id))
 end
 
 local function write_guest(guest, fields)
-  write_hash(key('guest', guest.id), guest, fields)
+  write_record(key('guest', guest.id), guest, fields)
 end
 
 local function ledgers(guest)

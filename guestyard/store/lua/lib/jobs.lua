@@ -13,11 +13,11 @@ local FINAL = {done = true, failed = true, cancelled = true}
 local LIVE = {'confirming', 'queued', 'starting', 'running', 'waiting', 'stopping'}
 
 local function read_job(id)
-  return read_hash(key('job', id))
+  return read_record(key('job', id))
 end
 
 local function write_job(job, fields)
-  write_hash(key('job', job.id), job, fields)
+  write_record(key('job', job.id), job, fields)
 end
 
 local function scopes(job)

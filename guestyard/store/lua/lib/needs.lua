@@ -9,8 +9,12 @@ local function has(words, word)
   return string.find(' ' .. words .. ' ', ' ' .. word .. ' ', 1, true) ~= nil
 end
 
+-- Abilities are long, and Lua hashes each string that it makes.
+local padded_cache = {}
+
 local function lacking(abilities, needs)
-  local padded, found = ' ' .. abilities .. ' ', {}
+  padded_cache[abilities] = padded_cache[abilities] or ' ' .. abilities .. ' '
+  local padded, found = padded_cache[abilities], {}
   for need in string.gmatch(needs, '%S+') do
     if not string.find(padded, ' ' .. need .. ' ', 1, true) then found[#found + 1] = need end
   end

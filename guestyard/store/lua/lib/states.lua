@@ -16,7 +16,7 @@ local function move(job, state)
   local account = 'account:' .. job.account
   if UNSTARTED[job.state] then call('ZREM', key('index', job.state, account), job.id) end
   if UNSTARTED[state] then call('ZADD', key('index', state, account), job.number, job.id) end
-  stop_clock(job)
+  if job.state then stop_clock(job) end
   write_job(job, {
     state = state, moved_at = now,
     status = false, question = false, question_id = false, asked_at = false, seen = false,
