@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from ipaddress import IPv4Network
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from guestyard.settings.fields import LocalFile, Name, Positive, Seconds, Token, check_url, comma_list
 from guestyard.settings.instances import ImageSettings, InstanceSettings
+from guestyard.types.network import NetworkRule
 from guestyard.types.requests import matching
 
 API_PORT = 8006
@@ -31,6 +33,23 @@ class ProxmoxImage(ImageSettings):
     require_firewall: bool = True
     boot_seconds: Seconds = 600
 
+    @field_validator("network")
+    @classmethod
+    def _no_list_of_hosts(cls, rule: NetworkRule) -> NetworkRule:
+        if isinstance(rule, list):
+            raise ValueError(
+                'must be "internet" or "none": Proxmox\'s firewall cannot enforce a list of hosts'
+            )
+        return rule
+
+    def network_refusal(self, rule: NetworkRule) -> str | None:
+        if rule != self.network and self.network == "internet":
+            return (
+                "A Proxmox guest has its template's network, and the token may not change that for one job. "
+                'Use an image whose network is "none", or a sandbox or qemu image.'
+            )
+        return super().network_refusal(rule)
+
     @model_validator(mode="after")
     def _storage_needs_a_full_clone(self) -> Self:
         if self.storage and not self.full_clone:
@@ -52,6 +71,7 @@ class ProxmoxSettings(InstanceSettings):
         str, matching(r"[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}", "must be the name of a Proxmox pool")
     ] = "guestyard"
     vmids: Annotated[tuple[Vmid, Vmid], BeforeValidator(comma_list)] = (900_000, 909_999)
+    guest_subnets: Annotated[list[IPv4Network], BeforeValidator(comma_list)] = []
     clones_per_storage: Positive = 2
     agent_calls_per_node: Positive = 2
     request_seconds: Seconds = 35

@@ -1,4 +1,4 @@
-"""Counters, limits and secrets that hold across all workers."""
+"""Counters, limits, secrets and hints that hold across all workers."""
 
 import asyncio
 import secrets
@@ -23,6 +23,10 @@ class Coordination:
     async def secret(self, name: str) -> str:
         """A random secret, the same for every caller for as long as Redis keeps its data."""
         return str((await self._backend.run("secret", name=name, fresh=secrets.token_hex(32)))["secret"])
+
+    async def note_link(self, guest_id: str, address: str | None, advice: str | None) -> None:
+        """With `advice`, the guest is reached through its guest agent, and this says how to do better."""
+        await self._backend.run("note_link", id=guest_id, address=address, advice=advice)
 
     @asynccontextmanager
     async def turn(

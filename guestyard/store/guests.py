@@ -121,6 +121,8 @@ def _instance(rule: InstanceRule, survey: Reply, records: list[GuestRecord], dra
         provider=rule.provider,
         healthy="problem" not in survey,
         problem=survey.get("problem"),
+        link=survey.get("link"),
+        link_advice=survey.get("link_advice"),
         max_guests=rule.max_guests,
         guests=taken.total(),
         drained=drained,

@@ -1,6 +1,7 @@
 """Guest records, and the pool as clients see it."""
 
 import re
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -8,6 +9,9 @@ from guestyard.types.jobs import GuestState
 from guestyard.types.tolerance import Open
 
 _GUEST_NAME = re.compile(r"gy-([0-9a-f]{8})-([0-9a-f]{12})")
+
+# How a worker reaches a Proxmox guest: over the network, or slowly through its guest agent.
+LinkPath = Literal["direct", "agent"]
 
 
 def guest_name(deployment: str, guest_id: str) -> str:
@@ -39,6 +43,9 @@ class GuestRecord(BaseModel):
     maybe_paused: bool = False
     # Its job was stopped from outside, and its work is to be saved before it is destroyed.
     wants_last_save: bool = False
+    # How it was last reached, and the address at which it was dialled.
+    link: Open[LinkPath] | None = None
+    address: str | None = None
 
 
 class PoolGuest(BaseModel):
@@ -47,6 +54,7 @@ class PoolGuest(BaseModel):
     image: str
     state: Open[GuestState]
     job_id: str | None = None
+    link: Open[LinkPath] | None = None
 
 
 class PoolImage(BaseModel):
@@ -68,6 +76,9 @@ class PoolInstance(BaseModel):
     foreign_guests: int
     foreign_deployments: list[str]
     images: list[PoolImage]
+    # The path of the newest link to one of its guests, and how to get the direct one.
+    link: Open[LinkPath] | None = None
+    link_advice: str | None = None
 
 
 class PoolWorker(BaseModel):

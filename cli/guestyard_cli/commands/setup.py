@@ -66,10 +66,15 @@ def doctor(
     file_mb: Annotated[
         float, Option(min=0.001, max=500, help="The size of the file that --live moves.")
     ] = 0.25,
+    report: Annotated[
+        Path | None,
+        Option(help="Where to write a report with no secrets. With --live, doctor-report.json in data_dir."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check Redis, the models and the instances, and name each fix. Exits with 1 if a check fails."""
     from guestyard_cli.commands.doctor import examine
+    from guestyard_cli.commands.doctor_report import write_report
     from guestyard_vmpool.pool.trial import FileTrial
 
     settings, checks = load_settings(config), []
@@ -85,4 +90,16 @@ def doctor(
     asyncio.run(run())
     if as_json:
         print(json.dumps({"checks": checks}))
+    if report or live:
+        path = report or settings.data_dir / "doctor-report.json"
+        try:
+            write_report(path, settings, checks)
+            errors.print(plain(f"Wrote {path}, which holds no secrets and can go with a bug report."))
+        except OSError as error:
+            problem = (
+                f"Cannot write the report to {path}: {error.strerror}. Name another place with --report."
+            )
+            if report:
+                raise SetupError(problem) from None
+            errors.print(plain(problem, "yellow"))
     raise Exit(0 if all(check["ok"] for check in checks) else 1)

@@ -155,6 +155,15 @@ def print_projects(found: ProjectList) -> None:
     _print(table)
 
 
+def _print_links(pool: PoolStatus) -> None:
+    for each in pool.instances:
+        if each.link == "direct":
+            output.print(plain(f"Workers connect directly to the guests at {each.name}."))
+        elif each.link:
+            slow = f"Workers reach the guests at {each.name} through the guest agent, which is slow."
+            output.print(plain(f"{slow} {each.link_advice}", "yellow"))
+
+
 def print_pool(pool: PoolStatus) -> None:
     instances = _table("INSTANCE", "PROVIDER", "GUESTS", "FOREIGN", "IMAGES", "HEALTH")
     for each in pool.instances:
@@ -173,6 +182,7 @@ def print_pool(pool: PoolStatus) -> None:
         if table.row_count:
             _print(table)
             output.print()
+    _print_links(pool)
     live = ", ".join(f"{count} {state}" for state, count in pool.jobs.items() if count)
     output.print(plain(f"Jobs: {live or 'none live'}." + ("" if pool.workers else " No worker is running.")))
     if pool.paused:

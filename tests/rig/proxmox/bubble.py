@@ -41,6 +41,9 @@ def _agent():
 class Bubble:
     """Its project folder survives a restart, like a disk. The rest does not."""
 
+    # Words before bwrap, and more options for it.
+    under = options = ()
+
     @staticmethod
     def check():
         need("bwrap")
@@ -65,11 +68,12 @@ class Bubble:
                 ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
             )
         command = [
-            need("bwrap"),
+            *(*self.under, need("bwrap")),
             *("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"),
             *("--as-pid-1", *system, "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache"),
             *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/run", "--tmpfs", "/tmp", "--dir", "/root"),
             *("--bind", self.folder / "agent", "/agent", "--bind", self.folder / "project", "/project"),
+            *self.options,
             *("/bin/sh", "-c", 'while :; do "$@"; sleep 0.05; done', "init", *_agent()),
         ]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)

@@ -71,7 +71,8 @@ class Cluster:
         self.shared_storages = {"ceph"}
         self.firewall = {"enable": 1}
         dns = rule("ACCEPT", "192.168.1.1", proto="udp", dport="53")
-        self.groups = {"guestyard": [dns, rule("DROP", PRIVATE), rule("DROP", "::/0")]}
+        link = rule("ACCEPT", type="in", source="10.9.0.1", proto="tcp", dport="7439")
+        self.groups = {"guestyard": [dns, rule("DROP", PRIVATE), rule("DROP", "::/0"), link]}
         agent = "VM.GuestAgent.Unrestricted" if version == 9 else "VM.Monitor"
         self.acl = {
             "/": {"Sys.Audit"},

@@ -86,7 +86,7 @@ class ScriptedWindows:
             bytes.fromhex(path).decode(),
             int(size),
             int(offset),
-            base64.b64decode(text),
+            text if command[11] == "raw" else base64.b64decode(text),
         )
         if self.file_errors:
             return _failure(self.file_errors.pop(0))

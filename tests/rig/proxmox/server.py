@@ -5,6 +5,7 @@ import json
 import random
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import parse_qs, unquote
 
 from tests.rig.proxmox import agent_routes, console_routes, life_routes, read_routes  # noqa: F401
@@ -34,17 +35,19 @@ def _form(text):
 class Server:
     def __init__(self, pve):
         self._pve = pve
-        self._listener = None
+        self._listeners = []
         self._clients = set()
 
     async def listen(self):
         pve = self._pve
-        self._listener = await asyncio.start_server(
-            self._serve, "127.0.0.1", pve.port, ssl=pve.certificates.context
-        )
+        start = partial(asyncio.start_server, self._serve, ssl=pve.certificates.context)
+        self._listeners = [await start("127.0.0.1", pve.port)]
+        if pve.network:
+            self._listeners.append(await start(sock=pve.network.workers.listen("127.0.0.1", pve.port)))
 
     async def close(self):
-        self._listener.close()
+        for listener in self._listeners:
+            listener.close()
         for writer in list(self._clients):
             writer.transport.abort()
 

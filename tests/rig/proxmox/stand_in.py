@@ -9,6 +9,7 @@ from tests.rig.basics import free_port
 from tests.rig.proxmox.bubble import Bubble
 from tests.rig.proxmox.certificates import Certificates
 from tests.rig.proxmox.cluster import TEMPLATE, TOKEN_ID, Cluster
+from tests.rig.proxmox.network import SUBNET, GuestNetwork
 from tests.rig.proxmox.server import Server
 
 
@@ -19,6 +20,7 @@ class StandIn(Cluster):
         machines.check()
         super().__init__(version, nodes)
         self.delays = delays
+        self.network = machines if isinstance(machines, GuestNetwork) else None
         # Short, for the sockets in it.
         self.folder = Path(tempfile.mkdtemp(prefix="pve-"))
         self.certificates = Certificates(self.folder)
@@ -47,6 +49,7 @@ class StandIn(Cluster):
             "ca_file": str(self.certificates.ca_file),
             "max_guests": max_guests,
             "firewall_seconds": 0,
+            "guest_subnets": [SUBNET] if self.network else None,
             "images": {
                 name: {"template": TEMPLATE} | image for name, image in (images or {"ubuntu": {}}).items()
             },

@@ -12,7 +12,7 @@ class Driver:
 
     def __init__(self, yard):
         self.yard = yard
-        self._providers = []
+        self._providers, self._runners = [], []
         self._remembered = {}
         self.provider = self.another_provider()
 
@@ -22,6 +22,8 @@ class Driver:
         return self._providers[-1]
 
     async def close(self):
+        for runner in self._runners:
+            await runner.close()
         for provider in self._providers:
             await provider.close()
 
@@ -48,7 +50,8 @@ class Driver:
         return {guest.name: guest.running for guest in await self.provider.guests()}
 
     def runner(self, guest):
-        return RunnerClient(self.provider.channel(guest))
+        self._runners.append(RunnerClient(self.provider.channel(guest)))
+        return self._runners[-1]
 
     def _as_read(self, guest):
         age = time.monotonic() - self._remembered.get(guest.id, time.monotonic())

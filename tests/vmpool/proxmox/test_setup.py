@@ -117,6 +117,19 @@ async def test_a_device_that_only_root_may_clone_is_named(pve, driver):
     assert "`qm set 9000 --delete usb0,hostpci0`" in problem.fix
 
 
+async def test_diagnosis_says_how_to_get_the_direct_link(pve, driver):
+    async def link(site):
+        return next(each for each in await site.provider.diagnose() if each.name == "template 9000 link")
+
+    unset = await link(await driver(pve))
+    assert (unset.fix, "no guest_subnets" in unset.detail) == (None, True)
+    site = await driver(pve, guest_subnets=["10.77.0.0/20"])
+    inbound = pve.groups["guestyard"][-1]
+    for ports, is_open in (("7439", True), ("22,7000:8000", True), ("22", False), ("ssh,74390", False)):
+        inbound["dport"] = ports
+        assert ((await link(site)).fix is None) == is_open
+
+
 async def test_diagnosis_names_a_wrong_node_and_a_wrong_token(pve, driver):
     (node,) = await problems(await driver(pve, nodes=["pve1", "pve7"]))
     assert (node.detail, "pve1" in node.fix) == ("The node pve7 is not in this cluster.", True)
@@ -146,6 +159,7 @@ def test_settings_take_the_forms_that_people_write():
         ({"fingerprint": "AB:CD"}, "SHA-256"),
         ({"fingerprint": "a" * 64, "ca_file": "ca.pem"}, "not both"),
         ({"vmids": [600, 500]}, "first, last"),
+        ({"guest_subnets": ["10.77.0.1/20"]}, "IPv4 network"),
         ({"nodes": ["../access"]}, "letters"),
         ({"images": {"ubuntu": {}}}, "template"),
         ({"images": {"ubuntu": {"template": 9000, "storage": "fast"}}}, "full_clone"),

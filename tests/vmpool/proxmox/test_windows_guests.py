@@ -71,3 +71,16 @@ async def test_its_address_is_released_on_a_shared_bridge(pve, driver):
     machine = pve.guests()[0].machine
     await site.destroy(guest)
     assert machine.commands[-1][-2:] == ["ipconfig.exe", "/release"]
+
+
+@pytest.mark.parametrize(("version", "pieces"), [(9, 3), (8, 4)])
+async def test_a_large_file_goes_in_pieces_that_fill_a_commands_input(stand_in, driver, version, pieces):
+    pve = stand_in(version, machines=ScriptedWindows)
+    site = await driver(pve, images={"ubuntu": {"os": "windows"}})
+    channel, data = site.provider.channel(await site.create()), bytes(range(256)) * 700
+    before = len(pve.called("POST agent/exec"))
+    await channel.write("C:/file", data)
+    assert (pve.guests()[0].machine.files["C:/file"], len(pve.called("POST agent/exec")) - before) == (
+        data,
+        pieces,
+    )

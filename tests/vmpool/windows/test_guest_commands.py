@@ -22,6 +22,7 @@ WINDOWS = SYSTEMS["windows"]
 SCHEDULER = """
 function Get-CimInstance($ClassName) { @{ UserName = $env:LOGGED_ON } }
 function icacls.exe { [Console]::WriteLine((ConvertTo-Json $args -Compress)) }
+function netsh.exe { [Console]::WriteLine((ConvertTo-Json "$args")) }
 function New-ScheduledTaskAction { [CmdletBinding()] param($Execute, $Argument) $PSBoundParameters }
 function New-ScheduledTaskPrincipal {
     [CmdletBinding()] param($UserId, $LogonType, $RunLevel) $PSBoundParameters
@@ -111,8 +112,9 @@ def test_python_is_started_as_a_task_on_the_desktop_of_whoever_is_logged_on(tmp_
     program(tmp_path / "pythonw.exe", "")
     done = start_python(tmp_path, r"GUEST\agent")
     assert (done.returncode, done.stderr) == (0, "")
-    access, task, started = map(json.loads, done.stdout.splitlines())
+    access, rule, task, started = map(json.loads, done.stdout.splitlines())
     assert access[:3] == [r"C:\ProgramData\Guestyard", "/grant", "*S-1-5-4:(OI)(CI)M"]
+    assert rule.endswith("add rule name=Guestyard dir=in action=allow protocol=TCP localport=7439")
     line = '-I -S "C:/Program Data/it\'s.pyz" C:/project'
     assert task["Action"] == {"Execute": f"{tmp_path}/pythonw.exe", "Argument": line}
     assert task["Principal"] == {"UserId": r"GUEST\agent", "LogonType": "Interactive", "RunLevel": "Highest"}

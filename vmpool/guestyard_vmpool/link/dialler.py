@@ -9,6 +9,8 @@ from typing import Annotated
 import structlog
 from pydantic import BaseModel, Field, ValidationError
 
+from guestyard.common.tasks import cancel_all
+from guestyard.types.errors import GuestyardError
 from guestyard_vmpool.link.link import Link, SilenceError
 from guestyard_vmpool.link.program import PROGRAM, program_files
 from guestyard_vmpool.link.tunnel import Tunnel
@@ -21,6 +23,8 @@ log = structlog.get_logger()
 FEWEST_BEATS, MOST_BEATS = 4, 20
 RESTART_SECONDS = 2
 MAX_START_SECONDS = 20
+# The first and the longest pause between tries to connect to a guest that is reached through a tunnel.
+REDIAL_SECONDS = (1.0, 300.0)
 _HELLO_BYTES = 4096
 
 
@@ -50,6 +54,7 @@ class Dialler:
         self.folder = f"{channel.paths.runner}/v{VERSION}"
         self._wake_guest = wake
         self._link: Link | None = None
+        self._redialling: list[asyncio.Task[None]] = []
         self._outage: _Outage | None = None
         self._beats = FEWEST_BEATS
         self._one_at_a_time = asyncio.Lock()
@@ -71,18 +76,36 @@ class Dialler:
         async with self._one_at_a_time:
             while self._link is None or self._link.fault:
                 if self._link:
+                    await cancel_all(self._redialling)
                     broken, self._link = self._link, None
                     await self._after(broken)
                 try:
-                    wire = await self.channel.connect(self.folder) or Tunnel(self.channel, self.folder)
+                    wire = await self.channel.connect(self.folder)
                 except ChannelError:
                     self._outage = self._outage or _Outage()
                     await self._recover(self._outage)
                 else:
-                    self._link = Link(wire, self._beats, self._wake)
+                    self._link = Link(wire, self._beats, self._wake) if wire else self._tunnel()
             return self._link
 
+    def _tunnel(self) -> Link:
+        link = Link(Tunnel(self.channel, self.folder), self._beats, self._wake)
+        self._redialling = [asyncio.create_task(self._replace_with_direct(link))]
+        return link
+
+    async def _replace_with_direct(self, slow: Link) -> None:
+        """A route may come later. Requests then attach again, as after any broken link."""
+        pause, wire = REDIAL_SECONDS[0], None
+        while wire is None:
+            await asyncio.sleep(pause)
+            pause = min(4 * pause, REDIAL_SECONDS[1])
+            with suppress(GuestyardError):
+                wire = await self.channel.connect(self.folder)
+        self._link = Link(wire, self._beats, self._wake)
+        await slow.close()
+
     async def close(self) -> None:
+        await cancel_all(self._redialling)
         if self._link:
             link, self._link, self._outage = self._link, None, None
             await link.close()

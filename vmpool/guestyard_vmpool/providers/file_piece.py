@@ -1,14 +1,20 @@
-"""A part of a file on its way into a VM."""
+"""A part of a file on its way into a VM, through one command of its guest agent."""
 
 from dataclasses import dataclass
+
+# The most that Proxmox passes to a command's input.
+INPUT_CHARACTERS = 2**16
+# As base64, with its command, this fits in the 64 KiB that a request could have before Proxmox VE 8.4.
+SMALL_PIECE_BYTES = 47 * 1024
 
 
 @dataclass(frozen=True)
 class FilePiece:
-    """Its bytes are base64, on the input of the command that writes it. Pieces may land in any order."""
+    """The pieces of a file may land in any order."""
 
     path: str
     file_size: int
     offset: int
-    # The end of the base64, if the input could not hold it all. The guest agent logs it with the command.
-    overflow: str = ""
+    data: bytes
+    # If given, its command ends with this whatever happens.
+    exit_code: int | None = None

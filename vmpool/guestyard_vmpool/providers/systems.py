@@ -1,10 +1,11 @@
 """What differs between a Linux and a Windows VM, as seen through QEMU's guest agent."""
 
+import base64
 from collections.abc import Sequence
 from typing import Protocol
 
 from guestyard.settings.fields import OperatingSystem
-from guestyard_vmpool.providers.file_piece import FilePiece
+from guestyard_vmpool.providers.file_piece import INPUT_CHARACTERS, SMALL_PIECE_BYTES, FilePiece
 from guestyard_vmpool.providers.interface import GuestPaths
 from guestyard_vmpool.providers.windows import Windows
 
@@ -16,13 +17,13 @@ class GuestSystem(Protocol):
     def paths(self) -> GuestPaths: ...
 
     @property
-    def takes_long_commands(self) -> bool:
-        """Whether a piece of a file may overflow into the command that writes it."""
+    def large_piece_bytes(self) -> int:
+        """The most of a file that one command can write, in a request of 512 KiB."""
 
     def make_folder(self, path: str) -> list[str]: ...
 
-    def write_piece(self, piece: FilePiece, exit_code: int | None) -> list[str]:
-        """Makes the file's folder if need be. With an `exit_code`, it ends with that whatever happens."""
+    def write_piece(self, piece: FilePiece) -> tuple[list[str], str]:
+        """A command, which makes the file's folder if need be, and its input."""
 
     def start_python(self, arguments: Sequence[str]) -> list[str]:
         """Starts Python where the desktop's programs run, and leaves it running."""
@@ -82,17 +83,20 @@ exit 0
 
 
 class Linux:
-    takes_long_commands = True
+    large_piece_bytes = 8 * SMALL_PIECE_BYTES
     paths = GuestPaths(runner="/run/guestyard", project="/project")
 
     def make_folder(self, path: str) -> list[str]:
         return ["/bin/sh", "-c", 'mkdir -p "$0"', path]
 
-    def write_piece(self, piece: FilePiece, exit_code: int | None) -> list[str]:
-        script = _WRITE if exit_code is None else f"exec 2>/dev/null{_WRITE}exit {exit_code}"
-        starts = range(0, len(piece.overflow), _ARGUMENT_CHARACTERS)
-        overflow = [piece.overflow[start : start + _ARGUMENT_CHARACTERS] for start in starts]
-        return ["/bin/sh", "-c", script, piece.path, str(piece.file_size), str(piece.offset), *overflow]
+    def write_piece(self, piece: FilePiece) -> tuple[list[str], str]:
+        """Only what the input cannot hold goes in the arguments, because the guest agent logs those."""
+        script = _WRITE if piece.exit_code is None else f"exec 2>/dev/null{_WRITE}exit {piece.exit_code}"
+        text = base64.b64encode(piece.data).decode()
+        starts = range(INPUT_CHARACTERS, len(text), _ARGUMENT_CHARACTERS)
+        overflow = [text[start : start + _ARGUMENT_CHARACTERS] for start in starts]
+        place = [piece.path, str(piece.file_size), str(piece.offset)]
+        return ["/bin/sh", "-c", script, *place, *overflow], text[:INPUT_CHARACTERS]
 
     def start_python(self, arguments: Sequence[str]) -> list[str]:
         return ["/bin/sh", "-c", _START, "sh", *arguments]

@@ -5,8 +5,9 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-from guestyard_vmpool.providers.file_piece import FilePiece
+from guestyard_vmpool.providers.file_piece import INPUT_CHARACTERS, SMALL_PIECE_BYTES, FilePiece
 from guestyard_vmpool.providers.interface import GuestPaths
+from guestyard_vmpool.runner.tls_links import PORT
 
 # With -EncodedCommand, PowerShell would write its own errors and progress as CLIXML.
 _PRELUDE = """
@@ -31,15 +32,19 @@ _WRITE = (
     "os.makedirs(os.path.dirname(path), exist_ok=True); "
     "file = open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_BINARY), 'wb'); "
     "file.truncate(int(sys.argv[2])); file.seek(int(sys.argv[3])); "
-    "file.write(binascii.a2b_base64(sys.stdin.read())); file.close()"
+    "data = sys.stdin.buffer.read(); "
+    "file.write(data if sys.argv[4] == 'raw' else binascii.a2b_base64(data)); file.close()"
 )
 
 # S-1-5-4 is whoever is logged on, who could otherwise not delete what SYSTEM writes. A task's defaults
 # would end it after three days, run it at low priority, and refuse a start while its children live.
+# Without the firewall rule, a dialog would cover the desktop as soon as the runner listened.
 _START = """
 $python = @(Get-Command pythonw.exe -CommandType Application -ErrorAction SilentlyContinue)
 if (-not $python) { throw 'pythonw.exe is not on the machine PATH. Install Python for all users.' }
 $null = icacls.exe $folder /grant '*S-1-5-4:(OI)(CI)M' /Q
+$null = netsh.exe advfirewall firewall add rule name=Guestyard dir=in action=allow `
+    protocol=TCP localport=$port
 $task = @{
     Action = New-ScheduledTaskAction -Execute $python[0].Source -Argument $arguments
     Principal = New-ScheduledTaskPrincipal -UserId $user -LogonType Interactive -RunLevel Highest
@@ -64,21 +69,25 @@ def _powershell(script: str, **values: str) -> list[str]:
 
 
 class Windows:
-    takes_long_commands = False
+    large_piece_bytes = INPUT_CHARACTERS
     paths = GuestPaths(runner="C:/ProgramData/Guestyard", project="C:/project")
 
     def make_folder(self, path: str) -> list[str]:
         return _powershell("$null = [IO.Directory]::CreateDirectory($path)", path=path)
 
-    def write_piece(self, piece: FilePiece, exit_code: int | None) -> list[str]:
-        arguments = [piece.path.encode().hex(), str(piece.file_size), str(piece.offset)]
-        ending = [] if exit_code is None else ["&", "exit", str(exit_code)]
-        return ["cmd.exe", "/d", "/c", "python.exe", "-I", "-S", "-c", _WRITE, *arguments, *ending]
+    def write_piece(self, piece: FilePiece) -> tuple[list[str], str]:
+        """A command line is short here, so a large piece fills the input, one character to a byte."""
+        form = "raw" if len(piece.data) > SMALL_PIECE_BYTES else "base64"
+        arguments = [piece.path.encode().hex(), str(piece.file_size), str(piece.offset), form]
+        ending = [] if piece.exit_code is None else ["&", "exit", str(piece.exit_code)]
+        command = ["cmd.exe", "/d", "/c", "python.exe", "-I", "-S", "-c", _WRITE, *arguments, *ending]
+        return command, (piece.data if form == "raw" else base64.b64encode(piece.data)).decode("latin-1")
 
     def start_python(self, arguments: Sequence[str]) -> list[str]:
         # pythonw, because python would put a console window on the desktop.
         line = subprocess.list2cmdline(["-I", "-S", *arguments])
-        return _powershell(_NEED_USER + _START, folder=self.paths.runner.replace("/", "\\"), arguments=line)
+        folder = self.paths.runner.replace("/", "\\")
+        return _powershell(_NEED_USER + _START, folder=folder, arguments=line, port=str(PORT))
 
     def need_desktop(self) -> list[str]:
         return _powershell(_NEED_USER + _NEED_EXPLORER)

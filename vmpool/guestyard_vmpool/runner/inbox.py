@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Any, Callable
 
 from .calls import Calls
+from .clock import catch_up
 from .connections import DirectConnection
 from .local_links import Port
 from .state import State, read_sealed
 from .switchboard import Switchboard
+from .tls_links import TlsListener
 from .tunnel import Tunnel
 
 # For a file that is not whole, or asks for what cannot be done yet.
@@ -30,7 +32,9 @@ class Inbox:
         # One that raises OSError is tried again.
         self._actions: dict[str, Callable[[dict[str, Any]], object]] = {
             "port": self._open_port,
+            "listen": TlsListener(state.folder, switchboard, calls.accept).listen,
             "tunnel": self._take_piece,
+            "clock": lambda fields: catch_up(fields["time"]),
             # From a runner of another version: see other_runners.py.
             "request": lambda request: calls.accept(request, b""),
         }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
+import time
 from ctypes import wintypes
 from typing import Any
 
@@ -64,6 +65,7 @@ _create_key = _function(
     "advapi32", "RegCreateKeyExW", _LONG, _HANDLE, _TEXT, _DWORD, _TEXT, _DWORD, _DWORD, *[_POINTER] * 3
 )
 _close_key = _function("advapi32", "RegCloseKey", _LONG, _HANDLE)
+_set_time = _function("kernel32", "SetSystemTime", _BOOL, _POINTER)
 
 
 def _checked(result: int | None) -> int:
@@ -131,3 +133,11 @@ def make_volatile_key(root: int, name: str) -> None:
     if error:
         raise ctypes.WinError(error)
     _close_key(key)
+
+
+def set_clock(seconds: float) -> None:
+    year, month, day, hour, minute, second = time.gmtime(seconds)[:6]
+    # A SYSTEMTIME, whose day of the week is ignored.
+    _checked(
+        _set_time((wintypes.WORD * 8)(year, month, 0, day, hour, minute, second, int(seconds % 1 * 1000)))
+    )

@@ -1,7 +1,8 @@
 -- The ledger of guests, which is also the count of taken slots. A guest's keeper is whoever holds its token: the
 -- job's attempt, or the worker that does its upkeep.
 --
--- guest:ID                   hash: name, instance, image, wanted (on, paused or off), made, job, keeper, handle
+-- guest:ID                   hash: name, instance, image, wanted (on, paused or off), made, job, keeper, handle,
+--                            link (direct or agent), address
 -- guests[:INSTANCE[:IMAGE]]  sets of every record: warm, starting and dying ones too
 -- spare:INSTANCE:IMAGE       sorted set of wanted guests with no job, by the time when each became ready
 -- yielding:INSTANCE          set of warm guests that are being retired
@@ -9,7 +10,7 @@
 --                            calls it UPKEEP. The key keeps the name under which releases have stored it
 -- instance:NAME              hash from the last survey: strangers, foreign (ids), problem, rest_until, purge:ID.
 --                            From the last guest that it could not make: down_until, down_why.
---                            Who surveys it: surveyor, surveyor_until
+--                            Who surveys it: surveyor, surveyor_until. From the last link: link, link_advice
 --
 -- Arguments: nonce  random digits for the ids of new guests, which Backend adds to every call
 -- Includes:  base
@@ -75,6 +76,7 @@ local function guest_view(guest)
     id = guest.id, name = guest.name, instance = guest.instance, provider = guest.provider,
     image = guest.image, job = guest.job, owner = guest.owner, handle = guest.handle, state = state,
     handle_age_seconds = (now - tonumber(guest.handle_at or now)) / 1000, maybe_paused = guest.maybe_paused,
+    link = guest.link, address = guest.address,
     wants_last_save = guest.wanted == 'off' and guest.job and call('HEXISTS', key('job', guest.job), 'last_save') == 1,
   }
 end

@@ -34,7 +34,7 @@ class Agents:
 
     def __init__(self, settings: ProxmoxSettings, coordination: Coordination) -> None:
         self._settings = settings
-        self._coordination = coordination
+        self.coordination = coordination
         # Before 9.1, file-read takes no `count`.
         self.reads_whole_files: set[str] = set()
         self._large_body_failed: dict[str, float] = {}
@@ -42,11 +42,11 @@ class Agents:
     def turn(self, node: str) -> AbstractAsyncContextManager[None]:
         """Each call holds one of the node's few API workers."""
         name = f"agent:{self._settings.url}:{node}"
-        return self._coordination.turn(name, self._settings.agent_calls_per_node)
+        return self.coordination.turn(name, self._settings.agent_calls_per_node)
 
     def boot_turn(self, node: str) -> AbstractAsyncContextManager[None]:
         """A call to a guest that is still booting holds its worker for 3 s."""
-        return self._coordination.turn(f"boot:{self._settings.url}:{node}", 1)
+        return self.coordination.turn(f"boot:{self._settings.url}:{node}", 1)
 
     def takes_large_bodies(self, node: str) -> bool:
         """A request may have 512 KiB since 8.4, and 64 KiB before. A refusal can look like an outage."""

@@ -20,13 +20,14 @@ _UNTAGGED = {"ARP", "IPv4", "IPv6"}
 
 async def shared_nics(api: Api, template: Template, node: str) -> dict[str, dict[str, str]]:
     """Its network devices on a plain bridge with a port to the outside. The listing has no SDN VNets."""
-    listed = await api.get(f"nodes/{node}/network", type="any_local_bridge") if template.nics else ()
+    nics = template.connected_nics
+    listed = await api.get(f"nodes/{node}/network", type="any_local_bridge") if nics else ()
     shared = {
         bridge["iface"]
         for bridge in listed
         if (bridge.get("bridge_ports") or bridge.get("ovs_ports") or "none") != "none"
     }
-    return {name: nic for name, nic in template.nics.items() if nic.get("bridge") in shared}
+    return {name: nic for name, nic in nics.items() if nic.get("bridge") in shared}
 
 
 async def tagged_frames_finding(api: Api, template: Template, node: str) -> Finding:

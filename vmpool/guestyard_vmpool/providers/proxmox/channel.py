@@ -1,6 +1,7 @@
-"""Files and programs in a VM, through its guest agent."""
+"""Files and programs in a VM, through its guest agent, and the choice of the path for its link."""
 
-import base64
+import posixpath
+import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -8,18 +9,19 @@ from tenacity import retry_if_exception_type
 
 from guestyard.common.retries import attempts
 from guestyard.settings.proxmox import ProxmoxImage
-from guestyard_vmpool.providers.file_piece import FilePiece
+from guestyard.types.guests import GuestRecord
+from guestyard_vmpool.providers.file_piece import SMALL_PIECE_BYTES, FilePiece
 from guestyard_vmpool.providers.interface import ChannelError, ChannelLimits, ProviderError, Wire
 from guestyard_vmpool.providers.proxmox.agent import UNAWAITED, Agent, Agents, RefusedError, only_ascii
-from guestyard_vmpool.providers.proxmox.firewall import need_firewall
+from guestyard_vmpool.providers.proxmox.direct_path import DirectPath
+from guestyard_vmpool.providers.proxmox.firewall import need_network_rule
 from guestyard_vmpool.providers.proxmox.vm import Vm
 from guestyard_vmpool.providers.systems import SYSTEMS
+from guestyard_vmpool.runner.wire import seal
 
-# As base64, with the command that writes them, these fit in the smaller and the larger limit of a request.
-SMALL_PIECE_BYTES = 47 * 1024
+# A whole number of pieces of any size, or just under.
 WRITE_BYTES = 8 * SMALL_PIECE_BYTES
 READ_BYTES = 4 * 2**20
-INPUT_CHARACTERS = 2**16
 
 _NO_SUCH_FILE = ("No such file or directory", "cannot find the")
 
@@ -27,11 +29,15 @@ _NO_SUCH_FILE = ("No such file or directory", "cannot find the")
 class ProxmoxChannel:
     """Unless `vetted`, its first call checks the VM's owner and firewall: a guest may be hours old."""
 
-    def __init__(self, vm: Vm, image: ProxmoxImage, agents: Agents, *, vetted: bool = False) -> None:
+    def __init__(
+        self, guest: GuestRecord, vm: Vm, image: ProxmoxImage, agents: Agents, *, vetted: bool = False
+    ) -> None:
         self._vm = vm
         self._image = image
         self._agents = agents
         self._agent = Agent(vm, agents, None if vetted else self._vet)
+        self._direct = DirectPath(guest, vm.api.settings, agents.coordination, self._agent, self._ring)
+        self._is_clock_set = False
         self._system = SYSTEMS[image.os]
         self.paths = self._system.paths
         self.limits = ChannelLimits(
@@ -43,6 +49,11 @@ class ProxmoxChannel:
         )
 
     async def read(self, path: str, limit: int) -> bytes | None:
+        folder, name = posixpath.split(path)
+        # A runner also sends this file to whoever dials it, which is far quicker.
+        may_dial = name == "hello" and self._direct.has_worked
+        if may_dial and (hello := await self._agent.beside_the_check(self._direct.hello(folder))):
+            return hello[:limit]
         node = self._vm.node
         count = None if node in self._agents.reads_whole_files else min(max(limit, 1), 2**24)
         try:
@@ -71,7 +82,13 @@ class ProxmoxChannel:
         await self._agent.run(self._system.start_python(arguments))
 
     async def connect(self, folder: str) -> Wire | None:
-        return None
+        """Either path also corrects the guest's clock, which has stood still if the guest was paused."""
+        await self._agent.check()
+        wire = None if self._image.network == "none" else await self._direct.connect(folder)
+        if wire is None and not self._is_clock_set:
+            await self._ring(folder, {"do": "clock", "time": time.time()})
+        self._is_clock_set = True
+        return wire
 
     async def wait_for_boot(self) -> None:
         """An agent answers pings before commands run, and runs commands before the desktop is up."""
@@ -84,25 +101,27 @@ class ProxmoxChannel:
 
     async def _start_writing(self, path: str, data: bytes, exit_code: int | None) -> list[object]:
         """Through exec, which takes Proxmox two steps with the agent where file-write takes six."""
-
-        async def start(offset: int, length: int, *, once: bool) -> object:
-            text = base64.b64encode(data[offset : offset + length]).decode()
-            piece = FilePiece(path, len(data), offset, overflow=text[INPUT_CHARACTERS:])
-            command = self._system.write_piece(piece, exit_code)
-            return await self._agent.start(command, text[:INPUT_CHARACTERS], once=once)
-
-        node = self._vm.node
         await self._agent.check()
-        is_large = len(data) > SMALL_PIECE_BYTES
-        if is_large and self._system.takes_long_commands and self._agents.takes_large_bodies(node):
+        processes: list[object] = []
+        offset = 0
+        while offset < len(data) or not processes:
+            may_be_large = self._agents.takes_large_bodies(self._vm.node)
+            part = data[
+                offset : offset + (self._system.large_piece_bytes if may_be_large else SMALL_PIECE_BYTES)
+            ]
+            is_large = len(part) > SMALL_PIECE_BYTES
+            command, text = self._system.write_piece(FilePiece(path, len(data), offset, part, exit_code))
             try:
-                return [await start(0, len(data), once=True)]
+                processes.append(await self._agent.start(command, text, once=is_large))
+                offset += len(part)
             except RefusedError as error:
-                if error.status == 500:
+                if not is_large or error.status == 500:
                     raise
-                self._agents.note_failed_large_body(node)
-        offsets = range(0, len(data) or 1, SMALL_PIECE_BYTES)
-        return [await start(offset, SMALL_PIECE_BYTES, once=False) for offset in offsets]
+                self._agents.note_failed_large_body(self._vm.node)
+        return processes
+
+    async def _ring(self, folder: str, fields: dict[str, object]) -> None:
+        await self.post(f"{folder}/inbox/{secrets.token_hex(8)}", seal(fields))
 
     async def _run_first_command(self) -> None:
         async with self._agents.boot_turn(self._vm.node):
@@ -128,5 +147,4 @@ class ProxmoxChannel:
         config = await self._vm.config()
         if not self._vm.is_shown_by(config):
             raise self._vm.lost()
-        if self._image.require_firewall:
-            await need_firewall(self._vm, config)
+        await need_network_rule(self._vm, config, self._image)

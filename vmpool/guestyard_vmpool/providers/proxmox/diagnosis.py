@@ -11,7 +11,7 @@ from guestyard_vmpool.providers.proxmox.bridges import tagged_frames_finding
 from guestyard_vmpool.providers.proxmox.cluster import Cluster, privileges, read_cluster
 from guestyard_vmpool.providers.proxmox.devices import mapping_paths, only_for_root
 from guestyard_vmpool.providers.proxmox.faults import CallError, plain
-from guestyard_vmpool.providers.proxmox.firewall import firewall_findings
+from guestyard_vmpool.providers.proxmox.firewall import firewall_findings, link_finding
 from guestyard_vmpool.providers.proxmox.placement import Placement
 from guestyard_vmpool.providers.proxmox.templates import (
     Template,
@@ -111,7 +111,9 @@ async def _template_findings(api: Api, template: Template, image: ProxmoxImage) 
             findings.append(await _bridge_finding(api, nic["bridge"], nic.get("tag")))
     if image.require_firewall:
         findings += await _granted(api, "/", ["Sys.Audit"]) + await firewall_findings(api, template)
-        return [*findings, await tagged_frames_finding(api, template, template.node)]
+        findings.append(await tagged_frames_finding(api, template, template.node))
+        may_read_rules = "Sys.Audit" in await privileges(api, "/")
+        return [*findings, await link_finding(api, template)] if may_read_rules else findings
     detail = "Not checked, because require_firewall is false. Its guests may reach your network."
     return [*findings, Finding(f"template {template.vmid} firewall", detail)]
 

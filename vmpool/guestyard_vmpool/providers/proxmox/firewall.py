@@ -5,11 +5,14 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import Any
 
+from guestyard.settings.proxmox import ProxmoxImage
 from guestyard_vmpool.providers.interface import Finding, GuestLostError
 from guestyard_vmpool.providers.proxmox.api import Api
+from guestyard_vmpool.providers.proxmox.direct_path import NO_SUBNETS
 from guestyard_vmpool.providers.proxmox.faults import CallError
-from guestyard_vmpool.providers.proxmox.templates import Template, finding, is_on
+from guestyard_vmpool.providers.proxmox.templates import Template, finding, is_on, no_network_finding
 from guestyard_vmpool.providers.proxmox.vm import Vm
+from guestyard_vmpool.runner.tls_links import PORT
 
 PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")
 
@@ -19,25 +22,23 @@ Rule = Mapping[str, Any]
 
 
 async def firewall_findings(api: Api, template: Template) -> list[Finding]:
-    vmid = template.vmid
-    if not template.nics:
-        return [Finding(f"template {vmid} firewall", "It has no network device.")]
+    vmid, nics = template.vmid, template.connected_nics
+    if not nics:
+        return [Finding(f"template {vmid} firewall", "It has no connected network device.")]
     try:
         # In turn, so that no call is still under way once one has failed.
         datacenter = await api.get("cluster/firewall/options")
         own = await api.get(f"{template.path}/firewall/options")
-        rules = await _outbound_rules(api, template)
+        rules = await _rules(api, template, "out")
     except CallError as error:
         if error.status != 403:
             raise
         fix = "Grant Sys.Audit on / to both the token and its user."
         return [Finding("datacenter firewall", "The token may not read the datacenter firewall.", fix)]
-    bare = [name for name, nic in template.nics.items() if not is_on(nic.get("firewall"))]
+    bare = [name for name, nic in nics.items() if not is_on(nic.get("firewall"))]
     policy = own.get("policy_out", "ACCEPT")
     reachable = [
-        network
-        for network in PRIVATE
-        if not all(_blocks(rules, nic, network, policy) for nic in template.nics)
+        network for network in PRIVATE if not all(_blocks(rules, nic, network, policy) for nic in nics)
     ]
     return [
         finding(
@@ -73,14 +74,48 @@ async def firewall_findings(api: Api, template: Template) -> list[Finding]:
     ]
 
 
-async def need_firewall(vm: Vm, config: Mapping[str, Any]) -> None:
-    """For a guest that exists already: the datacenter's switch and groups may have changed since."""
-    for each in await firewall_findings(vm.api, Template(vm.vmid, vm.node, config)):
+async def link_finding(api: Api, template: Template) -> Finding:
+    """Whether workers may dial its guests, as far as the settings and the rules say."""
+    name = f"template {template.vmid} link"
+    if not template.connected_nics:
+        return Finding(name, "Its guests have no network, so they are reached through the guest agent.")
+    if not api.settings.guest_subnets:
+        return Finding(name, f"Its guests are reached through the guest agent, which is slow. {NO_SUBNETS}")
+    own = await api.get(f"{template.path}/firewall/options")
+    return finding(
+        name,
+        own.get("policy_in") == "ACCEPT" or any(map(_lets_the_link_in, await _rules(api, template, "in"))),
+        good=f"Its rules let workers connect to port {PORT}. `doctor --live` tries the route.",
+        bad=f"No rule of VM {template.vmid} lets a worker in at port {PORT}, so its guests are reached "
+        "through the guest agent, which is slow.",
+        fix="Run prepare.sh again with the workers' addresses, and it adds that rule.",
+    )
+
+
+def _lets_the_link_in(rule: Rule) -> bool:
+    spans = (part.partition(":") for part in str(rule.get("dport", PORT)).split(","))
+    has_port = any(
+        (first + last).isdigit() and int(first or 0) <= PORT <= int(last or first) for first, _, last in spans
+    )
+    return (
+        rule["action"] == "ACCEPT"
+        and rule.get("proto", "tcp") == "tcp"
+        and not rule.get("macro")
+        and has_port
+    )
+
+
+async def need_network_rule(vm: Vm, config: Mapping[str, Any], image: ProxmoxImage) -> None:
+    """For a guest that exists already: its image's rule, or the datacenter's firewall, may have changed."""
+    guest = Template(vm.vmid, vm.node, config)
+    if image.network == "none" and guest.connected_nics:
+        raise GuestLostError(f"it has a network that it should not have. {no_network_finding(guest).detail}")
+    for each in await firewall_findings(vm.api, guest) if image.require_firewall else ():
         if each.fix:
             raise GuestLostError(f"its firewall is no longer in force. {each.detail}")
 
 
-async def _outbound_rules(api: Api, template: Template) -> list[Rule]:
+async def _rules(api: Api, template: Template, direction: str) -> list[Rule]:
     """The enabled ones in order, with each security group's in its place."""
     rules: list[Rule] = []
     for rule in _enabled(await api.get(f"{template.path}/firewall/rules")):
@@ -89,7 +124,7 @@ async def _outbound_rules(api: Api, template: Template) -> list[Rule]:
             rules += ({**member, "iface": rule.get("iface")} for member in members)
         else:
             rules.append(rule)
-    return [rule for rule in rules if rule["type"] == "out"]
+    return [rule for rule in rules if rule["type"] == direction]
 
 
 async def _group(api: Api, name: str) -> Sequence[Rule]:

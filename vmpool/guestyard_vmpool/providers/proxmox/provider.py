@@ -58,13 +58,14 @@ class ProxmoxProvider:
         # Proxmox rebuilds the rules of every VM, running or not, on a timer.
         unfiltered_until = time.monotonic() + self._settings.firewall_seconds - age
         await vm.start()
-        await ProxmoxChannel(vm, image, self._agents, vetted=True).wait_for_boot()
-        if image.require_firewall:
+        await ProxmoxChannel(guest, vm, image, self._agents, vetted=True).wait_for_boot()
+        if image.require_firewall and image.network != "none":
             await asyncio.sleep(unfiltered_until - time.monotonic())
 
     async def apply_network(self, guest: GuestRecord, rule: NetworkRule) -> NetworkRule:
-        if rule != "internet":
-            raise ProviderError("A Proxmox guest has its template's firewall, and no narrower network rule.")
+        """The guest's channel has already checked that the VM has its image's rule."""
+        if why := self._image(guest).network_refusal(rule):
+            raise ProviderError(why)
         return rule
 
     async def network_use(self, guest: GuestRecord) -> NetworkUse:
@@ -97,7 +98,7 @@ class ProxmoxProvider:
         ]
 
     def channel(self, guest: GuestRecord) -> ProxmoxChannel:
-        return ProxmoxChannel(self._vm(guest), self._image(guest), self._agents)
+        return ProxmoxChannel(guest, self._vm(guest), self._image(guest), self._agents)
 
     def screen(self, guest: GuestRecord) -> AbstractAsyncContextManager[ScreenWire]:
         return open_screen(self._vm(guest))

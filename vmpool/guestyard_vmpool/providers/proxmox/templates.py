@@ -45,6 +45,10 @@ class Template:
         return {key: options(value) for key, value in self.config.items() if _NIC.fullmatch(key)}
 
     @property
+    def connected_nics(self) -> dict[str, dict[str, str]]:
+        return {name: nic for name, nic in self.nics.items() if not is_on(nic.get("link_down"))}
+
+    @property
     def storages(self) -> list[str]:
         """Where its disks are. An ISO is not cloned."""
         return sorted({volume.split(":")[0] for volume in self._volumes.values() if ":iso/" not in volume})
@@ -116,7 +120,20 @@ def template_findings(template: Template, image: ProxmoxImage) -> list[Finding]:
             fix=f"Run `qm set {vmid} --protection 0`.",
         ),
     ]
+    findings += [no_network_finding(template)] if image.network == "none" else []
     return [*findings, _display_finding(template)] if image.desktop else findings
+
+
+def no_network_finding(template: Template) -> Finding:
+    """Firewall rules would not do, because Proxmox lets DHCP's port through them, to any address."""
+    devices = ",".join(template.connected_nics)
+    return finding(
+        f"template {template.vmid} network",
+        not devices,
+        good="It has no connected network device, so its guests reach nothing.",
+        bad=f'The image\'s network is "none", but VM {template.vmid} has the network device {devices}.',
+        fix=f"Run `qm set {template.vmid} --delete {devices}`, on a template that only this image uses.",
+    )
 
 
 def _display_finding(template: Template) -> Finding:
