@@ -3,16 +3,17 @@
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from guestyard.blobs import CHUNK_BYTES
 from guestyard.saves import index
 from guestyard.saves.checkout import Checkout, Checkouts
 from guestyard.saves.committing import add_commit, add_trees, beside_the_files, parents_for
+from guestyard.saves.finding import Finder
 from guestyard.saves.ignoring import MAX_RULES_BYTES, ignored_among, is_rules
 from guestyard.saves.pack import PackWriter
-from guestyard.saves.reading import Reader
+from guestyard.saves.reading import Reader, inflated
 from guestyard.saves.records import (
     FOLDER,
     LINK,
@@ -27,8 +28,10 @@ from guestyard.saves.records import (
     store_of,
 )
 from guestyard.saves.stores import NewSave
+from guestyard.saves.withholding import Search, note_on_withheld
 from guestyard.saves.workspace import Workspace
 from guestyard.settings import Settings
+from guestyard.types.masks import Masks
 
 
 class DraftWorkspace(Workspace):
@@ -38,7 +41,8 @@ class DraftWorkspace(Workspace):
         super().__init__(settings)
         self.reader = reader
         # Twice the limits, because a commit may hold more than the work tree does.
-        self.checkouts = Checkouts(self.folder, 2 * settings.files.job_files, 2 * settings.files.job_mb << 20)
+        self.most_bytes = 2 * settings.files.job_mb << 20
+        self.checkouts = Checkouts(self.folder, 2 * settings.files.job_files, self.most_bytes)
 
     def scratch(self) -> Path:
         """A new folder, which lasts until `clear`."""
@@ -61,6 +65,9 @@ class Plan:
     borrows: bool = False
     guest: str | None = None
     is_interim: bool = False
+    # The job's secrets, and an earlier job's save that is known to hold no more of them than it lists.
+    masks: Masks = field(default_factory=Masks)
+    searched: str | None = None
 
 
 class Draft:
@@ -76,9 +83,10 @@ class Draft:
         self._rules: dict[str, Path] = {}
         self._packs: dict[str, Path | str] = {}
         self._history_packs: list[str] = []
+        self._earlier = [save for save in (*similar, plan.parent) if save]
         known = [
             content
-            for save in filter(None, (*similar, plan.parent))
+            for save in self._earlier
             for content in (
                 save.manifest.details,
                 *(page for _, page in save.manifest.pages),
@@ -155,7 +163,10 @@ class Draft:
         """With a `commit` and its tree, that stands for the save, and none is made."""
         plan, parent = self._plan, self._plan.parent.manifest if self._plan.parent else None
         checkout = self._checkout()
+        withheld_note = self._find_secrets()
         entries = self._marked(self._within_reach(self.entries()), checkout)
+        is_withheld = any("" in each.repositories for each in self.details.secrets)
+        checkout = None if is_withheld else checkout
         self._add_copies(checkout)
         if commit is None:
             self.details.only_in_commit = beside_the_files(entries, self.details, plan.parent, checkout)
@@ -184,6 +195,7 @@ class Draft:
         top_packs = [pack.name for pack in self.details.repositories[""].packs] if checkout else []
         all_packs = (*used, *git_packs, *packs, details.pack, *(page.pack for _, page in pages))
         is_same_store = parent and store_of(parent.id) == store_of(plan.id)
+        has_top = "" in self.details.repositories
         manifest = Manifest(
             id=plan.id,
             parent=parent and parent.id,
@@ -193,13 +205,15 @@ class Draft:
             settled=tip if plan.is_interim else None,
             edition=plan.id if is_project else parent and parent.edition,
             source_note=parent.source_note if parent and parent.job == plan.job else None,
+            holds_secrets=bool(self.details.secrets),
+            withheld_note=withheld_note,
             time=plan.time,
             files=sum(entry.mode != FOLDER for entry in entries),
             size=sum(entry.content.size for entry in entries),
             history_bytes=size + (parent.history_bytes if parent and is_same_store else 0),
             commit=commit[0],
             tree=commit[1],
-            repository="sound" if checkout else "apart" if "" in self.details.repositories else "none",
+            repository="sound" if checkout else "withheld" if is_withheld else "apart" if has_top else "none",
             checked_out=checkout and checkout.commit,
             pages=pages,
             details=details,
@@ -214,13 +228,46 @@ class Draft:
     def _new_file(self) -> Path:
         return self._folder / new_name()
 
-    def _checkout(self) -> Checkout | None:
-        def read(name: str) -> Iterator[bytes]:
-            here = self._packs.get(name)
-            return _chunks(here) if isinstance(here, Path) else self._workspace.reader.chunks(name)
+    def _read_pack(self, name: str) -> Iterator[bytes]:
+        here = self._packs.get(name)
+        return _chunks(here) if isinstance(here, Path) else self._workspace.reader.chunks(name)
 
+    def _contents(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Iterator[bytes]]]:
+        stored = []
+        for entry in entries:
+            if entry.content.pack == self._pack.name:
+                yield entry, inflated(self._pack.deflated(entry.content))
+            else:
+                stored.append(entry)
+        yield from self._workspace.reader.contents(stored)
+
+    def _find_secrets(self) -> str | None:
+        """Those of the job, and those that earlier saves hold. Returns a note on what holds them."""
+        plan, workspace = self._plan, self._workspace
+        listed = [self.details, *(save.details for save in self._earlier)]
+        masks = plan.masks.and_also(each.pair for details in listed for each in details.secrets)
+        if not masks:
+            return None
+
+        def is_searched(save: Snapshot) -> bool:
+            is_ours = save.manifest.id == plan.searched or (plan.job and save.manifest.job == plan.job)
+            return bool(is_ours) or {each.pair for each in save.details.secrets}.issuperset(masks.secrets)
+
+        search = Search(
+            finder=Finder(masks.secrets),
+            searched=[save for save in self._earlier if is_searched(save)],
+            reader=workspace.reader,
+            contents=self._contents,
+            read_pack=self._read_pack,
+            scratch=self._folder,
+            most_bytes=workspace.most_bytes,
+        )
+        self.details.secrets = search.run(self.entries(), self.details.repositories, plan.parent)
+        return note_on_withheld(self.details.secrets, masks)
+
+    def _checkout(self) -> Checkout | None:
         top = self.details.repositories.get("")
-        return self._workspace.checkouts.open(top, read) if top else None
+        return self._workspace.checkouts.open(top, self._read_pack) if top else None
 
     def _add_copies(self, checkout: Checkout | None) -> None:
         """Stores the copies of a shallow clone's commits that no earlier save has."""
@@ -257,6 +304,8 @@ class Draft:
         ignored -= {file.path for file in (checkout.files if checkout else ())}
         self.details.tracked = sorted(ignored.intersection(self.details.tracked))
         ignored.difference_update(self.details.tracked)
+        self.details.ignored_for_secrets = sorted(self.details.withheld - ignored)
+        ignored.update(self.details.ignored_for_secrets)
         return [entry._replace(ignored=path in ignored) for path, entry in entries.items()]
 
     def _copy_git_packs(self) -> int:

@@ -1,6 +1,7 @@
 """Writes a git pack with no deltas, so that each object can also be read by itself, from its offsets."""
 
 import hashlib
+import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -64,6 +65,12 @@ class PackWriter:
 
     def add_bytes(self, kind: Kind, data: bytes) -> Stored:
         return self.known.get(object_id(kind, data)) or self.add(kind, len(data), [data])
+
+    def deflated(self, content: Stored) -> Iterator[bytes]:
+        """Of an object that was added to this pack."""
+        self._file.flush()
+        for start in range(content.start, content.end, CHUNK_BYTES):
+            yield os.pread(self._file.fileno(), min(CHUNK_BYTES, content.end - start), start)
 
     def finish(self) -> int:
         """Returns its size."""

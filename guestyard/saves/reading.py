@@ -52,7 +52,7 @@ class Reader:
 
     def blocks(self, content: Stored) -> Iterator[bytes]:
         """Raises BlobMissingError at once, and not at the first block."""
-        return _inflated(self.chunks(content.pack, (content.start, content.end)))
+        return inflated(self.chunks(content.pack, (content.start, content.end)))
 
     def contents(self, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Iterator[bytes]]]:
         """Of files and links, in the order in which they are stored. Read each before asking for the next."""
@@ -75,7 +75,7 @@ class Reader:
                     for number, item in enumerate(sharers[content]):
                         yield (
                             item,
-                            _inflated(small or deflated) if small or not number else self.blocks(content),
+                            inflated(small or deflated) if small or not number else self.blocks(content),
                         )
 
 
@@ -106,7 +106,7 @@ class _Cursor:
             self._chunk = chunk
 
 
-def _inflated(deflated: Iterable[bytes]) -> Iterator[bytes]:
+def inflated(deflated: Iterable[bytes]) -> Iterator[bytes]:
     inflater = zlib.decompressobj()
     try:
         for data in deflated:

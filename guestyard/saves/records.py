@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from guestyard.types.references import References
 from guestyard.types.spec import Save
@@ -65,7 +65,7 @@ class Entry(NamedTuple):
     path: str
     mode: str
     content: Stored = NO_CONTENT
-    # By a .gitignore, so it is in no commit and no diff.
+    # By a .gitignore, so it is in no commit and no diff. A file that holds a secret counts as ignored too.
     ignored: bool = False
     link: str | None = None
 
@@ -84,6 +84,21 @@ class Repository(BaseModel, extra="allow"):
     packs: list[GitPack]
 
 
+class HeldSecret(BaseModel):
+    """A spelling of a secret's value that a save holds, and where."""
+
+    name: str
+    text: str = Field(repr=False)
+    files: list[str] = []
+    repositories: list[str] = []
+    # In the commits of the saves before.
+    in_history: bool = False
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.name, self.text
+
+
 class Details(BaseModel, extra="allow"):
     """Stored beside the contents, so that saves in which it is the same share it.
 
@@ -99,6 +114,14 @@ class Details(BaseModel, extra="allow"):
     tracked: list[str] = []
     # If the project folder's repository is a shallow clone: its references, to the copies that a bundle has.
     copies: References | None = None
+    secrets: list[HeldSecret] = []
+    # The files that count as ignored only because they hold one of those.
+    ignored_for_secrets: list[str] = []
+
+    @property
+    def withheld(self) -> set[str]:
+        """The paths of the files that hold a secret."""
+        return {path for each in self.secrets for path in each.files}
 
     @property
     def history_size(self) -> int:
@@ -124,6 +147,9 @@ class Manifest(BaseModel):
     edition: str | None
     # What was left out of the job's source.
     source_note: str | None = None
+    # Whether its details list any secrets, and what is withheld because of them.
+    holds_secrets: bool = False
+    withheld_note: str | None = None
     time: int
     files: int
     size: int
@@ -132,8 +158,9 @@ class Manifest(BaseModel):
     # The files less the ignored ones, for a bundle and for Gitea.
     commit: str
     tree: str
-    # Of the project folder's repository. Only one that git finds sound enters `commit`'s history.
-    repository: Open[Literal["none", "sound", "apart"]]
+    # Of the project folder's repository. Only one that git finds sound, and that holds no secret, enters
+    # `commit`'s history.
+    repository: Open[Literal["none", "sound", "apart", "withheld"]]
     checked_out: str | None
     # A timer made it, so the commit of the job's next save takes the place of this one's, after `settled`.
     is_interim: bool = False
@@ -156,7 +183,9 @@ class Manifest(BaseModel):
 
     @property
     def summary(self) -> Save:
-        return Save(id=self.id, commit=self.commit, files=self.files, size=self.size)
+        return Save(
+            id=self.id, commit=self.commit, files=self.files, size=self.size, holds_secrets=self.holds_secrets
+        )
 
 
 @dataclass(frozen=True)
@@ -166,3 +195,11 @@ class Snapshot:
     manifest: Manifest
     details: Details
     entries: dict[str, Entry] = field(repr=False)
+
+    def shown(self, *, with_secrets: bool) -> "Snapshot":
+        """For someone who gets the files that hold a secret like any others, or who does not get them."""
+        entries, withheld = dict(self.entries), self.details.withheld
+        for path in self.details.ignored_for_secrets:
+            entries[path] = entries[path]._replace(ignored=False)
+        kept = {path: each for path, each in entries.items() if with_secrets or path not in withheld}
+        return Snapshot(self.manifest, self.details, kept)

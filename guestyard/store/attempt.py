@@ -134,10 +134,14 @@ class Attempt:
         With a `message` there is an event.
         """
         note, message = self.masks.hide(note), self.masks.hide(message)
-        facts = saved.model_dump(exclude={"id"}) if saved else {"commit": None, "files": 0, "size": 0}
+        facts = (
+            saved.model_dump(include={"commit", "files", "size"})
+            if saved
+            else {"commit": None, "files": 0, "size": 0}
+        )
         save: Reply = {
-            "base": base and base.model_dump_json(),
-            "saved": saved and saved.model_dump_json(),
+            "base": base and base.model_dump_json(exclude_defaults=True),
+            "saved": saved and saved.model_dump_json(exclude_defaults=True),
             "note": note,
             "head": saved.id if saved and may_lead else None,
             "event": message and json.dumps(facts | {"message": message, "note": note}, ensure_ascii=False),

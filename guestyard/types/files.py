@@ -14,6 +14,8 @@ class JobFile(BaseModel):
     # Whether the job made it or changed its content, and whether it changed its executable bit.
     changed: bool = True
     mode_changed: bool = False
+    # A secret's value is in it, so its `url` does not work. Download it with a key.
+    holds_secret: bool = False
 
 
 class JobFiles(BaseModel):

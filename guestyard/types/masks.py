@@ -43,9 +43,7 @@ class Masks:
         # The text that each mark stands for.
         self.texts: dict[str, str] = {}
         self._marks: dict[str, str] = {}
-        forms = [(name, *each) for name, value in self.secrets for each in _forms(value)]
-        # Whole values first, so that one which is also a line of another secret keeps its own name.
-        for name, words, text in sorted(forms, key=lambda form: bool(form[1])):
+        for name, words, text in ((name, *each) for name, value in self.secrets for each in _forms(value)):
             if text not in self._marks:
                 while (mark := f"[secret:{name}{words}]") in self.texts:
                     words += " earlier"
@@ -53,6 +51,14 @@ class Masks:
 
     def __bool__(self) -> bool:
         return bool(self.secrets)
+
+    def and_also(self, secrets: Iterable[tuple[str, str]]) -> "Masks":
+        """With those of these that it does not mask yet. Its own marks stay as they are."""
+        masks = self
+        for name, value in sorted(secrets, key=lambda each: (-len(each[1]), each)):
+            if value not in masks._marks:
+                masks = Masks([*masks.secrets, (name, value)])
+        return masks
 
     def hide(self, value: T) -> T:
         """A text, or JSON values with every text in them, with marks in place of the secrets."""

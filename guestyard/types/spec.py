@@ -56,6 +56,8 @@ class Save(BaseModel):
     commit: str
     files: int
     size: int
+    # Some of its files or commits have a secret's value in them, and are withheld from Gitea and from links.
+    holds_secrets: bool = False
 
 
 class PublicSpec(StoredOptions):

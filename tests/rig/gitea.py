@@ -1,19 +1,22 @@
 """A real Gitea on loopback, and a proxy in front of it that can hold one request back."""
 
 import asyncio
+import base64
+import io
 import os
 import secrets
 import shutil
 import subprocess
 import tempfile
 import time
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
 import h11
 import httpx
 
-from tests.rig.basics import OPS_TOOLS, free_port, need
+from tests.rig.basics import OPS_TOOLS, free_port, need, until
 
 NOBODY = 65534
 PASSWORD = "a password for tests"
@@ -197,3 +200,49 @@ class GiteaProxy:
         finally:
             writer.close()
             requests.close()
+
+
+class Published:
+    """A job's release and repository, as one Gitea user sees them."""
+
+    def __init__(self, gitea, job, user="root"):
+        assert job.release_url, job.release_note
+        self._gitea, self._job, self._user = gitea, job, user
+        self.repository = job.release_url.removeprefix(f"{gitea.url}/").partition("/releases/")[0]
+
+    def call(self, method, path="", **request):
+        return self._gitea.call(self._user, method, f"/repos/{self.repository}{path}", **request)
+
+    def releases(self):
+        return self.call("GET", "/releases").json()
+
+    def release(self):
+        (found,) = [each for each in self.releases() if each["tag_name"] == f"job-{self._job.id}"]
+        assert found["html_url"] == self._job.release_url
+        return found
+
+    def zip(self):
+        (asset,) = self.release()["assets"]
+        return self._gitea.call(self._user, "GET", asset["browser_download_url"]).content
+
+    def files(self):
+        archive = zipfile.ZipFile(io.BytesIO(self.zip()))
+        return {name: archive.read(name).decode() for name in archive.namelist()}
+
+    def main(self):
+        return self.call("GET", "/commits", params={"sha": "main", "stat": False}).json()[0]["sha"]
+
+    def commit(self, path, text):
+        body = {"content": base64.b64encode(text.encode()).decode(), "branch": "main"}
+        if (there := self.call("GET", f"/contents/{path}")).is_success:
+            body["sha"] = there.json()["sha"]
+        made = self.call("PUT" if "sha" in body else "POST", f"/contents/{path}", json=body)
+        return made.raise_for_status().json()["commit"]["sha"]
+
+
+async def published(yard, job):
+    async def look():
+        seen = await yard.store.jobs.get(job.id)
+        return seen.release_url and seen
+
+    return await until(look, 60, "the release")

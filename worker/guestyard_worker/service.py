@@ -49,7 +49,7 @@ class WorkerService:
         self._models = ModelClients(settings.models, settings.worker.max_jobs)
         self._blobs = Blobs(settings)
         self._saves = Saves(settings, store.backend, self._blobs)
-        last_saves = LastSaves(settings, store.guests, self._pool, self._saves)
+        last_saves = LastSaves(settings, store, self._pool, self._saves)
         self._upkeep = Upkeep(
             self._pool, store.guests, settings.limits.start_seconds, last_saves.before_destroying
         )

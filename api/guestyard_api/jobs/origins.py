@@ -81,6 +81,10 @@ async def submit_after(
     spec.follows, spec.history = followed.id, [hidden(each, masks) for each in _words_of(followed)]
     # A job that never started passes on what it would have started from.
     spec.inherits = (await services.saves.opened(followed)).saved or followed.inherits
+    is_lent = followed.run_as not in (None, followed.owner, spec.run_as)
+    if is_lent and spec.inherits and spec.inherits.holds_secrets:
+        why = "that run's files hold a secret of the agent's author, so only the agent can go on from them"
+        raise InvalidRequestError("conversation" if spec.conversation else "follows", why)
     if not spec.inherits:
         spec.source = spec.source or followed.source
         return await submit(job_id)

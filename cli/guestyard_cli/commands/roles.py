@@ -16,6 +16,7 @@ from guestyard.common.logs import configure_logs
 from guestyard.settings import KeySettings, Settings
 from guestyard.types.errors import SetupError
 from guestyard_cli.display.terminal import notice, output
+from guestyard_cli.embedded.erasing import erasing_deleted_secrets
 from guestyard_cli.embedded.private_redis import private_redis
 from guestyard_cli.embedded.stores import open_store
 from guestyard_cli.signals import on_signals
@@ -97,6 +98,8 @@ async def run_all(given: Settings) -> None:
                 private_redis(settings.data_dir / "redis", durable=True)
             )
         store = await stack.enter_async_context(open_store(settings, redis_url))
+        if not settings.redis_url:
+            await stack.enter_async_context(erasing_deleted_secrets(store))
         # Before the worker writes its settings over those of a deployment that has this port.
         listener = stack.enter_context(listen(settings.api))
         # A job's guest stays, for the next start to continue in.

@@ -93,7 +93,7 @@ class Progress:
         fields = event.model_dump()
         if fields.get("missed"):
             self._line("[earlier output is no longer kept]", "dim")
-        self._prefix = "[helper] " if fields.get("helper") else ""
+        self._prefix = "[helper] " if fields.get("helper") else "[setup] " if fields.get("setup") else ""
         match event.type:
             case "state" if not State(fields["state"]).is_final:
                 self._tool = ""

@@ -99,7 +99,11 @@ def print_job(job: Job) -> None:
         "owner": job.owner,
         "image": job.image,
         "project": job.project,
+        "git": job.source and job.source.git and f"{job.source.git} {job.source.ref or ''}".strip(),
         "follows": job.follows,
+        "setup": _NEXT_LINE.join(one_line(command, 200) for command in job.setup) or None,
+        "env": ", ".join(job.env) or None,
+        "secrets": ", ".join(job.secret_names) or None,
         "guest": job.guest and f"{job.guest.id} at {job.guest.instance}, {job.guest.state}",
         "position": job.queue_position,
         "created": _when(job.created_at),
@@ -126,7 +130,8 @@ def print_jobs(page: JobPage) -> None:
 def print_files(listing: JobFiles) -> None:
     for file in listing.files:
         link = "" if file.link is None else f" -> {one_line(file.link, 200)}"
-        output.print(plain(f"{file.size:>12,}  {file.path}{link}"))
+        held = " (holds a secret)" if file.holds_secret else ""
+        output.print(plain(f"{file.size:>12,}  {file.path}{link}{held}"))
     for folder in listing.empty_folders:
         output.print(plain(f"{'-':>12}  {folder}/"))
     if listing.deleted:

@@ -96,10 +96,13 @@ async def apply_change(job: JobAccess, folder: Path, branch: str | None) -> str:
 
 
 async def _onto_branch(job: JobAccess, folder: Path, branch: str, patch: Path) -> str:
-    asked, bundle = await job.client.get(job.id), patch.with_name("job.bundle")
+    asked = await job.client.get(job.id)
     if asked.saved is None:
         return _NO_CHANGE
-    await job.client.download_bundle(job.id, bundle)
+    # A bundle lacks the files that hold a secret, so its commits would delete them.
+    bundle = None if asked.saved.holds_secrets else patch.with_name("job.bundle")
+    if bundle:
+        await job.client.download_bundle(job.id, bundle)
     message = f"{one_line(asked.task or 'Run a script', 72)}\n\nGuestyard job {job.id}"
     count = await asyncio.to_thread(make_branch, folder, branch, bundle, patch, message)
     made = f"Made the branch {branch}, with {counted(count, 'new commit')}. Your work tree is as it was."

@@ -40,7 +40,7 @@ def repository_for_branch(folder: Path, name: str) -> Repository:
     return repository
 
 
-def make_branch(folder: Path, name: str, bundle: Path, patch: Path, message: str) -> int:
+def make_branch(folder: Path, name: str, bundle: Path | None, patch: Path, message: str) -> int:
     """Returns the number of new commits. If there is none, no branch is made.
 
     The branch gets the bundle's commits if they grew from this repository's. Otherwise it gets the patch, as
@@ -51,7 +51,7 @@ def make_branch(folder: Path, name: str, bundle: Path, patch: Path, message: str
     own = _log(repository.git, "--branches", "--tags", "--remotes", *filter(None, [head]))
     with scratch_repository(repository) as git:
         takes_commits = not repository.prefix and repository.object_format == "sha1"
-        tip = _join(git, bundle, own) if takes_commits else None
+        tip = _join(git, bundle, own) if bundle and takes_commits else None
         if tip is None:
             if not patch.stat().st_size:
                 return 0

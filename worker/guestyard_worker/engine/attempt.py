@@ -75,7 +75,7 @@ class AttemptRunner:
         journal = Journal(
             attempt, await until_redis_answers(lambda: self._services.store.jobs.transcript(job.id))
         )
-        secrets = await load_secrets(attempt, self._services.store.secrets, self._saves)
+        secrets = await load_secrets(attempt, self._services.store.secrets)
         try:
             guest = await self._pool.attach(attempt.guest, attempt.token, unused=job.state is State.STARTING)
             await self._pool.open_network(guest, attempt.spec.network)
@@ -84,7 +84,6 @@ class AttemptRunner:
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
         guest.variables, guest.secrets = {**guest.variables, **attempt.spec.env}, secrets
-        guest.masks = attempt.masks
         folder = ProjectFolder(attempt, guest, self._settings, self._saves)
         work = Work(journal, guest, Screenshots(guest, self._services.blobs, journal), folder, self._services)
         try:

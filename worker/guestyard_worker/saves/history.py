@@ -15,6 +15,7 @@ from guestyard.saves.workspace import in_thread
 from guestyard.settings.files import FileSettings
 from guestyard.store.attempt import Attempt
 from guestyard.types.spec import ProjectRef, Save
+from guestyard_worker.saves.secrets import use_masks
 
 _TIDY_SECONDS = 2
 DIVERGED = (
@@ -42,6 +43,8 @@ class History:
         self.base, self.saved, self.note = job.base, job.saved, job.files_note
         self.project = ProjectRef(owner=job.owner, name=job.project) if job.project else None
         self.holder = saves.stores.job(job.id)
+        # An earlier job's save that holds no more of this job's secrets than it lists.
+        self.searched: str | None = None
         self._attempt = attempt
         self._workspace: DraftWorkspace | None = None
         self._unwanted: list[NewSave] = []
@@ -66,6 +69,12 @@ class History:
         """Call before `saved` is used."""
         job = await self.saves.opened(self.job.model_copy(update={"base": self.base, "saved": self.saved}))
         self.base, self.saved = job.base, job.saved
+
+    async def mask_secrets_in_base(self) -> None:
+        """The files that the job starts from may hold the secrets of earlier jobs."""
+        if self.base and self.base.holds_secrets:
+            held = (await in_thread(self.saves.reader.snapshot, self.base.id)).details.secrets
+            use_masks(self._attempt, self._attempt.masks.and_also(each.pair for each in held))
 
     async def snapshot(self, save: Save | Manifest | str | None) -> Snapshot | None:
         if save is None:
@@ -122,6 +131,8 @@ class History:
             parent,
             not is_project_store(place.store),
             self._attempt.guest.id,
+            masks=self._attempt.masks,
+            searched=self.searched,
         )
 
     async def make(

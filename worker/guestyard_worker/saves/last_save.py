@@ -9,14 +9,15 @@ import structlog
 from guestyard.common.tasks import background
 from guestyard.saves.service import Saves
 from guestyard.settings import Settings
+from guestyard.store import Store
 from guestyard.store.attempt import Attempt
-from guestyard.store.guests import GuestStore
 from guestyard.types.errors import GuestyardError, LeaseLostError
 from guestyard.types.guests import GuestRecord
 from guestyard_vmpool.pool.pool import Pool
 from guestyard_worker.saves.history import History
 from guestyard_worker.saves.project_folder import title_of
 from guestyard_worker.saves.saver import Saver, why
+from guestyard_worker.saves.secrets import load_secrets, use_masks
 
 log = structlog.get_logger()
 
@@ -25,13 +26,15 @@ GUEST_SECONDS = 7
 
 
 class LastSaves:
-    def __init__(self, settings: Settings, guests: GuestStore, pool: Pool, saves: Saves) -> None:
-        self._settings, self._guests, self._pool, self._saves = settings, guests, pool, saves
+    def __init__(self, settings: Settings, store: Store, pool: Pool, saves: Saves) -> None:
+        self._settings, self._store, self._pool, self._saves = settings, store, pool, saves
 
     @asynccontextmanager
     async def before_destroying(self, guest: GuestRecord, token: str) -> AsyncIterator[None]:
         """Destroy the guest in the block. Storing what it has handed over may go on meanwhile."""
-        if not (guest.wants_last_save and (attempt := await self._guests.begin_last_save(guest, token))):
+        if not (
+            guest.wants_last_save and (attempt := await self._store.guests.begin_last_save(guest, token))
+        ):
             yield
             return
         fetched = asyncio.Event()
@@ -51,6 +54,8 @@ class LastSaves:
         try:
             async with aclosing(await self._pool.attach(guest, token)) as attached:
                 await attached.stop_commands()
+                await load_secrets(attempt, self._store.secrets)
+                await history.mask_secrets_in_base()
                 saver = Saver(attempt, attached, history, self._settings)
                 await saver.save(title_of(attempt.job), "stopped", fetched)
         finally:
@@ -58,6 +63,8 @@ class LastSaves:
 
     async def _end(self, attempt: Attempt, saving: asyncio.Task[None]) -> None:
         await asyncio.wait([saving])
+        # The save set them in a task of its own.
+        use_masks(attempt, attempt.masks)
         lost = None
         if saving.cancelled():
             lost = f"The guest did not hand it over within {GUEST_SECONDS} s."

@@ -76,6 +76,7 @@ class ProjectFolder:
                 await self.save("Add the job's uploads", "uploads")
         history.base = history.saved
         await history.record(history.saved, history.note)
+        await self._mask_secrets()
 
     async def around(self, work: Callable[[], Awaitable[Outcome | Question]]) -> Outcome | Question:
         """`work` makes the attempt's first write. If it is cancelled nothing is saved, to end at once."""
@@ -84,6 +85,7 @@ class ProjectFolder:
             # Nothing has run in the guest of a job that is still starting.
             if self._attempt.job.state is State.STARTING:
                 await self._restore()
+            await self._mask_secrets()
             async with background(self._save_on_a_timer()):
                 try:
                     ending = await work()
@@ -133,6 +135,11 @@ class ProjectFolder:
         with _failing_as(_NOT_PLACED):
             for step in (history.open, Start(history, self._settings).run, self._send_files):
                 await self._patiently(step)
+
+    async def _mask_secrets(self) -> None:
+        if self._history.base and self._history.base.holds_secrets:
+            await self._patiently(self._history.mask_secrets_in_base)
+        self._guest.masks = self._attempt.masks
 
     async def _patiently(self, step: Callable[[], Awaitable[object]]) -> None:
         patience = min(START_PATIENCE_SECONDS, self._limits.save_seconds)

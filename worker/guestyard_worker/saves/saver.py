@@ -204,7 +204,9 @@ class Saver:
         plan = replace(history.plan(place, parent, name), is_interim=occasion == "timer")
 
         def fill(draft: Draft) -> NewSave | None:
-            left_out[:] = Merge(draft, last, self._limits).run(archive)
+            found = Merge(draft, last, self._limits).run(archive)
+            # Before a note shortens them.
+            left_out[:] = [replace(each, path=plan.masks.hide(each.path)) for each in found]
             if occasion == "cloned" and (lost := note_on([each for each in left_out if each.is_work])):
                 raise RefusedError(lost)
             if parent is last and draft.is_same_as(last):
@@ -229,5 +231,6 @@ class Saver:
         notes = [own.source_note if own else None, note_on(left_out), place.obstacle if stays_out else None]
         if own and own.repository == "apart":
             notes.append(REPOSITORY_APART)
+        notes.append(newest.withheld_note if newest else None)
         is_whole = not (any(each.is_work for each in left_out) or (stays_out and place.is_full))
         return newest.summary if newest else None, " ".join(filter(None, notes)) or None, is_whole

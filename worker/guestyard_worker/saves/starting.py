@@ -33,16 +33,40 @@ class Start:
     async def run(self) -> None:
         history = self._history
         if not history.saved and (first := await self._first_once()):
+            first = await self._searched(first)
             notes = [first.source_note if first.job == self._job.id else None, self._obstacle]
             await history.record(first.summary, " ".join(filter(None, notes)) or None)
         await history.move_head()
         if history.base is None and (history.saved or not history.awaits_clone):
             history.base = await self._with_uploads()
-            await history.record(history.base, history.note)
+            notes = [history.note, await self._withheld_note(history.base)]
+            await history.record(history.base, " ".join(filter(None, notes)) or None)
 
     async def note_clone(self, save: Save) -> None:
         if self._job.project:
             await self._history.holder.shelf.create(_FIRST, save.id.encode())
+
+    async def _searched(self, first: Manifest) -> Manifest:
+        """An earlier job's files may hold this job's secrets. A new save then withholds them."""
+        if first.job == self._job.id or not self._job.secret_names:
+            return first
+        obstacle, plan = self._obstacle, await self._plan_after(first)
+
+        def fill(draft: Draft) -> NewSave | None:
+            assert plan.parent
+            take_save(draft, plan.parent)
+            save = draft.seal(self._signed("Withhold the files that hold a secret"))
+            return None if draft.details.secrets == plan.parent.details.secrets else save
+
+        if made := await self._history.make(plan, None, fill):
+            return made
+        self._obstacle, self._history.searched = obstacle, first.id
+        return first
+
+    async def _withheld_note(self, save: Save | None) -> str | None:
+        if not (save and save.holds_secrets):
+            return None
+        return (await self._saves.stores.manifest(save.id)).withheld_note
 
     async def _first_once(self) -> Manifest | None:
         """A restored Redis can bring back a job that has run. Its project must not go back with it."""

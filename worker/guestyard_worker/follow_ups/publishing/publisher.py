@@ -20,6 +20,7 @@ from guestyard.types.text import one_line
 from guestyard_worker.follow_ups.publishing.notes import notes, title
 from guestyard_worker.follow_ups.publishing.readers import admit_owner
 from guestyard_worker.follow_ups.publishing.releases import Release, make_release
+from guestyard_worker.follow_ups.publishing.withheld import WITHOUT_HISTORY, commit_without_history
 from guestyard_worker.follow_ups.tries import Done, HopelessError
 from guestyard_worker.gitea.api import GiteaError, open_api
 from guestyard_worker.gitea.remote import Remote
@@ -63,12 +64,16 @@ class Publisher:
                 await in_thread(self._unpack, save, git, asset)
                 project = ProjectRef(owner=job.owner, name=job.project or "")
                 is_in_project = await self._saves.projects.has_in_its_store(project, save.id)
-                remarks.append(await _push(Transport(git, remote), save, job.id, is_in_project))
+                transport = Transport(git, remote)
+                if commit := await commit_without_history(self._saves.reader, save, git, transport):
+                    remarks.append(await _push_to_branch(transport, commit, job.id, WITHOUT_HISTORY))
+                else:
+                    remarks.append(await _push(transport, commit := save.commit, job.id, is_in_project))
                 await remote.wait_for_content()
                 is_partial = job.state is not State.DONE or job.acceptance == "unaccepted"
-                release = Release(f"job-{job.id}", save.commit, title(job), notes(job), is_partial, asset)
+                release = Release(f"job-{job.id}", commit, title(job), notes(job), is_partial, asset)
                 made = await make_release(remote, release, partial(self._store.confirm, follow_up))
-        return Done(made.url, " ".join(filter(None, [*remarks, made.note])) or None)
+        return Done(made.url, " ".join(filter(None, [*remarks, save.withheld_note, made.note])) or None)
 
     async def _last_save(self, job: Job) -> Manifest | None:
         stores, saved = self._saves.stores, (await self._saves.opened(job)).saved
@@ -102,11 +107,15 @@ async def _reach_main(transport: Transport, commit: str) -> bool:
     return True
 
 
-async def _push(transport: Transport, save: Manifest, job_id: str, is_in_project: bool) -> str | None:
-    if is_in_project and await _reach_main(transport, save.commit):
+async def _push(transport: Transport, commit: str, job_id: str, is_in_project: bool) -> str | None:
+    if is_in_project and await _reach_main(transport, commit):
         return None
-    branch = f"guestyard/{job_id}"
-    if not await transport.push(save.commit, f"refs/heads/{branch}"):
-        raise GiteaError("Gitea refused the push, to main and to a new branch.")
     why = "main has others or is protected" if is_in_project else "they are not in the project"
+    return await _push_to_branch(transport, commit, job_id, why)
+
+
+async def _push_to_branch(transport: Transport, commit: str, job_id: str, why: str) -> str:
+    branch = f"guestyard/{job_id}"
+    if not await transport.push(commit, f"refs/heads/{branch}"):
+        raise GiteaError("Gitea refused the push, to main and to a new branch.")
     return f"The job's commits are on the branch {branch}, because {why}."

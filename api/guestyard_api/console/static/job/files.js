@@ -7,7 +7,10 @@ import { outsideLink } from "../widgets.js";
 
 const MOST_ROWS = 200;
 
-const fileRow = (file) => h("li", outsideLink("a", file.url, file.path), h("span.hint", size(file.size)));
+function fileRow(file) {
+  if (file.holds_secret) return h("li", h("span", file.path), h("span.hint", "Holds a secret, so it has no link"));
+  return h("li", outsideLink("a", file.url, file.path), h("span.hint", size(file.size)));
+}
 
 function drawFiles({ files, zip_url, note }) {
   const more = files.length - MOST_ROWS;

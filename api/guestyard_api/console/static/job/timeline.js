@@ -54,7 +54,8 @@ export class Timeline {
   #append(event, content) {
     if (!content) return;
     const helper = event.helper && h("span.who", "Helper");
-    this.#list.append(h("li", h("time", clock(event.at)), h("div", { "data-helper": Boolean(helper) }, helper, content)));
+    const who = event.setup ? h("span.who", "Setup") : helper;
+    this.#list.append(h("li", h("time", clock(event.at)), h("div", { "data-helper": Boolean(helper) }, who, content)));
   }
 
   /** Gives the event's new entry, if it makes one. */
