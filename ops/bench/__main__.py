@@ -31,6 +31,7 @@ MEASURES = (
     "one_download",
     "project_memory",
     "sizing",
+    "proxmox",
     "vms",
 )
 

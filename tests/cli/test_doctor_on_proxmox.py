@@ -11,6 +11,9 @@ async def checks_of(terminal, deploy, instance, *options):
     del yard.values["models"]
     yard.configure()
     done = await terminal.run("doctor", "--config", yard.config, "--json", *options)
+    report = (yard.settings.data_dir / "doctor-report.json").read_text()
+    assert ("doctor-report.json" in done.err, instance["token_secret"] in report) == (True, False)
+    assert len(json.loads(report)["checks"]) == len(json.loads(done.out)["checks"])
     return done.code, json.loads(done.out)["checks"]
 
 
@@ -28,7 +31,8 @@ async def test_doctor_names_an_instance_that_it_cannot_use_and_keeps_its_secret(
 @pytest.mark.timeout(BUILD_SECONDS + 400)
 async def test_doctor_live_tries_a_real_desktop_through_proxmox_and_removes_it(terminal, deploy):
     with StandIn(machines=RealVm) as pve:
-        instance = pve.instance(images={"ubuntu": {"desktop": True}})
+        del pve.template.config["net0"]
+        instance = pve.instance(images={"ubuntu": {"desktop": True, "network": "none"}})
         code, checks = await checks_of(terminal, deploy, instance, "--live")
         assert (len(pve.cloned), pve.guests()) == (1, [])
 
@@ -42,5 +46,7 @@ async def test_doctor_live_tries_a_real_desktop_through_proxmox_and_removes_it(t
         "files",
         "a visible window",
         "typing",
+        "link",
+        "clock after a pause",
         "destroy",
     ]

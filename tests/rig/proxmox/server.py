@@ -3,8 +3,9 @@
 import asyncio
 import json
 import random
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import parse_qs, unquote
 
@@ -26,6 +27,7 @@ class Call:
     status: int | None = None
     fault: object = None
     answer: object = None
+    at: float = field(default_factory=time.time)
 
 
 def _form(text):

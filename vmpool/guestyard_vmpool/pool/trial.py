@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from guestyard.settings import Settings
 from guestyard.settings.fields import OperatingSystem
+from guestyard.settings.proxmox import ProxmoxSettings
 from guestyard.store import Store
 from guestyard.types.errors import GuestyardError
 from guestyard.types.findings import Finding
@@ -17,8 +18,10 @@ from guestyard.types.spec import JobSpec, Limits
 from guestyard.types.text import one_line
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.transfer import OnProgress, TransferError
+from guestyard_vmpool.pool.clock_trial import check_clock
 from guestyard_vmpool.pool.desktop_trial import check_desktop
 from guestyard_vmpool.pool.pool import Pool
+from guestyard_vmpool.pool.route_trial import check_routes, link_finding
 from guestyard_vmpool.pool.survey import Survey
 from guestyard_vmpool.providers.interface import ChannelError
 
@@ -96,6 +99,7 @@ async def _lease_and_try(
     attempt = await intake.begin(*await intake.read(1, 1))
     async with asyncio.timeout(settings.limits.start_seconds):
         guest = await pool.attach(attempt.guest, attempt.token)
+        await pool.open_network(guest, None)
     yield Finding("lease", f"{guest.record.name} started, and its runner answers.")
 
     yield _expect("UTF-8", (await guest.run(f"echo '{_TEXT}'", COMMAND_SECONDS)).text().strip(), _TEXT)
@@ -107,6 +111,12 @@ async def _lease_and_try(
         yield _expect("batch", (result.text().strip(), result.exit_code), (_TEXT, 3))
     for finding in await check_desktop(guest) if guest.image.desktop else ():
         yield finding
+    if isinstance(proxmox := settings.instances[instance], ProxmoxSettings):
+        yield link_finding(guest, proxmox, (await store.guests.status()).instances[0])
+        for finding in await check_routes(guest, proxmox):
+            yield finding
+        (record,) = (await store.guests.records())[1]
+        yield await check_clock(guest, provider, lambda: pool.attach(record, attempt.token))
 
 
 def _expect(name: str, got: object, wanted: object) -> Finding:
