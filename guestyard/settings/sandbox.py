@@ -1,13 +1,35 @@
 """Settings of the `sandbox` provider."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from guestyard.settings.fields import LocalFile, Name, Positive, comma_list
 from guestyard.settings.instances import InstanceSettings, LocalImage
 from guestyard.types.network import NetworkRule
+
+# A mount must not cover any of these, nor lie inside the first four.
+_GUESTS_OWN = (
+    "/proc",
+    "/dev",
+    "/project",
+    "/run/guestyard",
+    "/etc/guestyard",
+    "/tmp",
+    "/var/tmp",
+    "/home/agent",
+)
+
+
+def _mountable(given: Path) -> Path:
+    path = Path(os.path.normpath(given))
+    for own in _GUESTS_OWN:
+        if Path(own).is_relative_to(path) or (own in _GUESTS_OWN[:4] and path.is_relative_to(own)):
+            raise ValueError(f"{path} cannot be mounted, because a sandbox has its own {own}")
+    return path
 
 
 class SandboxImage(LocalImage):
@@ -18,7 +40,9 @@ class SandboxImage(LocalImage):
     processes: Annotated[Positive, Field(ge=16)] = 256
     disk_mb: Positive = 1024
     # The host's folders or files, shown read-only at the same paths.
-    mounts: Annotated[list[LocalFile], BeforeValidator(comma_list)] = []
+    mounts: Annotated[
+        list[Annotated[LocalFile, AfterValidator(_mountable)]], BeforeValidator(comma_list)
+    ] = []
 
 
 class SandboxSettings(InstanceSettings):

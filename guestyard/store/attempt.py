@@ -19,6 +19,7 @@ from guestyard.types.errors import StoreUnavailableError
 from guestyard.types.guests import GuestRecord
 from guestyard.types.jobs import Message, Outcome, Question, Usage
 from guestyard.types.masks import Masks
+from guestyard.types.network import NetworkUse
 from guestyard.types.spec import JobSpec, Save
 from guestyard.types.text import storable
 from guestyard.types.transcript import CallEnding, Checked, Entry, Verdict
@@ -156,6 +157,10 @@ class Attempt:
     async def moving_files(self, seconds: float, status: str | None = None) -> None:
         """Hold the store's deadline for starting or running off for so long."""
         await self._run("moving_files", seconds=seconds, status=status)
+
+    async def record_network_use(self, use: NetworkUse) -> None:
+        # Not through `_run`: it happens on a timer, and so is no sign that the attempt is at work.
+        await self._backend.insist("network_use", id=self.job.id, token=self.token, use=use.model_dump_json())
 
     async def finish(self, outcome: Outcome) -> None:
         safe = outcome.model_dump(exclude_none=True, exclude={"judgement"}) | {

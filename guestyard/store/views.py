@@ -28,7 +28,7 @@ def job_from_view(view: Reply) -> Job:
         if name in record:
             fields[name] = record[name]
     fields |= {name: int(record[name]) / 1000 for name in _TIMES if name in record}
-    fields |= {name: from_json(record[name]) for name in ("base", "saved") if name in record}
+    fields |= {name: from_json(record[name]) for name in ("base", "saved", "network_use") if name in record}
     if has_ended and "judgement" in record:
         fields |= from_json(record["judgement"])
     fields |= {

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from guestyard.types.network import NetworkUse
 from guestyard.types.spec import InputFile, PublicSpec, Save
 from guestyard.types.tolerance import Open, OpenEnum, if_unknown
 
@@ -211,6 +212,8 @@ class Job(Judgement, PublicSpec):
     files_url: str | None = None
     release_url: str | None = None
     release_note: str | None = None
+    # None if its guest has asked for no host, or if its provider cannot see them.
+    network_use: NetworkUse | None = None
     created_at: float
     started_at: float | None = None
     finished_at: float | None = None

@@ -44,6 +44,7 @@ async def test_doctor_live_tries_a_real_desktop_through_proxmox_and_removes_it(t
         "exit codes",
         "tree kill",
         "files",
+        "network",
         "a visible window",
         "typing",
         "link",

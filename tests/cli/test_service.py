@@ -86,9 +86,9 @@ async def test_init_writes_settings_that_doctor_passes_on_a_live_guest(terminal,
 
     done = await terminal.run("doctor", "--config", "guestyard.toml", "--live", "--json", "--file-mb", "20")
     names = [check["name"] for check in json.loads(done.out)["checks"] if check["ok"]]
-    assert (done.code, names[-6:]) == (
+    assert (done.code, names[-7:]) == (
         0,
-        ["lease", "UTF-8", "exit codes", "tree kill", "files", "destroy"],
+        ["lease", "UTF-8", "exit codes", "tree kill", "files", "network", "destroy"],
     ), done.out
     assert all(f"in and out: {percent}%" in done.err for percent in (3, 50, 100))
     assert model.requests[0]["model"] == 'we"ird $name'

@@ -7,7 +7,7 @@ from typing import BinaryIO, Literal
 from guestyard.settings.instances import ImageSettings
 from guestyard.types.guests import GuestRecord
 from guestyard.types.masks import Masks
-from guestyard.types.network import NetworkRule
+from guestyard.types.network import NetworkRule, NetworkUse
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link import transfer
 from guestyard_vmpool.link.output import RunResult
@@ -45,7 +45,7 @@ class Guest:
         self._runner = runner
         # What it can reach. `Pool.open_network` sets it.
         self.network: NetworkRule = "none"
-        self.network_use = lambda: provider.network_use(record)
+        self.network_use: Callable[[], Awaitable[NetworkUse]] = lambda: provider.network_use(record)
         # Set for every command. A job lays its own over the image's.
         self.variables: Mapping[str, str] = image.env
         self.secrets: Mapping[str, str] = {}

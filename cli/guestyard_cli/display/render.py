@@ -10,6 +10,7 @@ from guestyard.client.local.patches import FileChange
 from guestyard.types.files import JobFiles, ProjectList
 from guestyard.types.guests import PoolStatus
 from guestyard.types.jobs import Job, JobPage, Question, State
+from guestyard.types.network import NetworkUse
 from guestyard.types.text import one_line
 from guestyard_cli.display.terminal import errors, output, plain, print_report
 
@@ -52,6 +53,14 @@ def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(more)} more" if more else "")
 
 
+def _hosts(use: NetworkUse) -> str:
+    lines = (
+        f"{outcome} {some_of([entry.host for entry in use.hosts if entry.outcome == outcome])}"
+        for outcome in use.connections
+    )
+    return _NEXT_LINE.join(lines)
+
+
 def _results(job: Job) -> dict[str, str | None]:
     """What a job has to show beside its report."""
     checks = (
@@ -61,6 +70,7 @@ def _results(job: Job) -> dict[str, str | None]:
         "confirmed": "no, it went ahead when nobody answered" if job.ran_unconfirmed else None,
         "verdict": None if job.acceptance == "unchecked" else f"{job.acceptance} ({job.acceptance_reason})",
         "checks": _NEXT_LINE.join(checks) or None,
+        "network": _hosts(job.network_use or NetworkUse()) or None,
         "files": _NEXT_LINE.join(filter(None, (job.files_url, job.files_note))) or None,
         "release": _NEXT_LINE.join(filter(None, (job.release_url, job.release_note))) or None,
     }

@@ -128,7 +128,7 @@ def test_a_minimal_image_is_built_and_used_as_the_command_says(tmp_path):
     assert built.returncode == 0, built.stderr
     (tmp_path / "guestyard.toml").write_text(built.stdout)
     (tmp_path / "job.sh").write_text(
-        "echo answer $(echo 6*7 | bc) $(command -v Xorg) $(cat /etc/apt/sources.list*)."
+        "echo answer $(echo 6*7 | bc) $(command -v Xorg) $(grep -h @ /etc/apt/sources.list)."
     )
 
     ran = guestyard(tmp_path, "run", "--script", "job.sh", "--config", "guestyard.toml")

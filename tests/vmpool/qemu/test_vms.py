@@ -59,9 +59,9 @@ async def begin(yard, script=GATED):
     return await yard.store.jobs.get(job.id)
 
 
-async def test_a_job_runs_in_a_vm_with_its_own_kernel_a_screen_and_no_network(deploy_vms, model):
+async def test_a_job_runs_in_a_vm_with_its_own_kernel_and_a_screen(deploy_vms, model):
     yard = await deploy_vms({"desktop": True}).serve()
-    command = f"cat /sys/class/dmi/id/sys_vendor; ls /sys/class/net; echo héllo; {GATED}"
+    command = f"cat /sys/class/dmi/id/sys_vendor; echo héllo; {GATED}"
     job = await yard.client().submit(model.script(shell(command), repeat_result))
     await yard.prints(job, "begun", SECONDS)
 
@@ -77,7 +77,7 @@ async def test_a_job_runs_in_a_vm_with_its_own_kernel_a_screen_and_no_network(de
 
     done = await yard.final(job, SECONDS)
     assert done.state == "done"
-    assert done.report.startswith("Saw: QEMU\nlo\nhéllo\nbegun\nruns: 1")
+    assert done.report.startswith("Saw: QEMU\nhéllo\nbegun\nruns: 1")
     await yard.settles()
     assert os.listdir(yard.settings.data_dir / "vms/local") == []
 

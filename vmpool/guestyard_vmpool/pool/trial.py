@@ -20,6 +20,7 @@ from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.transfer import OnProgress, TransferError
 from guestyard_vmpool.pool.clock_trial import check_clock
 from guestyard_vmpool.pool.desktop_trial import check_desktop
+from guestyard_vmpool.pool.network_trial import check_network
 from guestyard_vmpool.pool.pool import Pool
 from guestyard_vmpool.pool.route_trial import check_routes, link_finding
 from guestyard_vmpool.pool.survey import Survey
@@ -106,6 +107,7 @@ async def _lease_and_try(
     yield _expect("exit codes", (await guest.run("exit 7", COMMAND_SECONDS)).exit_code, 7)
     yield await _tree_kill(guest)
     yield await _round_trip(guest, files)
+    yield await check_network(guest, settings.instances[instance])
     if guest.image.os == "windows":
         result = await guest.run(f"set X={_TEXT}\necho %X%\nexit /b 3", COMMAND_SECONDS, shell="cmd")
         yield _expect("batch", (result.text().strip(), result.exit_code), (_TEXT, 3))

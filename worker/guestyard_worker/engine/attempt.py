@@ -20,6 +20,7 @@ from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.project_folder import ProjectFolder, RestoreError
 from guestyard_worker.saves.secrets import load_secrets
 from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.network import recording_hosts
 from guestyard_worker.steps.screenshots import Screenshots
 
 log = structlog.get_logger()
@@ -97,5 +98,5 @@ class AttemptRunner:
 async def _drive(work: Work) -> Outcome | Question:
     # Makes the job `running`, and so starts its clock.
     await work.journal.add()
-    async with aclosing(work.guest.screen):
+    async with aclosing(work.guest.screen), recording_hosts(work.journal.attempt, work.guest):
         return await work.setup().run() or await KINDS[work.spec.kind](work)

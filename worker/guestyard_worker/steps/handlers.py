@@ -7,11 +7,13 @@ from typing import ClassVar, Generic, TypeVar
 from guestyard.blobs import BlobStoreError
 from guestyard.store.attempt import OutputMark
 from guestyard.types.jobs import Question
+from guestyard.types.network import NetworkUse
 from guestyard.types.transcript import Call, CallStatus, Entry, Result
 from guestyard_vmpool.guest import CallKey, Guest
 from guestyard_vmpool.link.output import RunResult
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.network import network_use, with_refusals
 from guestyard_worker.steps.screenshots import Screenshots
 from guestyard_worker.tools.guest_tool import GuestCall, GuestTool, ToolResult
 from guestyard_worker.tools.tool import Tool
@@ -63,7 +65,11 @@ class GuestHandler(Handler[GuestTool]):
             on_output=OutputRelay(journal, call.call_id),
             seen=journal.transcript.last_seen,
         )
+        before = NetworkUse() if resumed else await network_use(self._guest)
         result = await (tool.resume if resumed else tool.perform)(self._guest, given)
+        # A model is always told, since a pipe may hide the failure. A script that succeeds keeps its output.
+        if result.status != "ok" or journal.attempt.spec.kind == "task":
+            result = await with_refusals(result, self._guest, before)
         taken: list[Entry] = []
         try:
             if result.picture:

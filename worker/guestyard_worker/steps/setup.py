@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from guestyard.types.jobs import Outcome, Reason
-from guestyard.types.network import rule_in_words
+from guestyard.types.network import NetworkUse, rule_in_words
 from guestyard.types.text import one_line
 from guestyard.types.transcript import SetupCall, SetupResult
 from guestyard_vmpool.guest import CallKey, Guest
@@ -12,6 +12,7 @@ from guestyard_worker.saves.cloning import Clone
 from guestyard_worker.saves.project_folder import ProjectFolder, RestoreError
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.handlers import OutputRelay, recorded
+from guestyard_worker.steps.network import with_refusals
 from guestyard_worker.steps.reports import REPORT_CHARACTERS, result_text
 from guestyard_worker.tools.guest_tool import ToolResult
 
@@ -92,4 +93,6 @@ class Setup:
                 run = await guest.run(command.script, budget.working_seconds(), key=key, on_output=relay)
         finally:
             guest.variables = usual
-        return SetupResult(**recorded(call.call_id, ToolResult.of(run)).model_dump(exclude={"type"}))
+        if (result := ToolResult.of(run)).status != "ok":
+            result = await with_refusals(result, guest, NetworkUse())
+        return SetupResult(**recorded(call.call_id, result).model_dump(exclude={"type"}))

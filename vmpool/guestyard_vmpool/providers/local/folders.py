@@ -12,8 +12,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from guestyard.settings.instances import LocalImage
 from guestyard.types.guests import parse_guest_name
+from guestyard.types.network import NetworkRule, NetworkUse
 from guestyard.types.text import one_line
+from guestyard_vmpool.network.guest_folder import fix_rule, read_use
 from guestyard_vmpool.providers.interface import ChannelError, FoundGuest, GuestLostError, ProviderError
 from guestyard_vmpool.providers.local.channel import LocalChannel
 from guestyard_vmpool.providers.local.warden import STOP
@@ -87,6 +90,14 @@ class GuestFolders:
                 await asyncio.sleep(0.005)
             why = one_line((folder / "log").read_text(errors="replace"), 500) or "it gave no reason"
         raise ProviderError(f"The {self._noun} did not start: {why.rstrip('.')}.")
+
+    def apply_network(self, name: str, rule: NetworkRule, image: LocalImage | None) -> NetworkRule:
+        with self._translated():
+            return fix_rule(self.root / name, rule, image.private_hosts if image else [])
+
+    def network_use(self, name: str) -> NetworkUse:
+        with self._translated():
+            return read_use(self.root / name)
 
     async def destroy(self, name: str) -> None:
         dying = self.root / f"{name}{_DYING}"

@@ -1,4 +1,4 @@
-"""The process outside a guest that starts it, limits its total memory, and kills it.
+"""The process outside a guest that starts it and its proxy, limits its memory and CPU, and kills it.
 
 It belongs to no worker, so the guest outlives the one that made it. It reads its plan as JSON from
 standard input, and closes standard output once the guest is started.
@@ -16,10 +16,16 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from guestyard_vmpool.network import listeners
+from guestyard_vmpool.network.files import PROXY
+from guestyard_vmpool.providers.local.fair_share import FairShare
+from guestyard_vmpool.providers.local.proxy_starter import ProxyStarter
 from guestyard_vmpool.runner.processes import adopt_orphans, descendants, kill_descendants, send
 
 POLL_SECONDS = 0.25
 PAUSE, RESUME, STOP = b"p", b"r", b"s"
+# In a plan's command, the descriptor to which bubblewrap writes the id of the sandbox's first process.
+INFO_DESCRIPTOR = "descriptor:info"
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -35,9 +41,8 @@ def _proportional(pid: int) -> int:
     return _resident(pid)
 
 
-def _limit_memory(limit: int) -> None:
+def _limit_memory(tree: list[int], limit: int) -> None:
     """Resource limits hold for each process alone, so the sum is enforced here, largest process first."""
-    tree = descendants(os.getpid())
     # Resident sizes count shared pages many times, but are far cheaper to read.
     if sum(map(_resident, tree)) <= limit:
         return
@@ -64,10 +69,10 @@ def _readable(text: str) -> int:
     return reading
 
 
-def _start(plan: dict[str, Any]) -> subprocess.Popen[bytes]:
+def _start(plan: dict[str, Any], descriptors: dict[str, int]) -> subprocess.Popen[bytes]:
     with suppress(FileNotFoundError):
         os.unlink("socket")
-    files = {name: _readable(text) for name, text in plan.get("files", {}).items()}
+    files = descriptors | {name: _readable(text) for name, text in plan.get("files", {}).items()}
     user = plan.get("user")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind("socket")
@@ -87,6 +92,41 @@ def _start(plan: dict[str, Any]) -> subprocess.Popen[bytes]:
         )
 
 
+def _start_with_network(plan: dict[str, Any]) -> tuple[subprocess.Popen[bytes], socket.socket | None]:
+    """Also returns the socket on which the guest's connections to its proxy arrive."""
+    if INFO_DESCRIPTOR not in plan["command"]:
+        listener = listeners.for_hand_over() if plan.get("hands_over") else None
+        return _start(plan, {}), listener
+    # Before the guest can answer a worker, who then looks for it.
+    open(PROXY, "w").close()
+    reading, writing = os.pipe()
+    guest = _start(plan, {INFO_DESCRIPTOR: writing})
+    os.close(writing)
+    with open(reading, "rb") as info:
+        said = info.read()
+    try:
+        return guest, listeners.inside_sandbox(json.loads(said)["child-pid"], plan["user"])
+    except (OSError, ValueError):
+        # If bubblewrap has failed, it says why. Otherwise the guest goes on with no network.
+        os.unlink(PROXY)
+        return guest, None
+
+
+def _reap() -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def _next_order(orders: int, proxy: ProxyStarter | None) -> bytes:
+    """Waits a moment for one, and meanwhile starts the proxy if the guest calls for it."""
+    awaited = [proxy.listener.fileno()] if proxy and proxy.is_awaited() else []
+    ready = select.select([orders, *awaited], [], [], POLL_SECONDS)[0]
+    if proxy and proxy.listener.fileno() in ready:
+        proxy.start()
+    return os.read(orders, 1) if orders in ready else b""
+
+
 def _is_wanted(plan: dict[str, Any]) -> bool:
     if plan["tether"]:
         try:
@@ -103,16 +143,22 @@ def _guard(plan: dict[str, Any]) -> None:
     orders = os.open("orders", os.O_RDWR)
     if not _is_wanted(plan):
         return
-    guest = _start(plan)
+    guest, listener = _start_with_network(plan)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    while _is_wanted(plan) and guest.poll() is None:
-        order = os.read(orders, 1) if select.select([orders], [], [], POLL_SECONDS)[0] else b""
-        if order == STOP:
-            break
+    proxy, share, is_paused = ProxyStarter(listener) if listener else None, FairShare(), False
+    while _is_wanted(plan) and guest.poll() is None and (order := _next_order(orders, proxy)) != STOP:
         if order:
-            _signal_all(signal.SIGSTOP if order == PAUSE else signal.SIGCONT)
+            is_paused = order == PAUSE
+            _signal_all(signal.SIGSTOP if is_paused else signal.SIGCONT)
+        _reap()
+        if proxy:
+            proxy.limit_hand_overs()
+        # Only a sandbox has this limit. A VM's memory and CPUs are those of its hardware.
         if "memory_bytes" in plan:
-            _limit_memory(plan["memory_bytes"])
+            tree = [pid for pid in descendants(os.getpid()) if not (proxy and proxy.runs_as(pid))]
+            _limit_memory(tree, plan["memory_bytes"])
+            if not is_paused:
+                share.balance(tree)
     if guest.poll() is not None and guest.stderr and select.select([guest.stderr], [], [], 0)[0]:
         os.write(2, os.read(guest.stderr.fileno(), 2000))
 

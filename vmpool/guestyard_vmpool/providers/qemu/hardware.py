@@ -6,10 +6,11 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from guestyard.types.errors import SetupError
+from guestyard_vmpool.network.variables import PORT, VM_HOST
 from guestyard_vmpool.providers.qemu.image import DISK, INITRD, KERNEL, RAM, Hardware, Image
 
 QEMU = "qemu-system-x86_64"
@@ -64,8 +65,17 @@ def clone_command(image: Image) -> list[str]:
     return ["qemu-img", "create", "-q", "-f", "qcow2", "-F", "qcow2", "-b", str(image.folder / DISK), DISK]
 
 
-def qemu_command(image: Image, *, restore: bool) -> list[str]:
-    """The guest waits for the monitor's `cont`."""
+def _network(on_connection: Sequence[str]) -> tuple[str, ...]:
+    """A restricted network carries nothing but the connections to this one address."""
+    forward = f"guestfwd=tcp:{VM_HOST}:{PORT}-cmd:{shlex.join(on_connection).replace(',', ',,')}"
+    return (
+        *("-netdev", f"user,id=proxy,restrict=on,ipv6=off,{forward}"),
+        *("-device", "virtio-net-pci,netdev=proxy,romfile="),
+    )
+
+
+def qemu_command(image: Image, *, restore: bool, on_connection: Sequence[str] = ("false",)) -> list[str]:
+    """The guest waits for the monitor's `cont`. `on_connection` is run for each connection to its proxy."""
     hardware = image.hardware
     is_emulated = EMULATED in (hardware.processor, host_processor())
     processor = ("-accel", "tcg") if is_emulated else ("-accel", "kvm", "-cpu", "host")
@@ -75,7 +85,9 @@ def qemu_command(image: Image, *, restore: bool) -> list[str]:
     )
     return [
         *(QEMU, "-S", "-nodefaults", "-no-user-config", "-display", "none", "-nic", "none"),
-        *("-sandbox", "on,obsolete=deny,elevateprivileges=deny,resourcecontrol=deny"),
+        # `elevateprivileges=deny` would forbid the setsid that starts `on_connection`. Under any filter,
+        # a setuid program still gains nothing.
+        *("-sandbox", "on,obsolete=deny,resourcecontrol=deny"),
         *("-machine", hardware.machine_type, *processor),
         *("-m", str(hardware.memory_mb), "-smp", str(hardware.cpus)),
         *("-kernel", str(image.folder / KERNEL), "-initrd", str(image.folder / INITRD)),
@@ -90,5 +102,6 @@ def qemu_command(image: Image, *, restore: bool) -> list[str]:
         # Not a file, which the guest could make as large as it liked.
         *("-chardev", "ringbuf,id=console,size=16384", "-serial", "chardev:console"),
         *(screen if hardware.desktop else ()),
+        *(_network(on_connection) if hardware.has_network else ()),
         *(("-incoming", f"exec:cat {shlex.quote(str(image.folder / RAM))}") if restore else ()),
     ]

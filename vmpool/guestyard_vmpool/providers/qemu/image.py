@@ -14,13 +14,17 @@ KERNEL, INITRD, DISK, RAM, DESCRIPTION = "kernel", "initrd", "disk.qcow2", "ram"
 class Hardware(BaseModel):
     """Saved RAM fits only the hardware that it was saved from."""
 
-    # Goes up whenever the devices in `qemu_command` change.
-    format: Literal[1] = 1
+    # Goes up whenever the devices in `qemu_command` change. Format 1 has no network card.
+    format: Literal[1, 2] = 2
     machine_type: str
     processor: str
     memory_mb: PositiveInt
     cpus: PositiveInt
     desktop: bool
+
+    @property
+    def has_network(self) -> bool:
+        return self.format > 1
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from contextlib import AbstractAsyncContextManager
+from importlib.resources import files
 from pathlib import Path
 
 import structlog
@@ -13,6 +14,8 @@ from guestyard.settings.qemu import QemuSettings
 from guestyard.types.errors import SetupError
 from guestyard.types.guests import GuestRecord
 from guestyard.types.network import NetworkRule, NetworkUse
+from guestyard_vmpool import network
+from guestyard_vmpool.network.files import PROXY
 from guestyard_vmpool.providers.interface import (
     Channel,
     ChannelError,
@@ -25,6 +28,7 @@ from guestyard_vmpool.providers.interface import (
     ScreenWire,
 )
 from guestyard_vmpool.providers.local.folders import GuestFolders, python_environment
+from guestyard_vmpool.providers.local.proxy_starter import HAND_OVER
 from guestyard_vmpool.providers.qemu import hardware
 from guestyard_vmpool.providers.qemu.channel import VmChannel
 from guestyard_vmpool.providers.qemu.image import Image
@@ -50,6 +54,8 @@ class QemuProvider:
         for name in self._settings.images:
             if not hardware.can_restore(self._image(name)):
                 log.warning("image_boots_cold", instance=self._name, image=name, fix=self._advice(name))
+            if self._lacks_network(name):
+                log.warning("image_has_no_network", instance=self._name, image=name, fix=self._advice(name))
 
     async def diagnose(self) -> list[Finding]:
         try:
@@ -69,10 +75,10 @@ class QemuProvider:
         await self._folders.start(guest.name, plan, self._channel(guest))
 
     async def apply_network(self, guest: GuestRecord, rule: NetworkRule) -> NetworkRule:
-        return "none"
+        return self._folders.apply_network(guest.name, rule, self._settings.images.get(guest.image))
 
     async def network_use(self, guest: GuestRecord) -> NetworkUse:
-        return NetworkUse()
+        return self._folders.network_use(guest.name)
 
     async def pause(self, guest: GuestRecord) -> None:
         await self._tell(guest, "pause")
@@ -111,15 +117,19 @@ class QemuProvider:
             raise ProviderError(f"Could not {action} {guest.name}. {error}") from None
 
     def _plan(self, folder: Path, image: Image) -> dict[str, object]:
+        hand_over = [sys.executable, "-I", "-S", str(files(network) / HAND_OVER), PROXY]
         commands = {
             "folder": str(folder),
             "clone": hardware.clone_command(image),
-            "qemu": hardware.qemu_command(image, restore=hardware.can_restore(image)),
+            "qemu": hardware.qemu_command(
+                image, restore=hardware.can_restore(image), on_connection=hand_over
+            ),
         }
         return {
             "command": [sys.executable, "-P", "-m", f"{__package__}.relay", json.dumps(commands)],
             "environment": python_environment() | {"PATH": hardware.search_path()},
             "tether": self._tether,
+            "hands_over": image.hardware.has_network,
         }
 
     def _require_qemu(self) -> None:
@@ -139,6 +149,9 @@ class QemuProvider:
             raise SetupError(f"instances.{self._name}.images.{name}: {error} {self._advice(name)}") from None
         return image
 
+    def _lacks_network(self, name: str) -> bool:
+        return self._settings.images[name].network != "none" and not self._image(name).hardware.has_network
+
     def _advice(self, name: str) -> str:
         image = self._settings.images[name]
         desktop = " --desktop" if image.desktop else ""
@@ -150,6 +163,9 @@ class QemuProvider:
             image = self._image(name)
         except SetupError as error:
             return Finding(title, "It cannot be used.", fix=str(error))
+        if self._lacks_network(name):
+            detail = "Its guests run, but with no network: it was built by an earlier version."
+            return Finding(title, detail, fix=f'{self._advice(name)} Or set its network to "none".')
         processor = image.hardware.processor
         if hardware.can_restore(image):
             return Finding(title, f"Guests start from saved RAM ({processor}).")

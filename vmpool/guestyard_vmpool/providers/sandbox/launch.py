@@ -9,21 +9,28 @@ from pathlib import Path
 
 from guestyard.settings.sandbox import SandboxImage
 from guestyard.types.errors import SetupError
+from guestyard_vmpool.network.variables import SANDBOX_HOST, certificate_variables, proxy_variables
 from guestyard_vmpool.providers.interface import GuestPaths
+from guestyard_vmpool.providers.local.warden import INFO_DESCRIPTOR
+from guestyard_vmpool.providers.sandbox import host_files
 
 SANDBOX_PATHS = GuestPaths(runner="/run/guestyard", project="/project")
 NOBODY = 65534
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ENVIRONMENT = {"LANG": "C.UTF-8", "TERM": "dumb", "PYTHONUNBUFFERED": "1", "GIT_TERMINAL_PROMPT": "0"}
-_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-_SHARED_SETTINGS = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/os-release", "/etc/fonts")
+# Where pip and npm install, since /usr is read-only.
+_OWN_PREFIX = "/home/agent/.local"
 _RUNNER_BYTES = 64 * 2**20
 _SERVER = "/etc/guestyard/server"
 _TEXTS = {
     "/etc/passwd": "agent:x:1000:1000::/home/agent:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
     "/etc/group": "agent:x:1000:\nnogroup:x:65534:\n",
     "/etc/hosts": "127.0.0.1 localhost guest\n::1 localhost\n",
+    # Only the proxy looks names up, so whatever ignores it fails at once.
+    "/etc/nsswitch.conf": "hosts: files\n",
+    # Chromium's own sandbox needs namespaces, which cannot be made in this one.
+    "/etc/chromium.d/guestyard": 'export CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox"\n',
 }
 # As process 1 this shell cannot be killed from inside, so it brings the server back after `kill -9 -1`.
 _SUPERVISOR = 'while :; do "$0" -I -S "$1" 2>/dev/null; sleep 0.05; done'
@@ -53,24 +60,20 @@ def _in_guest(program: str, package: str) -> str:
     return found
 
 
-def _system(hidden: list[Path]) -> list[str]:
-    words: list[str] = []
-    for folder in filter(os.path.exists, _SYSTEM_FOLDERS):
-        is_link = os.path.islink(folder)
-        words += ["--symlink", os.readlink(folder), folder] if is_link else ["--ro-bind", folder, folder]
-    for path in _SHARED_SETTINGS:
-        words += ["--ro-bind-try", path, path]
-    covered: list[Path] = []
-    for secret in sorted(path.resolve() for path in hidden if path.exists()):
-        shown = any(Path(folder) in secret.parents for folder in _SYSTEM_FOLDERS)
-        if shown and not any(secret.is_relative_to(folder) for folder in covered):
-            covered.append(secret)
-            words += ["--tmpfs", str(secret), "--remount-ro", str(secret)]
-    return words
+def _isolated_environment() -> dict[str, str]:
+    bundle = host_files.certificate_bundle()
+    return {
+        **_ENVIRONMENT,
+        **proxy_variables(SANDBOX_HOST),
+        **(certificate_variables(bundle) if bundle else {}),
+        "PATH": f"{_OWN_PREFIX}/bin:{_PATH}",
+        "HOME": "/home/agent",
+        "USER": "agent",
+        "NPM_CONFIG_PREFIX": _OWN_PREFIX,
+    }
 
 
-def isolated(image: SandboxImage, hidden: list[Path]) -> Launch:
-    """`hidden` are folders that the guest must not see, even where they lie under /usr."""
+def isolated(image: SandboxImage, data_dir: Path) -> Launch:
     bwrap = shutil.which("bwrap")
     if bwrap is None:
         raise SetupError(
@@ -78,28 +81,30 @@ def isolated(image: SandboxImage, hidden: list[Path]) -> Launch:
             "straight on this machine instead, pass --no-isolation."
         )
     texts = _TEXTS | {_SERVER: _server_source()}
-    disk = str(image.disk_mb * 2**20)
+    disk, python = str(image.disk_mb * 2**20), _in_guest("python3", "python3")
     command = [
         bwrap,
         *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
-        *("--die-with-parent", "--new-session", "--as-pid-1"),
+        *("--die-with-parent", "--new-session", "--as-pid-1", "--info-fd", INFO_DESCRIPTOR),
         *("--uid", "1000", "--gid", "1000", "--hostname", "guest"),
         *("--size", disk, "--tmpfs", "/"),
-        *_system(hidden),
         *("--proc", "/proc", "--dev", "/dev"),
         *("--size", str(image.memory_mb * 2**20 // 4), "--tmpfs", "/dev/shm", "--remount-ro", "/dev"),
         # Apart from the disk, so that commands can still be sent when that is full.
         *("--size", str(_RUNNER_BYTES), "--tmpfs", SANDBOX_PATHS.runner),
         *("--dir", "/tmp", "--dir", "/var/tmp", "--dir", "/home/agent", "--dir", SANDBOX_PATHS.project),
-        *(word for path in texts for word in ("--ro-bind-data", f"text:{path}", path)),
+        *(word for path in _TEXTS for word in ("--perms", "0444", "--file", f"text:{path}", path)),
+        *("--ro-bind-data", f"text:{_SERVER}", _SERVER),
+        *(() if shutil.which("python", path=_PATH) else ("--symlink", python, f"{_OWN_PREFIX}/bin/python")),
+        *host_files.shown(image.mounts, data_dir),
         # Set inside the user namespace, where the process limit counts this sandbox alone.
         _in_guest("prlimit", "util-linux"),
         *(f"--nproc={image.processes}", f"--data={image.memory_mb * 2**20}", f"--fsize={disk}", "--core=0"),
-        *("/bin/sh", "-c", _SUPERVISOR, _in_guest("python3", "python3"), _SERVER),
+        *("/bin/sh", "-c", _SUPERVISOR, python, _SERVER),
     ]
     return Launch(
         command,
-        _ENVIRONMENT | {"PATH": _PATH, "HOME": "/home/agent", "USER": "agent"},
+        _isolated_environment(),
         {f"text:{path}": text for path, text in texts.items()},
         # The kernel exempts root from the process limit.
         user=NOBODY if os.geteuid() == 0 else None,

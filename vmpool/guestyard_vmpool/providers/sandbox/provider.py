@@ -26,10 +26,12 @@ from guestyard_vmpool.providers.sandbox import launch
 
 START_SECONDS = 30
 
-_NAMESPACE_HELP = (
-    "It needs bubblewrap 0.8 or later and unprivileged user namespaces, which some containers and "
-    "Ubuntu's AppArmor policy forbid. See docs/sandbox.md, or pass --no-isolation."
-)
+# By the first of these signs that is in bubblewrap's error.
+_ADVICE = {
+    "source path": "Each of `mounts` must exist and be readable, under a root worker by the user nobody.",
+    "bwrap": "It needs bubblewrap 0.8 or later and unprivileged user namespaces, which some containers and "
+    "Ubuntu's AppArmor policy forbid. See docs/sandbox.md, or pass --no-isolation.",
+}
 
 
 class SandboxProvider:
@@ -47,11 +49,13 @@ class SandboxProvider:
         # Under a name that is not a guest's, so that no survey counts it.
         name = f"probe-{secrets.token_hex(6)}"
         image = next(iter(self._settings.images.values()))
+        # With the mounts of all images, so that one sandbox finds a fault in any.
+        mounts = dict.fromkeys(path for each in self._settings.images.values() for path in each.mounts)
         try:
             self._make_folder(name)
-            await self._start(name, image, tether=os.getpid())
+            await self._start(name, image.model_copy(update={"mounts": list(mounts)}), tether=os.getpid())
         except ProviderError as error:
-            advice = _NAMESPACE_HELP if "bwrap" in str(error) else ""
+            advice = next((text for sign, text in _ADVICE.items() if sign in str(error)), "")
             raise SetupError(f"instances.{self._name}: {error} {advice}".strip()) from None
         finally:
             with suppress(ProviderError):
@@ -72,13 +76,13 @@ class SandboxProvider:
 
     async def apply_network(self, guest: GuestRecord, rule: NetworkRule) -> NetworkRule:
         if not (self._root / guest.name / "project").exists():
-            return "none"
+            return self._folders.apply_network(guest.name, rule, self._settings.images.get(guest.image))
         if rule != "internet":
             raise ProviderError("This guest was made without isolation, so no network rule can be enforced.")
         return rule
 
     async def network_use(self, guest: GuestRecord) -> NetworkUse:
-        return NetworkUse()
+        return self._folders.network_use(guest.name)
 
     async def pause(self, guest: GuestRecord) -> None:
         order(self._root / guest.name, PAUSE)
@@ -112,7 +116,7 @@ class SandboxProvider:
     async def _start(self, name: str, image: SandboxImage, tether: int | None) -> None:
         folder = self._root / name
         if self._settings.isolation:
-            what = launch.isolated(image, hidden=[self._data_dir, Path.home()])
+            what = launch.isolated(image, self._data_dir)
         else:
             what = launch.unisolated(folder)
         plan = dataclasses.asdict(what) | {"tether": tether, "memory_bytes": image.memory_mb * 2**20}

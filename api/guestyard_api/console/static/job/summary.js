@@ -34,6 +34,11 @@ export function drawReport({ kind, report, acceptance, acceptance_reason, releas
   ];
 }
 
+function hostsOf(job, outcome) {
+  const hosts = job.network_use?.hosts.filter((each) => each.outcome === outcome);
+  return hosts?.map((each) => each.host).join(", ");
+}
+
 export function detailsOf(job) {
   const guestState = job.guest?.state === "stop_pending" ? "not yet confirmed off" : job.guest?.state;
   return [
@@ -51,6 +56,9 @@ export function detailsOf(job) {
     ["Time", job.started_at && duration(job.seconds)],
     ["Tokens", job.usage.total_tokens > 0 && job.usage.total_tokens.toLocaleString()],
     ["Cost", job.usage.cost > 0 && job.usage.cost.toLocaleString(undefined, { maximumSignificantDigits: 3 })],
+    ["Reached", hostsOf(job, "reached")],
+    ["Refused", hostsOf(job, "refused")],
+    ["No answer", hostsOf(job, "failed")],
     ["Exit code", job.exit_code],
     ["Owner", job.owner],
     ["Created", date(job.created_at)],

@@ -9,7 +9,9 @@ kernel=$(apt-cache depends linux-image-amd64 | sed -n 's/.*Depends: \(linux-imag
 apt-get download -qq -o APT::Sandbox::User=root "$kernel"
 mv linux-image-*.deb kernel.deb
 
-mkdir -p etc/guestyard project
+# Manual pages are left out, but packages such as Java's fail to install without this folder.
+mkdir -p etc/guestyard project usr/share/man/man1 usr/share/man/man7
+ln -sf python3 usr/bin/python
 rm -f etc/hostname etc/resolv.conf
 echo guest >etc/hostname
 echo '127.0.0.1 localhost guest' >etc/hosts
@@ -42,11 +44,14 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 hostname guest
 busybox ip link set lo up
+# With no default route and no name server, whatever ignores the proxy fails at once.
+busybox ip address add 10.0.2.15/24 dev eth0
+busybox ip link set eth0 up
 END
 
 cat >etc/guestyard/agent <<'END'
 #!/bin/sh
-export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root USER=root SHELL=/bin/bash
+. /etc/guestyard/variables
 for port in /sys/class/virtio-ports/*; do
   [ "$(cat "$port/name")" != org.qemu.guest_agent.0 ] || exec qemu-ga -p "/dev/${port##*/}" -t /run
 done
@@ -56,7 +61,8 @@ if [ -x usr/bin/openbox ] && [ -x usr/bin/xinit ]; then
   echo '::respawn:/etc/guestyard/desktop' >>etc/inittab
   cat >etc/guestyard/desktop <<'END'
 #!/bin/sh
-export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root SHELL=/bin/bash LANG=C.UTF-8
+. /etc/guestyard/variables
+export LANG=C.UTF-8
 exec >/var/log/desktop.log 2>&1
 pidof systemd-udevd || /lib/systemd/systemd-udevd --daemon
 udevadm trigger -s input -s drm -c add

@@ -8,7 +8,15 @@ from pathlib import Path
 from guestyard_vmpool.providers.qemu.build.tools import run
 from guestyard_vmpool.providers.qemu.image import INITRD, KERNEL
 
-_DRIVERS = ("virtio_pci", "virtio_blk", "virtio_console", "virtio_rng", "crc32c_generic", "ext4")
+_DRIVERS = (
+    "virtio_pci",
+    "virtio_blk",
+    "virtio_console",
+    "virtio_rng",
+    "virtio_net",
+    "crc32c_generic",
+    "ext4",
+)
 _DESKTOP_DRIVERS = ("xhci_pci", "usbhid", "hid_generic", "evdev", "bochs")
 
 

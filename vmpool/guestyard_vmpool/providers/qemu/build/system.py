@@ -3,15 +3,21 @@
 import os
 import platform
 import re
+import shlex
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
 from guestyard.types.errors import SetupError
+from guestyard.types.text import without_login
+from guestyard_vmpool.network.variables import VM_HOST, certificate_variables, proxy_variables
 from guestyard_vmpool.providers.qemu.build.tools import run
 from guestyard_vmpool.providers.qemu.image import DISK
 
-MINIMAL = ("qemu-guest-agent", "python3", "busybox-static", "mount", "procps", "git")
+MINIMAL = (
+    *("qemu-guest-agent", "python3", "busybox-static", "mount", "procps", "git"),
+    *("apt", "ca-certificates", "curl", "python3-pip", "python3-venv"),
+)
 DESKTOP = (
     *("udev", "xserver-xorg-core", "xserver-xorg-input-evdev", "xinit", "x11-xserver-utils", "openbox"),
     *("xterm", "xfonts-base", "fonts-dejavu-core", "python3-tk", "xclip", "xdotool"),
@@ -21,6 +27,16 @@ MIRROR_RELEASE = "bookworm"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 _LEFT_OUT = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/locale/*")
+# The authorities that an operator has added to the host's. Guests trust them too.
+_OWN_AUTHORITIES = Path("/usr/local/share/ca-certificates")
+_VARIABLES = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/root/.local/bin",
+    "HOME": "/root",
+    "USER": "root",
+    "SHELL": "/bin/bash",
+    **proxy_variables(VM_HOST),
+    **certificate_variables("/etc/ssl/certs/ca-certificates.crt"),
+}
 _MAKE_DISK = """
 mkdir root
 tar -xpf root.tar -C root --numeric-owner --exclude './dev/*'
@@ -61,14 +77,31 @@ def _apt_proxies() -> dict[str, str]:
     return {f"{scheme.lower()}_proxy": url for scheme, url in found}
 
 
+def _authorities() -> str:
+    """Only the certificates, whatever else their files hold."""
+    texts = (
+        path.read_text(errors="replace") for path in sorted(_OWN_AUTHORITIES.rglob("*.crt")) if path.is_file()
+    )
+    found = re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", "".join(texts))
+    return "".join(f"{certificate}\n" for certificate in found)
+
+
 def install(work: Path, release: str, sources: Sequence[str], packages: Sequence[str]) -> None:
     """Leaves root.tar, kernel.deb and busybox in `work`."""
+    exports = (f"export {name}={shlex.quote(value)}\n" for name, value in _VARIABLES.items())
+    (work / "variables").write_text("".join(exports))
+    # The address of a mirror may hold a password.
+    (work / "sources").write_text("".join(f"{without_login(source)}\n" for source in sources))
+    (work / "authorities").write_text(authorities := _authorities())
+    trust = (f"upload authorities {_OWN_AUTHORITIES}/host.crt", 'chroot "$1" update-ca-certificates')
     hooks = (
         (files(__package__) / "customize.sh").read_text("utf-8"),
         "download /kernel.deb kernel.deb",
         "download /bin/busybox busybox",
-        # The address of a mirror may hold a password.
         'rm -f "$1"/kernel.deb "$1"/etc/apt/sources.list "$1"/etc/apt/sources.list.d/*',
+        "upload sources /etc/apt/sources.list",
+        "upload variables /etc/guestyard/variables",
+        *(trust if authorities else ()),
     )
     run(
         *("mmdebstrap", "--variant=essential", "--architectures=amd64", f"--include={','.join(packages)}"),

@@ -1,0 +1,3 @@
+"""The names of the files that the package's description lists."""
+
+RULE, HOSTS, PROXY = "network", "hosts", "proxy"
