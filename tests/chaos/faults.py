@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain, compress
 
 from tests.chaos.layout import LEASE_SECONDS
+from tests.chaos.link_cuts import LinkCutter
 from tests.chaos.model import ERRORS, HANGS
 from tests.chaos.redis_site import RedisSite
 from tests.chaos.relay import Relay
@@ -107,6 +108,7 @@ class Faults:
             yield "guest reboots", world.hypervisors, partial(self._harmed, "reboot")
         yield "model errors", [world.model], partial(_set, "troubles", ERRORS)
         yield "model hangs", [world.model], partial(_set, "troubles", HANGS)
+        yield "link cut", [world.link_cutter], LinkCutter.cutting
         yield "guest dies", list(world.hosts.values()), partial(self._harmed, "stop")
         yield "runner SIGKILL", list(world.hosts.values()), partial(self._harmed, "kill_runner")
         if world.gitea:

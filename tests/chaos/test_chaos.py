@@ -75,8 +75,10 @@ async def test_without_the_token_check_two_attempts_are_seen_at_once(source):
 
 
 async def test_without_once_only_ids_a_command_is_seen_to_run_twice(source):
-    mutate(source / "guestyard_vmpool/runner/state.py", "touch(exist_ok=False)", "touch()")
-    assert await is_found(source, promises.commands_run_once, "ran the command", ["worker SIGTERM"])
+    runner = source / "guestyard_vmpool/runner"
+    mutate(runner / "state.py", " | os.O_EXCL", "")
+    mutate(runner / "calls.py", "if call_id in self._calls:", "if False:")
+    assert await is_found(source, promises.commands_run_once, "ran the command", ["link cut"])
 
 
 @pytest.mark.parametrize(

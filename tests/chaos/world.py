@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, closing
 from tests.chaos.editions import Editions, common_settings
 from tests.chaos.hypervisor import Hypervisor
 from tests.chaos.layout import PROXMOX, SANDBOXES
+from tests.chaos.link_cuts import LinkCutter
 from tests.chaos.model import Model
 from tests.chaos.redis_site import RedisSite
 from tests.chaos.relay import Relay
@@ -37,6 +38,7 @@ class World:
         async with self._stack:
             self.model = self._closing(Model(self.plans, self.history))
             self.receiver = self._closing(FickleReceiver(self.history))
+            self.link_cutter = LinkCutter(self.folder)
             self._start_hosts()
             await self._start_redis()
             await self._start_blob_store()
@@ -127,6 +129,8 @@ class World:
 
         if number == 0:
             environment["GUESTYARD_REDIS_URL"] = f"redis://127.0.0.1:{self.redis_links[command].port}/0"
+        if command == "worker":
+            environment["program"] = self.link_cutter.worker
         if command == "worker" and self.gitea:
             environment["GUESTYARD_GITEA__URL"] = self.gitea_links[number].url
         return Role(self.yard, command, choose, **environment, **self._options)

@@ -163,10 +163,10 @@ class Deployment:
         await self._stack.enter_async_context(worker.running())
         _TRIED_SANDBOXES.update(tried.values())
 
-    def spawn(self, *arguments, config=None, under=(), **environment):
+    def spawn(self, *arguments, config=None, under=(), program=GUESTYARD, **environment):
         """`config` is another settings file, and `under` a command that runs the process."""
         log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
-        command = [*under, *GUESTYARD, *arguments, "--config", str(config or self.config)]
+        command = [*under, *program, *arguments, "--config", str(config or self.config)]
         self.processes.append(Process(command, log, env=clean_environment(**environment)))
         return self.processes[-1]
 

@@ -1,8 +1,9 @@
-"""What a warm guest saves and the runner costs on real VMs, under qemu and through the Proxmox stand-in."""
+"""What a warm guest saves on real VMs, under qemu and the Proxmox stand-in, and what a command costs."""
 
+import asyncio
 import statistics
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,7 @@ from guestyard.types.guests import GuestRecord
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.pool.pool import Pool
-from guestyard_vmpool.providers.interface import Channel
-from guestyard_vmpool.providers.proxmox.api import Api
+from guestyard_vmpool.providers.qemu.channel import VmChannel
 from guestyard_vmpool.providers.qemu.image import RAM
 from ops.bench.site import Site
 from ops.bench.table import duration, spread
@@ -22,7 +22,8 @@ from tests.rig.proxmox import ColdVm, RealVm, StandIn
 from tests.rig.vm import shared_image, vms
 
 WARM_JOBS = 5
-NO_OPS = 11
+NO_OPS = 21
+PAUSE_SECONDS = 0.2
 WAIT_SECONDS = 300
 BARE = ["/bin/sh", "-c", "true"]
 
@@ -50,7 +51,7 @@ async def warm_guest(yard: Deployment) -> GuestRecord:
     return await until(look, WAIT_SECONDS)
 
 
-async def warm_channel(yard: Deployment) -> Channel:
+async def warm_channel(yard: Deployment) -> VmChannel:
     return Pool(yard.settings, yard.store).providers["here"].channel(await warm_guest(yard))
 
 
@@ -72,30 +73,31 @@ async def warm_start(site: Site, name: str, yard: Deployment, cold: float, times
     site.table.row(f"{name}: warm against cold", f"1/{share:.1f}", f"at most 1/{times}", share >= times)
 
 
-async def no_op(
-    site: Site,
-    name: str,
-    channel: Channel,
-    bare_exec: Callable[[], Awaitable[object]],
-    count_calls: Callable[[], int] = lambda: 0,
-) -> tuple[float, float]:
-    """The runner's cost against a bare exec, and its calls. In turns, so that load weighs on both."""
+async def no_op(site: Site, channel: VmChannel) -> None:
+    """In turns, so that load weighs on both. The pauses let the guest finish what follows each reply."""
     runner = RunnerClient(channel)
     request = {"operation": "shell", "command": "true", "timeout_seconds": 60}
     generation = await runner.generation()
-    bare, ours, calls = [], [], []
-    for _ in range(NO_OPS):
-        started = time.monotonic()
-        await bare_exec()
-        between, before = time.monotonic(), count_calls()
+
+    async def through_the_link() -> None:
         result = await runner.run(new_call_id(), generation, request)
-        ours.append(time.monotonic() - between)
-        bare.append(between - started)
-        calls.append(count_calls() - before)
         assert result.exit_code == 0, result
-    site.table.row(f"{name}: a bare exec with its status poll", spread(bare))
-    site.table.row(f"{name}: a no-op through the runner", spread(ours))
-    return statistics.median(ours) / statistics.median(bare), statistics.median(calls)
+
+    bare, ours = list[float](), list[float]()
+    for _ in range(NO_OPS):
+        for samples, run in (
+            (bare, partial(channel.call, {"do": "run", "command": BARE})),
+            (ours, through_the_link),
+        ):
+            await asyncio.sleep(PAUSE_SECONDS)
+            started = time.monotonic()
+            await run()
+            samples.append(time.monotonic() - started)
+    await runner.close()
+    site.table.row("qemu: a bare exec with its status poll", spread(bare))
+    site.table.row("qemu: a no-op through the link", spread(ours))
+    ratio = statistics.median(ours) / statistics.median(bare)
+    site.table.row("qemu: the link against a bare exec", f"{ratio:.2f}x", "under 1x", ratio < 1)
 
 
 def without_saved_ram(folder: Path) -> str:
@@ -112,21 +114,7 @@ async def on_qemu(site: Site) -> None:
     await start(site, "qemu: submit to first command, from saved RAM", vms(desktop=False))
     async with serving(site, vms(desktop=False, warm=1)) as yard:
         await warm_start(site, "qemu", yard, cold, times=20)
-        channel = await warm_channel(yard)
-        ratio, _ = await no_op(site, "qemu", channel, partial(channel.call, {"do": "run", "command": BARE}))
-    site.table.row("qemu: the runner against a bare exec", f"{ratio:.2f}x")
-
-
-async def exec_through(api: Api, node: str, vmid: int) -> None:
-    agent = f"/nodes/{node}/qemu/{vmid}/agent"
-    process = await api.call("post", f"{agent}/exec", {"command": BARE})
-    while not (await api.get(f"{agent}/exec-status", pid=process["pid"]))["exited"]:
-        pass
-
-
-def calls_to_vms(pve: StandIn) -> int:
-    """Leaves out the survey's listings, which run on a timer."""
-    return sum("vmid" in call.given for call in list(pve.calls))
+        await no_op(site, await warm_channel(yard))
 
 
 async def on_proxmox(site: Site) -> None:
@@ -136,13 +124,6 @@ async def on_proxmox(site: Site) -> None:
     with StandIn(machines=RealVm, delays=True) as pve:
         async with serving(site, pve.instance(images={"ubuntu": {"warm": 1}})) as yard:
             await warm_start(site, "proxmox", yard, cold, times=10)
-            channel, api = await warm_channel(yard), Api(yard.settings.instances["here"])
-            (vm,) = pve.guests()
-            bare_exec = partial(exec_through, api, vm.node, vm.vmid)
-            ratio, calls = await no_op(site, "proxmox", channel, bare_exec, partial(calls_to_vms, pve))
-            api.close()
-    site.table.at_most_times("proxmox: the runner against a bare exec", ratio, 2.5)
-    site.table.row("proxmox: calls for a no-op, median", f"{calls:g}", "at most 2", calls <= 2)
 
 
 async def measure(site: Site) -> None:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import os
 import re
-import threading
 import time
 from collections import deque
 from functools import partial
 from typing import Any, Callable
 
 from .capture import Capture
-from .commands import cancel, run_command
+from .commands import cancel, prepare_next_command, run_command
 from .connections import Call
 from .files import OPERATIONS
 from .other_runners import follow, pass_on, runner_of
@@ -21,6 +20,7 @@ from .pieces import read_piece, write_piece
 from .state import State
 from .stopping import stop
 from .switchboard import Switchboard
+from .threads import in_background
 from .unpacking import unpack
 
 # Each takes the request, its data and the runner's folder, and returns an answer and its data.
@@ -77,7 +77,7 @@ class Calls:
 
     def _start(self, request: dict[str, Any], work: Callable[[], dict[str, Any]]) -> None:
         try:
-            threading.Thread(target=lambda: self._finish(request, work()), daemon=True).start()
+            in_background(lambda: self._finish(request, work()))
         except RuntimeError as error:
             self._finish(request, _not_started(error, Capture()))
 
@@ -123,6 +123,8 @@ class Calls:
         # A transfer whose result is lost is begun again.
         if request["operation"] not in TRANSFERS:
             self._state.finish(call_id, result)
+        if request["operation"] == "shell":
+            prepare_next_command()
         with self._switchboard.lock:
             self._finished.append(call_id)
             if len(self._finished) > IN_MEMORY:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -47,11 +45,9 @@ def cancel_all() -> None:
         cancel(call_id)
 
 
-def _drain(pipe: int, capture: Capture) -> None:
-    # Reads on after the command has ended, so that a background writer gets no SIGPIPE.
-    for data in iter(lambda: os.read(pipe, 65536), b""):
-        capture.add(data)
-    os.close(pipe)
+def prepare_next_command() -> None:
+    with _starting:
+        system.prepare_next_command()
 
 
 def _script(request: dict[str, Any], state: State) -> Script:
@@ -74,57 +70,38 @@ def run_command(request: dict[str, Any], state: State, capture: Capture, publish
     if request.get("program", [""])[0] == "git":
         environment.update(NO_TRANSPORTS)
         script = Script({}, without_filters(script.command, environment))
-    reading, writing = os.pipe()
     try:
-        reader = threading.Thread(target=_drain, args=(reading, capture), daemon=True)
-        reader.start()
         with _starting:
             state.check_not_stopped()
-            tree = system.Tree(script.command, writing, environment)
+            tree = system.Tree(script.command, environment, capture.add)
             _kills[request["id"]] = tree.kill
+        state.note_process(request["id"], tree.identity)
+        code = _watch(tree, request, capture, publish)
+        if code is None:
+            tree.kill()
+        del _kills[request["id"]]
+        if not tree.finish(DRAIN_SECONDS) or code is None:
+            capture.cut()
     finally:
-        os.close(writing)
-    state.note_process(request["id"], tree.identity)
-    ended = _watch(tree.process, reader, request, capture, publish)
-    if ended:
-        tree.detach()
-    else:
-        tree.kill()
-    del _kills[request["id"]]
-    code = tree.process.wait()
-    reader.join(DRAIN_SECONDS)
-    if reader.is_alive() or not ended:
-        capture.cut()
-    for path in script.files:
-        with suppress(OSError):
-            path.unlink()
-    if ended:
-        return {"state": "exited", "exit_code": system.exit_code(code)}
+        for path in script.files:
+            with suppress(OSError):
+                path.unlink()
+    if code is not None:
+        return {"state": "exited", "exit_code": code}
     return {"state": "cancelled" if request["id"] in _cancelled else "timeout"}
 
 
-def _watch(
-    process: subprocess.Popen[bytes],
-    reader: threading.Thread,
-    request: dict[str, Any],
-    capture: Capture,
-    publish: Publish,
-) -> bool:
-    """Publish live output until the process ends. False if it must be stopped."""
+def _watch(tree: system.Tree, request: dict[str, Any], capture: Capture, publish: Publish) -> int | None:
+    """Publish live output until the command ends. Returns its exit code, or None if it must be stopped."""
     started = now = time.monotonic()
     published, left = 0, request["timeout_seconds"]
-    while process.poll() is None:
-        before, now = now, time.monotonic()
-        left -= min(now - before, MAX_GAP_SECONDS)
-        if left <= 0 or request["id"] in _cancelled:
-            return False
+    while left > 0 and request["id"] not in _cancelled:
         if capture.total != published:
             published = capture.total
             publish(dict(capture.live(), state="running", seconds=now - started))
-        # The pipe closes as most commands end, which wakes us sooner than Popen's polling would.
-        if reader.is_alive():
-            reader.join(min(left, LIVE_SECONDS))
-        else:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(min(left, LIVE_SECONDS))
-    return request["id"] not in _cancelled
+        code = tree.wait(min(left, LIVE_SECONDS))
+        if code is not None:
+            return None if request["id"] in _cancelled else code
+        before, now = now, time.monotonic()
+        left -= min(now - before, MAX_GAP_SECONDS)
+    return None

@@ -12,7 +12,7 @@ from typing import Callable
 
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)
-_PROC_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+PROC_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 
 
 def adopt_orphans() -> None:
@@ -54,7 +54,7 @@ def _children_by_ps() -> Callable[[int], list[int]]:
 
 
 def descendants(root: int) -> list[int]:
-    children = _children_by_proc if _PROC_LISTS_CHILDREN else _children_by_ps()
+    children = _children_by_proc if PROC_LISTS_CHILDREN else _children_by_ps()
     found = children(root)
     for pid in found:
         found += children(pid)

@@ -6,10 +6,12 @@ import msvcrt
 import os
 import subprocess
 import sys
+import threading
 import time
 import winreg
 from contextlib import suppress
 from pathlib import Path
+from typing import Callable
 
 from . import win32
 from .shells import Script, batch, powershell
@@ -95,11 +97,6 @@ def script(stem: Path, text: str, shell: str | None) -> Script:
     return write(stem, text, str(program))
 
 
-def exit_code(status: int) -> int:
-    """Signed, as %ERRORLEVEL% and $LASTEXITCODE show it."""
-    return status - 2**32 if status >= 2**31 else status
-
-
 def search_path() -> str:
     """As a new terminal would have it, so that a program can be used as soon as it is installed."""
     folders: list[str] = []
@@ -110,37 +107,68 @@ def search_path() -> str:
     return ";".join(dict.fromkeys(filter(None, folders)))
 
 
+def _drain(pipe: int, on_output: Callable[[bytes], None]) -> None:
+    # Reads on after the command has ended, so that a writer in the background can go on.
+    for data in iter(lambda: os.read(pipe, 65536), b""):
+        on_output(data)
+    os.close(pipe)
+
+
 class Tree:
     """A process and all that it starts. It dies with the runner, so no later one needs its `identity`."""
 
     identity = ""
 
-    def __init__(self, command: list[str], output: int, environment: dict[str, str]) -> None:
+    def __init__(
+        self, command: list[str], environment: dict[str, str], on_output: Callable[[bytes], None]
+    ) -> None:
         self._job = win32.Job()
-        # Suspended, so that it starts nothing before it is in the job. Its console has no window, and
-        # its children share that console, while their own windows show as usual.
-        self.process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env={**os.environ, **_ENVIRONMENT, **environment, "PATH": search_path()},
-            creationflags=win32.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
-        )
+        self._is_killed = False
+        reading, writing = os.pipe()
         try:
-            self._job.adopt(self.process.pid)
+            self._reader = threading.Thread(target=_drain, args=(reading, on_output), daemon=True)
+            self._reader.start()
+            # Suspended, so that it starts nothing before it is in the job. Its console has no window, and
+            # its children share that console, while their own windows show as usual.
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=writing,
+                stderr=writing,
+                env={**os.environ, **_ENVIRONMENT, **environment, "PATH": search_path()},
+                creationflags=win32.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
+            )
+        finally:
+            os.close(writing)
+        try:
+            self._job.adopt(self._process.pid)
         except OSError:
-            self.process.kill()
+            self._process.kill()
             self._job.kill()
             raise
 
+    def wait(self, seconds: float) -> int | None:
+        """The exit code once there is one. It is signed, as %ERRORLEVEL% and $LASTEXITCODE show it."""
+        with suppress(subprocess.TimeoutExpired):
+            status = self._process.wait(seconds)
+            return status - 2**32 if status >= 2**31 else status
+        return None
+
     def kill(self) -> None:
+        self._is_killed = True
         self._job.kill()
 
-    def detach(self) -> None:
-        """What it left in the background lives on."""
-        if self._job.detach():
+    def finish(self, seconds: float) -> bool:
+        """Waits this long for the rest of the output. False if something in the background may write more."""
+        if not self._is_killed and self._job.detach():
             _background.append(self._job)
+        self._process.wait()
+        self._reader.join(seconds)
+        return not self._reader.is_alive()
+
+
+def prepare_next_command() -> None:
+    """Each command starts its own shell."""
 
 
 def kill_leftover(tree: str) -> None:

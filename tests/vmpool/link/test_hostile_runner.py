@@ -1,0 +1,114 @@
+"""A guest that has replaced its runner."""
+
+import asyncio
+import struct
+import types
+
+import pytest
+
+from guestyard_vmpool.link import link, runner_client
+from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.providers.interface import ChannelLimits, GuestLostError, GuestPaths
+from guestyard_vmpool.runner.frames import BEAT, CLOSE, DATA, HEADER
+from guestyard_vmpool.runner.wire import message_start
+
+DONE = message_start({"state": "exited", "exit_code": 0})
+
+
+def data(content):
+    pieces = (content[start : start + 2**16] for start in range(0, len(content), 2**16))
+    return b"".join(HEADER.pack(DATA, 1, len(piece)) + piece for piece in pieces)
+
+
+class Hostile:
+    """A channel and its wire in one. Each link gets the next of `replies`, or else the last again."""
+
+    paths = GuestPaths("/runner", "/project")
+    limits = ChannelLimits(2**20, 2**20, poll_seconds=0.001, patience_seconds=0)
+    is_busy = False
+
+    def __init__(self, *replies):
+        self._replies, self.links, self.closed = list(replies), 0, 0
+
+    async def connect(self, folder):
+        self._waiting = asyncio.Queue()
+        self._waiting.put_nowait(self._replies[min(self.links, len(self._replies) - 1)])
+        self.links += 1
+        return self
+
+    async def receive(self):
+        return await self._waiting.get()
+
+    async def send(self, *_):
+        pass
+
+    write = start_python = send
+
+    def close(self):
+        self.closed += 1
+
+
+async def run(channel, **options):
+    client = RunnerClient(channel, **options)
+    try:
+        return await client.run("call", "0" * 16, {"operation": "shell"})
+    finally:
+        await client.close()
+
+
+NONSENSE = {
+    "no frames": b"SSH-2.0-OpenSSH\r\n",
+    "no JSON": data(struct.pack("!II", 1, 0) + b"\xff"),
+    "deep JSON": data(struct.pack("!II", 50_000, 0) + b"[" * 50_000),
+    "no result": data(message_start({"state": "exited", "exit_code": 10**30})),
+    "long output": data(message_start({"state": "exited", "total": 2**20, "head": "A" * 2**19})),
+    "a vast message": data(struct.pack("!II", 2, 2**31)),
+    "an early end": data(DONE[:-1]) + HEADER.pack(CLOSE, 1, 0),
+}
+
+
+@pytest.mark.parametrize("nonsense", NONSENSE.values(), ids=NONSENSE)
+async def test_nonsense_costs_the_link_and_if_it_goes_on_the_guest(nonsense):
+    once = Hostile(nonsense, data(DONE))
+    assert (await run(once)).exit_code == 0
+    assert (once.links, once.closed) == (2, 2)
+
+    with pytest.raises(GuestLostError, match="does not answer"):
+        await run(Hostile(nonsense))
+
+
+async def test_a_silent_guest_is_woken_and_then_dialled_again(monkeypatch):
+    monkeypatch.setattr(link, "BEAT_SECONDS", 0.001)
+    channel, woken_on_link = Hostile(HEADER.pack(BEAT, 0, 0), data(DONE)), []
+
+    async def wake():
+        woken_on_link.append((channel.links, channel.closed))
+
+    assert (await run(channel, wake=wake)).exit_code == 0
+    assert woken_on_link[0] == (1, 0)
+
+
+def note_pauses(monkeypatch, module):
+    """They take no time, and the module's clock stands still."""
+    pauses = []
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+        await asyncio.sleep(3600 if seconds == link.BEAT_SECONDS and module is link else 0)
+
+    monkeypatch.setattr(module, "asyncio", types.SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
+    monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: 0))
+    return pauses
+
+
+async def test_a_flood_of_frames_is_read_slowly(monkeypatch):
+    pauses = note_pauses(monkeypatch, link)
+    await run(Hostile(HEADER.pack(BEAT, 0, 0) * 11 * link.FRAMES_A_SECOND + data(DONE)))
+    assert max(pauses) == pytest.approx(10, abs=0.1)
+
+
+async def test_a_flood_of_results_is_passed_on_slowly(monkeypatch):
+    pauses = note_pauses(monkeypatch, runner_client)
+    running = message_start({"state": "running"})
+    await run(Hostile(data(running * (3 * runner_client.RESULTS_A_SECOND + 1) + DONE)))
+    assert pauses[-1] == 3
