@@ -26,6 +26,8 @@ MEASURES = (
     "watchers",
     "flood",
     "expiry",
+    "attachment",
+    "one_edit",
     "files",
     "storage",
     "one_download",

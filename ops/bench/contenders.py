@@ -68,7 +68,10 @@ class Queue:
 
     async def enqueue(self, seconds: int) -> float:
         """Returns when the call began, for a job that takes so long."""
-        self._sender.stdin.write(b"%d\n" % seconds)
+        return await self.ask_sender(seconds)
+
+    async def ask_sender(self, number: int = 0) -> float:
+        self._sender.stdin.write(b"%d\n" % number)
         return float(await self._line(self._sender))
 
     async def next_start(self, worker: Process, seconds: int, after: float = 0) -> float:
@@ -100,14 +103,18 @@ async def _end(process: Process) -> None:
 
 
 @asynccontextmanager
-async def open_queue(site: Site, contender: Contender) -> AsyncIterator[Queue]:
-    name, address = secrets.token_hex(4), site.redis.url
+async def open_queue(
+    site: Site, contender: Contender, address: str = "", name: str = ""
+) -> AsyncIterator[Queue]:
+    """By default it is on the run's Redis, under a new name."""
+    token = secrets.token_hex(4)
+    name, address = name or token, address or site.redis.url
     async with AsyncExitStack() as stack:
         if contender.program == "guestyard":
             lease = site.size({}, {"lease_seconds": 1})
             deployment = site.deployment(instances={"local": sandboxes(8)}, worker=lease)
             address = str((await stack.enter_async_context(deployment)).config)
         program = [str(contender.python()), "-m", f"ops.bench.queues.{contender.program}"]
-        queue = Queue([*program, address, name, contender.variant], site.folder / f"{name}.log", stack)
+        queue = Queue([*program, address, name, contender.variant], site.folder / f"{token}.log", stack)
         await queue.start_sender()
         yield queue

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -55,7 +56,17 @@ async def open_without_workers(yard: Deployment) -> str:
 async def finished(yard: Deployment, **request: object) -> Job:
     """Runs a job that must end well, since the figures of one that failed would mean nothing."""
     response = await yard.http().post("/v1/jobs", json=request)
-    job = await yard.final(Job.model_validate(response.raise_for_status().json()), seconds=600)
+    return _if_done(await yard.final(Job.model_validate(response.raise_for_status().json()), seconds=600))
+
+
+async def timed_job(yard: Deployment, **fields: object) -> tuple[Job, float]:
+    """The same through the Python client, with the time from the submission until that sees the end."""
+    client, began = yard.client(), time.perf_counter()
+    job = await client.wait((await client.submit(**fields)).id)
+    return _if_done(job), time.perf_counter() - began
+
+
+def _if_done(job: Job) -> Job:
     if job.state != "done" or job.files_note:
         raise RuntimeError(f"The job is {job.state}. {job.report} {job.files_note or ''}")
     return job
