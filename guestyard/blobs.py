@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import structlog
+from anyio import from_thread
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
 
@@ -80,6 +81,16 @@ class _Backend:
         self._folder = settings.blobs.folder or settings.data_dir / "blobs"
         self._opened: LocalStore | S3Store | None = None
 
+    @property
+    def is_folder(self) -> bool:
+        return not self._settings.url
+
+    def file(self, path: str) -> Path:
+        """Where a folder keeps this blob."""
+        if not {"", ".", ".."}.isdisjoint(path.split("/")):
+            raise ValueError("A blob's name leads out of its folder.")
+        return self._folder / path
+
     def for_reading(self) -> LocalStore | S3Store:
         """Only a write makes the folder, so a deployment with no blobs needs none."""
         if not (self._settings.url or self._folder.exists()):
@@ -96,7 +107,7 @@ class _Backend:
         return self._opened
 
     async def flush(self, path: str) -> None:
-        if not self._settings.url:
+        if self.is_folder:
             await asyncio.to_thread(_flush, self._folder, Path(path))
 
 
@@ -168,6 +179,29 @@ class Shelf:
                     yield bytes(chunk)
 
         return chunks()
+
+    def chunks(self, name: str, span: tuple[int, int] | None = None) -> Iterator[bytes]:
+        """The same as `open`, for one of anyio's threads. Blocks."""
+        if self.backend.is_folder:
+            # The first is empty, and comes once the file is open.
+            next(opened := self._file_chunks(name, span))
+            return opened
+        chunks = from_thread.run(self.open, name, span)
+
+        async def take() -> bytes | None:
+            return await anext(chunks, None)
+
+        return iter(lambda: from_thread.run(take), None)
+
+    def _file_chunks(self, name: str, span: tuple[int, int] | None) -> Iterator[bytes]:
+        """obstore reads a file 8 kB at a time, each in a thread, which takes many times as long."""
+        with _translated(), self.backend.file(f"{self.prefix}/{name}").open("rb") as file:
+            yield b""
+            start, end = span or (0, os.fstat(file.fileno()).st_size)
+            file.seek(start)
+            while start < end and (chunk := file.read(min(CHUNK_BYTES, end - start))):
+                start += len(chunk)
+                yield chunk
 
     async def read(self, name: str) -> bytes:
         return b"".join([chunk async for chunk in await self.open(name)])

@@ -80,6 +80,7 @@ class Draft:
         self._folder = workspace.scratch()
         self._kept: dict[str, Entry] = {}
         self._added: dict[str, Entry] = {}
+        self._entries: dict[str, Entry] | None = None
         self._rules: dict[str, Path] = {}
         self._packs: dict[str, Path | str] = {}
         self._history_packs: list[str] = []
@@ -102,6 +103,7 @@ class Draft:
     def keep(self, entries: Iterable[Entry]) -> None:
         """Of an earlier save."""
         self._kept.update((entry.path, entry) for entry in entries)
+        self._entries = None
 
     def add(self, path: str, mode: str, size: int = 0, blocks: Iterable[bytes] = ()) -> None:
         """A link's content is its target."""
@@ -116,7 +118,7 @@ class Draft:
         if mode != FOLDER:
             entry = entry._replace(content=self._pack.add("blob", size, blocks))
         self._added.pop(path, None)
-        self._added[path] = entry
+        self._added[path], self._entries = entry, None
 
     def new_git_pack(self) -> tuple[str, Path]:
         """Its name, and the file to write it in. It is stored if a repository or the history names it."""
@@ -129,15 +131,10 @@ class Draft:
         self._history_packs.append(pack)
 
     def entries(self) -> dict[str, Entry]:
-        entries: dict[str, Entry] = {}
-        filled: set[str] = set()
-        for entry in (*reversed(self._added.values()), *self._kept.values()):
-            above = folders_of(entry.path)
-            files_above = (each for each in above if each in entries and entries[each].mode != FOLDER)
-            if not (entry.path in entries or entry.path in filled or any(files_above)):
-                entries[entry.path] = entry
-                filled.update(above)
-        return {path: entries[path] for path in sorted(entries) if path not in filled}
+        """Sorted by path. It is kept until the draft changes, so do not change it."""
+        if self._entries is None:
+            self._entries = _without_conflicts((*reversed(self._added.values()), *self._kept.values()))
+        return self._entries
 
     def is_same_as(self, other: Snapshot | None) -> bool:
         theirs, repositories = (other.entries, other.details.repositories) if other else ({}, {})
@@ -306,7 +303,10 @@ class Draft:
         ignored.difference_update(self.details.tracked)
         self.details.ignored_for_secrets = sorted(self.details.withheld - ignored)
         ignored.update(self.details.ignored_for_secrets)
-        return [entry._replace(ignored=path in ignored) for path, entry in entries.items()]
+        return [
+            entry if entry.ignored == (path in ignored) else entry._replace(ignored=path in ignored)
+            for path, entry in entries.items()
+        ]
 
     def _copy_git_packs(self) -> int:
         size = 0
@@ -319,6 +319,24 @@ class Draft:
                     size += pack.size
             self.details.repositories[path] = repository.model_copy(update={"packs": packs})
         return size
+
+
+def _without_conflicts(candidates: Iterable[Entry]) -> dict[str, Entry]:
+    """Of two with one path, or of a file and what lies beneath its path, the first wins."""
+    entries: dict[str, Entry] = {}
+    filled: set[str] = set()
+    for entry in candidates:
+        path = entry.path
+        if path in entries or path in filled:
+            continue
+        # A folder that is filled has no file above it.
+        if path.rpartition("/")[0] not in filled:
+            above = folders_of(path)
+            if any(each in entries and entries[each].mode != FOLDER for each in above):
+                continue
+            filled.update(above)
+        entries[path] = entry
+    return {path: entries[path] for path in sorted(entries) if path not in filled}
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

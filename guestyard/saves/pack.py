@@ -3,12 +3,12 @@
 import hashlib
 import os
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Literal
 
 from guestyard.blobs import CHUNK_BYTES
+from guestyard.saves.deflating import deflated
 from guestyard.saves.records import Stored
 from guestyard.types.errors import GuestyardError
 
@@ -48,13 +48,16 @@ class PackWriter:
         self._file.write(bytes(12))
 
     def add(self, kind: Kind, size: int, blocks: Iterable[bytes]) -> Stored:
-        file, digest, deflater = self._file, hashlib.sha1(f"{kind} {size}\0".encode()), zlib.compressobj(1)
+        file, digest = self._file, hashlib.sha1(f"{kind} {size}\0".encode())
+
+        def hashed() -> Iterator[bytes]:
+            for block in blocks:
+                digest.update(block)
+                yield block
+
         before = file.tell()
         start = before + file.write(_header(kind, size))
-        for block in blocks:
-            digest.update(block)
-            file.write(deflater.compress(block))
-        file.write(deflater.flush())
+        file.writelines(deflated(hashed()))
         oid = digest.hexdigest()
         if oid in self.known:
             file.seek(before)

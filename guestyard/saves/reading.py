@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from anyio import from_thread
 
-from guestyard.blobs import CHUNK_BYTES, Shelf
+from guestyard.blobs import CHUNK_BYTES
 from guestyard.saves import index
 from guestyard.saves.records import Details, Entry, Manifest, Snapshot, Stored
 from guestyard.saves.stores import Stores
@@ -20,15 +20,6 @@ T = TypeVar("T")
 class DamagedSaveError(GuestyardError):
     def __init__(self) -> None:
         super().__init__("A saved file is damaged in the blob store. Restore that from a backup.")
-
-
-def blob_chunks(shelf: Shelf, name: str, span: tuple[int, int] | None = None) -> Iterator[bytes]:
-    chunks = from_thread.run(shelf.open, name, span)
-
-    async def take() -> bytes | None:
-        return await anext(chunks, None)
-
-    return iter(lambda: from_thread.run(take), None)
 
 
 class Reader:
@@ -59,7 +50,7 @@ class Reader:
         return self._many([entry for entry in entries if entry.content.oid], lambda entry: entry.content)
 
     def chunks(self, pack: str, span: tuple[int, int] | None = None) -> Iterator[bytes]:
-        return blob_chunks(self._stores.shelf, pack, span)
+        return self._stores.shelf.chunks(pack, span)
 
     def _many(self, items: list[T], content_of: Callable[[T], Stored]) -> Iterator[tuple[T, Iterator[bytes]]]:
         """With one request for each run of neighbours in a pack."""

@@ -10,7 +10,6 @@ project. A save's id is STORE/NAME.
 
 import secrets
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -43,7 +42,12 @@ def store_of(name: str) -> str:
 
 
 def folders_of(path: str) -> list[str]:
-    return list(accumulate(path.split("/")[:-1], "{}/{}".format))
+    """For a/b/c, they are a and a/b."""
+    folders, end = [], path.find("/")
+    while end >= 0:
+        folders.append(path[:end])
+        end = path.find("/", end + 1)
+    return folders
 
 
 class Stored(NamedTuple):

@@ -1,6 +1,6 @@
 import pytest
 
-from guestyard.blobs import Blobs, BlobStoreError
+from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
 from guestyard.saves.expiry import remove_job, remove_orphans
 from guestyard.settings.loading import load_settings
 from guestyard.types.errors import SetupError
@@ -49,3 +49,17 @@ async def test_an_unreachable_bucket_is_an_error_that_names_no_address(tmp_path)
 
     with pytest.raises(BlobStoreError, match=r"^The blob store is not available\. [^:]*$"):
         await blobs.put(JOB, "a", b"data")
+
+
+async def test_a_thread_reads_a_span_of_a_folders_blob_and_nothing_outside_the_folder(tmp_path):
+    shelf, data = Blobs(settings(tmp_path)).uploads, bytes(range(251)) * 3000
+    await shelf.put("a", data)
+    (tmp_path / "outside").touch()
+    whole, part = shelf.chunks("a"), shelf.chunks("a", (7, 600_000))
+    await shelf.remove(["a"])
+    assert (b"".join(whole), b"".join(part)) == (data, data[7:600_000])
+
+    with pytest.raises(BlobMissingError):
+        shelf.chunks("a")
+    with pytest.raises(BlobStoreError):
+        shelf.chunks("../../../outside")

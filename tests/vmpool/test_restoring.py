@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import os
 
 import pytest
@@ -105,3 +106,17 @@ async def test_an_archive_may_come_in_several_gzip_members(box):
     archive = gzip.compress(file("a", b"1" * 10**6)) + gzip.compress(b"") + gzip.compress(file("b"))
     await send_archive(box.runner, in_pieces(archive, 7), None, unwatched)
     assert await box.do("cat a b | wc -c") == "1000001\n"
+
+
+async def test_a_file_replaces_what_has_its_name_and_a_folder_that_became_a_link_is_not_entered(box, host):
+    await box.do("mkdir /tmp/outside folder; echo mine > /tmp/target; ln -s /tmp/target link; touch folder/a")
+    turned = [file("turned/a"), header("turned", link="/tmp/outside"), file("turned/b")]
+    await host.restore(file("link", b"1"), file("folder", b"2"), *turned)
+    assert await box.do("ls /tmp/outside; cat /tmp/target link folder") == "mine\n12"
+
+
+async def test_zeros_become_holes_wherever_the_blocks_of_a_file_begin(box):
+    content = b"a" * 5000 + bytes(100_000) + b"b" + bytes(100_000)
+    await send_archive(box.runner, in_pieces(gzip.compress(file("f", content), 0)), "one", unwatched)
+    checksum, _, kilobytes, _ = (await box.do("sha1sum f; du -k f")).split()
+    assert (checksum, int(kilobytes) < 40) == (hashlib.sha1(content).hexdigest(), True)

@@ -167,3 +167,11 @@ async def test_a_machine_with_a_disk_keeps_its_baseline_through_a_reboot(box, ho
         {"n" * 300: "unplaced"},
         {"": Repository(left_out="unplaced")},
     )
+
+
+async def test_an_edit_that_changes_neither_the_size_nor_any_time_is_saved(box, host):
+    await host.restore(file("mapped", b"1" * 5000), file("same"))
+    # On a tmpfs, the kernel does not notice a write to a page that was first mapped for reading.
+    await box.do("python3 -c \"import mmap, os; m = mmap.mmap(os.open('mapped', os.O_RDWR), 0); m[0] += 1\"")
+    saved = await host.save()
+    assert (saved.files, saved.unchanged) == ({"mapped": b"2" + b"1" * 4999}, {"same"})

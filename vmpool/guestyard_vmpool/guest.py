@@ -101,6 +101,10 @@ class Guest:
     async def download(self, path: str, target: BinaryIO, limit: int, on_progress: OnProgress) -> int:
         return await transfer.download(self._runner, path, target, limit, on_progress)
 
+    async def compression_level(self) -> int:
+        """For an archive that is sent to it."""
+        return await transfer.compression_level(self._runner)
+
     async def send_archive(
         self,
         pieces: AsyncIterable[bytes],

@@ -415,12 +415,12 @@ async def test_shared_files_go_with_the_last_that_needs_them(yard):
 
 @pytest.mark.slow
 async def test_one_download_reads_a_small_part_of_a_large_save(yard, monkeypatch):
-    job, spans, open_blob = await yard.run(script="seq 3000 | xargs touch; echo x > 1500"), [], Shelf.open
+    job, spans, chunks = await yard.run(script="seq 3000 | xargs touch; echo x > 1500"), [], Shelf.chunks
 
-    async def counted(shelf, name, span=None):
+    def counted(shelf, name, span=None):
         spans.append(span)
-        return await open_blob(shelf, name, span)
+        return chunks(shelf, name, span)
 
-    monkeypatch.setattr(Shelf, "open", counted)
+    monkeypatch.setattr(Shelf, "chunks", counted)
     assert await fetched(yard, f"/v1/jobs/{job.id}/files/1500") == b"x\n"
-    assert (len(spans), sum(end - start for start, end in spans[1:]) < 5000) == (3, True)
+    assert (len(spans), sum(end - start for start, end in spans) < 5000) == (2, True)

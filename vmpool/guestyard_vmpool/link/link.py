@@ -54,7 +54,7 @@ class Link:
     """It is dropped after `beats` missed beats in a row. `wake` is called before that."""
 
     def __init__(self, wire: Wire, beats: int, wake: Callable[[], Awaitable[None]]) -> None:
-        self._wire, self._beats, self._wake = wire, beats, wake
+        self.wire, self._beats, self._wake = wire, beats, wake
         self._frames = Multiplexer(is_host=True)
         self._exchanges: dict[Stream, Exchange] = {}
         self._is_wanted = asyncio.Event()
@@ -95,7 +95,7 @@ class Link:
     def _fail(self, fault: Exception) -> None:
         if self.fault is None:
             self.fault = fault
-            self._wire.close()
+            self.wire.close()
             for task in self._tasks:
                 task.cancel()
             for exchange in self._exchanges.values():
@@ -120,7 +120,7 @@ class Link:
 
     async def _read(self) -> None:
         await self._until_wanted()
-        if not (data := await self._wire.receive()):
+        if not (data := await self.wire.receive()):
             return
         frames = self._frames
         count, size = frames.frames_read, frames.bytes_delivered
@@ -143,13 +143,13 @@ class Link:
         await self.has_output.wait()
         self.has_output.clear()
         while data := self._frames.output(BATCH_BYTES + FRAME_BYTES):
-            await self._wire.send(data)
+            await self.wire.send(data)
 
     async def _watch(self) -> None:
         """Counts beats and not seconds, so that a worker which was itself frozen keeps its link."""
         await self._until_wanted()
         await asyncio.sleep(BEAT_SECONDS)
-        if self._wire.is_busy or not self._frames.streams:
+        if self.wire.is_busy or not self._frames.streams:
             return
         self._missed_beats += 1
         if self._missed_beats > self._beats:

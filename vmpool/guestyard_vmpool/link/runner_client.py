@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from guestyard_vmpool.link.dialler import Dialler
 from guestyard_vmpool.link.link import Exchange, Link
 from guestyard_vmpool.link.output import RunResult
+from guestyard_vmpool.link.tunnel import Tunnel
 from guestyard_vmpool.providers.interface import Channel, ChannelError
 from guestyard_vmpool.runner.wire import BATCH_BYTES, HEAD_BYTES, TAIL_BYTES
 
@@ -31,6 +32,11 @@ class RunnerClient:
         if self._generation is None:
             self._generation = await self._dialler.generation()
         return self._generation
+
+    async def is_tunnelled(self) -> bool:
+        """Whether the link goes through files, where every byte is dear."""
+        await self.generation()
+        return isinstance((await self._dialler.link()).wire, Tunnel)
 
     async def run(
         self, call_id: str, generation: str, request: Mapping[str, object], on_result: OnResult | None = None

@@ -5,17 +5,19 @@ It also stops a guest's commands, so that the last save of a cancelled job finds
 
 import itertools
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import BinaryIO
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
+from guestyard.common.tasks import background
 from guestyard.types.errors import GuestyardError
 from guestyard.types.text import one_line
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.runner.archive import QUICK, STORED, THOROUGH
 from guestyard_vmpool.runner.wire import BATCH_BYTES
 
 # Gets the number of bytes moved so far, and the whole size.
@@ -109,15 +111,19 @@ async def download(
             return received
 
 
-async def _batches(pieces: AsyncIterable[bytes]) -> AsyncGenerator[tuple[bytes, bool], None]:
-    """Each with whether it is the last."""
-    waiting = bytearray()
-    async for piece in pieces:
+async def compression_level(runner: RunnerClient) -> int:
+    if await runner.is_tunnelled():
+        return THOROUGH
+    return STORED if runner.channel.limits.outruns_zlib else QUICK
+
+
+async def _next_batch(pieces: AsyncIterator[bytes], waiting: bytearray) -> tuple[bytes, bool]:
+    """With whether it is the last. `waiting` holds what is left for the next."""
+    while len(waiting) <= BATCH_BYTES and (piece := await anext(pieces, None)) is not None:
         waiting += piece
-        while len(waiting) > BATCH_BYTES:
-            yield bytes(waiting[:BATCH_BYTES]), False
-            del waiting[:BATCH_BYTES]
-    yield bytes(waiting), True
+    batch = bytes(memoryview(waiting)[:BATCH_BYTES])
+    del waiting[:BATCH_BYTES]
+    return batch, not waiting
 
 
 async def send_archive(
@@ -134,9 +140,11 @@ async def send_archive(
     Of the archives with the same `once`, too, it takes only the first.
     """
     request = {"operation": "unpack", "archive": secrets.token_hex(6), "baseline": baseline, "once": once}
-    offset = 0
-    async with aclosing(_batches(pieces)) as batches:
-        async for batch, is_last in batches:
+    offset, next_batch = 0, partial(_next_batch, aiter(pieces), bytearray())
+    batch, is_last = await next_batch()
+    while True:
+        # The next batch is made while the guest unpacks this one.
+        async with background(*([] if is_last else [next_batch()])) as making:
             answer, _ = await _request(runner, {**request, "offset": offset, "last": is_last}, batch)
             try:
                 unpacked = _Unpacked.model_validate_json(answer)
@@ -147,13 +155,16 @@ async def send_archive(
             await on_piece()
             if unpacked.baseline is not None:
                 return unpacked.baseline
+            if is_last:
+                break
             offset += len(batch)
+            batch, is_last = await making[0]
     raise TransferError("The guest's answer about the files that it was sent makes no sense.")
 
 
 async def fetch_archive(runner: RunnerClient, packing: Packing) -> AsyncGenerator[bytes, None]:
     """The pieces of an archive of what has changed, or none. They may be anything, and may never end."""
-    request = asdict(packing) | {"operation": "pack"}
+    request = asdict(packing) | {"operation": "pack", "level": await compression_level(runner)}
     for number in itertools.count():
         answer, piece = await _request(runner, request)
         try:

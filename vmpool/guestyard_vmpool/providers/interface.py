@@ -67,6 +67,8 @@ class ChannelLimits:
     patience_seconds: float
     # The shortest pause before a look. Where a look is dear, one that comes too early is a waste.
     first_look_seconds: float = 0.001
+    # Whether its wire moves bytes faster than they can be compressed.
+    outruns_zlib: bool = False
 
 
 class Wire(Protocol):

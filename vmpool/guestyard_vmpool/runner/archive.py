@@ -1,6 +1,7 @@
 """The archive in which a project's files move, in either direction.
 
-An archive is a gzip stream of entries: a line of JSON, and then `size` bytes if it has a size.
+An archive is a gzip stream, in any number of members, of entries:
+each is a line of JSON, and then `size` bytes if it has a size.
 
     {"path", "size", "executable"}   a file. Windows has no executable bit, and sends null. From the host,
                                      `input` marks an upload, which replaces whatever has its name
@@ -29,19 +30,56 @@ Unlike tar and zip, it cannot hold a device, and can be written and read in a fi
 from __future__ import annotations
 
 import json
+import zlib
+from typing import Iterable, Iterator
 
 BLOCK_BYTES = 2**18
 GZIP = 31
+# zlib's levels. A link gets the one that costs the least time.
+STORED, QUICK, THOROUGH = 0, 1, 6
 
 
 def header(path: str, **fields: object) -> bytes:
     return json.dumps(dict(fields, path=path)).encode() + b"\n"
 
 
+def unchanged_header(path: str) -> bytes:
+    """The same as `header(path)`, and quicker. Most entries of a save are these."""
+    return f'{{"path": {json.dumps(path)}}}\n'.encode()
+
+
+def _member(block: bytes, level: int) -> bytes:
+    if level == QUICK and len(block) >= BLOCK_BYTES:
+        # zlib is at its slowest on what does not shrink, such as images and zips, so try a sample first.
+        sample = b"".join(block[start : start + 512] for start in range(0, len(block), len(block) // 8))
+        level = level if len(zlib.compress(sample, level)) < 0.97 * len(sample) else STORED
+    deflater = zlib.compressobj(level, wbits=GZIP)
+    return deflater.compress(block) + deflater.flush()
+
+
+def compressed(parts: Iterable[bytes], level: int) -> Iterator[bytes]:
+    """A gzip member for about each block. Nothing at all if there are no parts."""
+    waiting, size = [], 0
+    for part in parts:
+        waiting.append(part)
+        size += len(part)
+        if size >= BLOCK_BYTES:
+            yield _member(b"".join(waiting), level)
+            waiting, size = [], 0
+    if waiting:
+        yield _member(b"".join(waiting), level)
+
+
 def folders_of(path: str) -> list[str]:
     """For a/b/c, they are a and a/b."""
     parts = path.split("/")
     return ["/".join(parts[:end]) for end in range(1, len(parts))]
+
+
+def all_folders_of(paths: Iterable[str]) -> set[str]:
+    """Far quicker than asking for each path, since most share their folder."""
+    parents = {path.rpartition("/")[0] for path in paths} - {""}
+    return parents.union(*map(folders_of, parents))
 
 
 def child(folder: str, name: str) -> str:

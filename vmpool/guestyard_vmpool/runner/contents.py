@@ -12,6 +12,8 @@ from .archive import BLOCK_BYTES
 
 # The file may have become a symlink or a pipe since it was found.
 _CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+# Windows would otherwise convert line ends.
+BINARY = getattr(os, "O_BINARY", 0)
 _MOST_TEXT_BYTES = 2**24
 
 
@@ -29,17 +31,18 @@ class Fingerprint:
         return self._digest.hexdigest()[:32] + self._mode
 
 
+def _open_regular(path: str) -> tuple[int, os.stat_result]:
+    descriptor = os.open(path, os.O_RDONLY | BINARY | _CAREFULLY)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "It is not a regular file")
+    return descriptor, status
+
+
 def open_file(path: str) -> BinaryIO:
     """Raises OSError for anything but a regular file."""
-
-    def opener(name: str, flags: int) -> int:
-        descriptor = os.open(name, flags | _CAREFULLY)
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            os.close(descriptor)
-            raise OSError(errno.EINVAL, "It is not a regular file")
-        return descriptor
-
-    return open(path, "rb", opener=opener)
+    return open(_open_regular(path)[0], "rb")
 
 
 def read_text(path: str) -> str:
@@ -54,8 +57,8 @@ def read_text(path: str) -> str:
     return data.decode("utf-8", "surrogateescape").strip()
 
 
-def is_executable(file: BinaryIO) -> bool | None:
-    return None if os.name == "nt" else bool(os.fstat(file.fileno()).st_mode & 0o100)
+def is_executable(status: os.stat_result) -> bool | None:
+    return None if os.name == "nt" else bool(status.st_mode & 0o100)
 
 
 def blocks(file: BinaryIO, size: int, fingerprint: Fingerprint) -> Iterator[bytes]:
@@ -68,12 +71,17 @@ def blocks(file: BinaryIO, size: int, fingerprint: Fingerprint) -> Iterator[byte
 
 
 def fingerprint_of(path: str, size: int) -> str | None:
-    """None if the file cannot be read."""
+    """Of the first `size` bytes. None if the file cannot be read."""
     try:
-        with open_file(path) as file:
-            fingerprint = Fingerprint(is_executable(file))
-            for _ in blocks(file, size, fingerprint):
-                pass
+        # With no file object, which would cost more than reading a small file does.
+        descriptor, status = _open_regular(path)
+        try:
+            fingerprint = Fingerprint(is_executable(status))
+            while size and (block := os.read(descriptor, min(size, BLOCK_BYTES))):
+                fingerprint.add(block)
+                size -= len(block)
+        finally:
+            os.close(descriptor)
     except OSError:
         return None
     return str(fingerprint)

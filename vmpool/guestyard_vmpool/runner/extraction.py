@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import zlib
+from collections import deque
 from contextlib import suppress
 from typing import Any, Callable, Generator
 
@@ -17,6 +18,7 @@ from .repository_restoring import RepositoryRestorer
 
 # A step is a generator that yields when it needs more of the archive than has arrived.
 _Step = Generator[None, None, None]
+_PART_BYTES = 2**16
 _DISK_FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
@@ -25,47 +27,54 @@ class _Inflater:
 
     def __init__(self) -> None:
         self._gzip = zlib.decompressobj(GZIP)
-        self._compressed = b""
-        self._inflated = bytearray()
+        # In small parts, because zlib copies whatever it does not use at once.
+        self._compressed: deque[bytes | memoryview] = deque()
+        # What is inflated, and how much of that has been taken.
+        self._block, self._taken = b"", 0
         self._is_inside_member = self._has_ended = False
 
     def add(self, data: bytes, is_last: bool) -> None:
-        self._compressed += data
+        view = memoryview(data)
+        self._compressed.extend(
+            view[start : start + _PART_BYTES] for start in range(0, len(data), _PART_BYTES)
+        )
         self._has_ended = is_last
 
     def line(self) -> Generator[None, None, bytes]:
         """Empty at the end of the archive."""
-        while b"\n" not in self._inflated:
+        start = b""
+        while not (end := self._block.find(b"\n", self._taken) + 1):
+            start += self._block[self._taken :]
             if not (yield from self._inflate()):
-                if self._inflated or self._is_inside_member:
+                if start or self._is_inside_member:
                     raise ValueError("The archive ends too early.")
                 return b""
-        return self._take(self._inflated.index(b"\n") + 1)
+        line, self._taken = start + self._block[self._taken : end], end
+        return line
 
-    def copy(self, size: int, write: Callable[[bytes], None]) -> _Step:
+    def copy(self, size: int, *writers: Callable[[bytes], None]) -> _Step:
         while size:
-            if not (self._inflated or (yield from self._inflate())):
+            if self._taken == len(self._block) and not (yield from self._inflate()):
                 raise ValueError("The archive ends too early.")
-            block = self._take(size)
+            block = self._block[self._taken : self._taken + size]
+            self._taken += len(block)
             size -= len(block)
-            write(block)
-
-    def _take(self, most: int) -> bytes:
-        taken = bytes(self._inflated[:most])
-        del self._inflated[:most]
-        return taken
+            for write in writers:
+                write(block)
 
     def _inflate(self) -> Generator[None, None, bool]:
-        """False if there is no more."""
+        """Replaces the block with the next. False if there is no more."""
         while True:
-            self._is_inside_member = self._is_inside_member or bool(self._compressed)
-            block = self._gzip.decompress(self._compressed, BLOCK_BYTES)
-            self._compressed = self._gzip.unconsumed_tail
+            data = self._compressed.popleft() if self._compressed else b""
+            self._is_inside_member = self._is_inside_member or bool(data)
+            self._block, self._taken = self._gzip.decompress(data, BLOCK_BYTES), 0
+            rest = self._gzip.unconsumed_tail
             if self._gzip.eof:
-                self._compressed, self._gzip = self._gzip.unused_data, zlib.decompressobj(GZIP)
+                rest, self._gzip = self._gzip.unused_data, zlib.decompressobj(GZIP)
                 self._is_inside_member = False
-            if block:
-                self._inflated += block
+            if rest:
+                self._compressed.appendleft(rest)
+            if self._block:
                 return True
             if not self._compressed:
                 if self._has_ended:
@@ -107,7 +116,7 @@ class Extraction:
 
     def _extract(self) -> _Step:
         while line := (yield from self._archive.line()):
-            entry = json.loads(line)
+            entry = json.loads(line.decode())
             if "pack" in entry:
                 yield from self._pack_chunk(entry)
                 continue
@@ -152,15 +161,10 @@ class Extraction:
             draft, fingerprint = Draft(path, executable, self.is_restore), Fingerprint(executable)
         except OSError as error:
             self._not_placed(entry, error)
-            yield from self._archive.copy(entry["size"], lambda _: None)
+            yield from self._archive.copy(entry["size"])
             return
-
-        def write(block: bytes) -> None:
-            fingerprint.add(block)
-            draft.write(block)
-
         try:
-            yield from self._archive.copy(entry["size"], write)
+            yield from self._archive.copy(entry["size"], fingerprint.add, draft.write)
             draft.finish()
         except OSError as error:
             draft.discard()

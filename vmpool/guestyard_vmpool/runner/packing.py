@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import zlib
 from pathlib import Path
 from typing import Any, Generator, Iterator
 
-from .archive import GZIP, header
+from .archive import compressed, header, unchanged_header
 from .baselines import (
     FOLDER,
     Baseline,
@@ -34,6 +33,7 @@ def _is_unchanged(found: Found, known: Known | None) -> bool:
     if known is None or known.size != found.size:
         return False
     if found.kind == FILE:
+        # Every file is read. Its times cannot be trusted: on a tmpfs, a write through mmap may change none.
         return fingerprint_of(found.path, found.size) == known.fingerprint
     return known == (known_link(found.target) if found.kind == SYMLINK else Known(FOLDER))
 
@@ -53,8 +53,9 @@ def _entry(found: Found, left_out: list[Found]) -> Generator[bytes, None, Known 
             left_out.append(found._replace(kind="unreadable"))
         return None
     with file:
-        executable = is_executable(file)
-        size, fingerprint = min(found.size, os.fstat(file.fileno()).st_size), Fingerprint(executable)
+        status = os.fstat(file.fileno())
+        executable = is_executable(status)
+        size, fingerprint = min(found.size, status.st_size), Fingerprint(executable)
         yield header(found.path, size=size, executable=executable)
         yield from blocks(file, size, fingerprint)
     return Known(str(fingerprint), size)
@@ -87,7 +88,7 @@ def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
     yield b""
     for found in saved:
         if found.path in after:
-            yield header(found.path)
+            yield unchanged_header(found.path)
         elif sent := (yield from _entry(found, left_out)):
             after[found.path] = sent
     uploads = read_uploads(runner)
@@ -103,19 +104,16 @@ def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
     write_baseline(runner, request["name"], baseline, keep=request["since"])
 
 
-def _pieces(entries: Iterator[bytes]) -> Iterator[tuple[int, bytes, bool]]:
+def _pieces(members: Iterator[bytes]) -> Iterator[tuple[int, bytes, bool]]:
     """Each with its number, and whether it is the last."""
-    compressor, waiting, is_empty, number = zlib.compressobj(1, wbits=GZIP), bytearray(), True, 0
-    for data in entries:
-        waiting += compressor.compress(data)
-        is_empty = False
+    waiting, number = bytearray(), 0
+    for member in members:
+        waiting += member
         while len(waiting) > BATCH_BYTES:
             yield number, bytes(waiting[:BATCH_BYTES]), False
             del waiting[:BATCH_BYTES]
             number += 1
-    waiting += b"" if is_empty else compressor.flush()
-    for later, start in enumerate(range(0, len(waiting) or 1, BATCH_BYTES)):
-        yield number + later, bytes(waiting[start : start + BATCH_BYTES]), start + BATCH_BYTES >= len(waiting)
+    yield number, bytes(waiting), True
 
 
 def pack(request: dict[str, Any], data: bytes, runner: Path) -> tuple[dict[str, Any], bytes]:
@@ -124,7 +122,7 @@ def pack(request: dict[str, Any], data: bytes, runner: Path) -> tuple[dict[str, 
     if "since" in request:
         for old in list(_started)[:-1]:
             _started.pop(old, None)
-        _started[name] = _pieces(_entries(request, runner))
+        _started[name] = _pieces(compressed(_entries(request, runner), request["level"]))
     if name not in _started:
         return {"forgotten": True}, b""
     number, piece, is_last = next(_started[name])

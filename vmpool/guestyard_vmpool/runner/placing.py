@@ -11,14 +11,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable
 
-from .archive import folders_of
-from .contents import is_folder
+from .archive import child, folders_of
+from .contents import BINARY, is_folder
 from .system import system
 
 _NOT_ON_WINDOWS = re.compile(
     r'[<>:"|?*\\\x00-\x1f]|[. ](/|$)|(^|/)(con|prn|aux|nul|com\d|lpt\d)(\.|/|$)', re.IGNORECASE
 )
 _HOLE = bytes(4096)
+# It follows no symlink.
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
 
 
 def remove(path: str) -> None:
@@ -39,48 +41,63 @@ def remove(path: str) -> None:
 
 
 class Draft:
-    """A file that takes its name once it is whole. Runs of zeros become holes, which take no room."""
+    """A file that is being written. Runs of zeros become holes, which take no room.
+
+    An upload takes its name once it is whole. A restore writes in place, which is quicker: nothing runs yet,
+    what it replaces is not worth the room that both would take, and one that was cut off is made again.
+    """
 
     def __init__(self, path: str, executable: bool, is_restore: bool) -> None:
-        self._path = Path(path)
-        # Only one restore runs at a time. A fixed name lets it clear what a killed runner left half written.
-        self._draft = self._path.with_name(f".guestyard-{'0' * 12 if is_restore else os.urandom(6).hex()}")
-        if is_restore:
-            remove(str(self._draft))
-            # What a restore replaces is not worth the room that both would take.
-            remove(path)
+        self._path = path
+        self._draft = (
+            path if is_restore else child(path.rpartition("/")[0], f".guestyard-{os.urandom(6).hex()}")
+        )
+        try:
+            self._descriptor = os.open(self._draft, _NEW_FILE, 0o600)
+        except (FileExistsError, PermissionError):
+            remove(self._draft)
+            self._descriptor = os.open(self._draft, _NEW_FILE, 0o600)
         self._mode = 0o755 if executable else 0o644
-        self._file = self._draft.open("xb")
-        # Less than one page, held back so that holes line up with the disk's blocks.
-        self._rest = b""
+        self._size = 0
+        self._has_holes = False
 
     def write(self, block: bytes) -> None:
-        data = self._rest + block
-        end = len(data) - len(data) % len(_HOLE)
-        self._rest = data[end:]
-        if _HOLE not in data:
-            self._file.write(data[:end])
-            return
-        for start in range(0, end, len(_HOLE)):
-            if data.startswith(_HOLE, start):
-                self._file.seek(len(_HOLE), os.SEEK_CUR)
-            else:
-                self._file.write(data[start : start + len(_HOLE)])
+        written = 0
+        if _HOLE in block:
+            # Holes must line up with the disk's blocks.
+            for start in range(-self._size % len(_HOLE), len(block), len(_HOLE)):
+                if block.startswith(_HOLE, start):
+                    self._write_all(block[written:start])
+                    os.lseek(self._descriptor, len(_HOLE), os.SEEK_CUR)
+                    written, self._has_holes = start + len(_HOLE), True
+        self._write_all(block[written:])
+        self._size += len(block)
 
     def finish(self) -> None:
-        self._file.write(self._rest)
-        self._file.truncate()
-        self._file.close()
-        self._draft.chmod(self._mode)
-        if os.path.lexists(self._path) and is_folder(self._path.lstat()):
-            remove(str(self._path))
-        system.replace(self._draft, self._path)
+        if self._has_holes:
+            os.ftruncate(self._descriptor, self._size)
+        if os.name != "nt":
+            os.fchmod(self._descriptor, self._mode)
+        self._close()
+        if self._draft != self._path:
+            if os.path.lexists(self._path) and is_folder(os.lstat(self._path)):
+                remove(self._path)
+            system.replace(Path(self._draft), Path(self._path))
 
     def discard(self) -> None:
         with suppress(OSError):
-            self._file.close()
+            self._close()
         with suppress(OSError):
-            self._draft.unlink()
+            os.unlink(self._draft)
+
+    def _write_all(self, data: bytes) -> None:
+        while data:
+            data = data[os.write(self._descriptor, data) :]
+
+    def _close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
 
 
 class Placer:
@@ -90,6 +107,8 @@ class Placer:
         # On Windows, the first spelling of each path that was placed, by its lower-case form.
         self._spellings: dict[str, str] = {}
         self.made_folders: list[str] = []
+        # That of the last path, which is known to be a real one. Placing a path changes nothing above it.
+        self._folder = ""
 
     def make_way(self, path: str) -> None:
         """Checks the path, and makes the folders that lead to it."""
@@ -97,8 +116,11 @@ class Placer:
             raise OSError(errno.EINVAL, "The path is not inside the project folder")
         if os.name == "nt":
             self._check_on_windows(path)
-        for folder in folders_of(path):
-            self._make_folder(folder)
+        parent = path.rpartition("/")[0]
+        if parent != self._folder:
+            for folder in folders_of(path):
+                self._make_folder(folder)
+            self._folder = parent
 
     def free_name(self, path: str) -> str:
         """Lets `path` replace what Windows takes for the same name. Returns how that was spelled."""

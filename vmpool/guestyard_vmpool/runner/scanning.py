@@ -6,11 +6,12 @@ import os
 import re
 import stat
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
-from .archive import child, folders_of
+from .archive import all_folders_of, child
 from .baselines import FOLDER, Baseline, known_link
 from .contents import is_folder, is_link
 from .environments import environment_parts
@@ -62,6 +63,8 @@ def _look_at(path: str) -> Found | None:
         if name.lower() == ".git":
             is_repository = name == ".git" and _may_be_repository(status) and find_git_folders(folder)
             return Found(path, REPOSITORY if is_repository else "git", is_folder=is_folder(status))
+        if stat.S_ISREG(status.st_mode):
+            return Found(path, FILE if os.access(path, os.R_OK) else "unreadable", status.st_size)
         if is_link(status):
             if os.name == "nt":
                 return Found(path, "unplaced")
@@ -71,11 +74,7 @@ def _look_at(path: str) -> Found | None:
         return None
     except OSError:
         return Found(path, "unreadable")
-    if is_folder(status):
-        return Found(path, FOLDER, is_folder=True)
-    if not stat.S_ISREG(status.st_mode):
-        return Found(path, "special")
-    return Found(path, FILE if os.access(path, os.R_OK) else "unreadable", status.st_size)
+    return Found(path, FOLDER, is_folder=True) if is_folder(status) else Found(path, "special")
 
 
 class _Scanner:
@@ -88,13 +87,17 @@ class _Scanner:
         self._patience = _PATIENCE * most
         self._installed = environment_parts("")
         paths = [*baseline.files, *(child(path, ".git") for path in baseline.repositories)]
-        self._known = {each for path in paths for each in (*folders_of(path), path)}
+        self._known = all_folders_of(paths).union(paths)
         # An empty folder does not count: a save may have caught node_modules just after it was made.
-        filled = (path for path, known in baseline.files.items() if known.fingerprint != FOLDER)
-        self._never_hidden = {each for path in filled for each in (*folders_of(path), path)}
-        self._known_children: dict[str, list[str]] = {}
+        filled = [path for path, known in baseline.files.items() if known.fingerprint != FOLDER]
+        self._never_hidden = all_folders_of(filled).union(filled)
+
+    @cached_property
+    def _known_children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {}
         for path in self._known:
-            self._known_children.setdefault(path.rpartition("/")[0], []).append(path)
+            children.setdefault(path.rpartition("/")[0], []).append(path)
+        return children
 
     def ask_git(self, runner: Path) -> None:
         def can_enter(path: str) -> bool:
@@ -144,7 +147,7 @@ class _Scanner:
         return paths
 
     def _is_litter(self, path: str) -> bool:
-        return bool(_LITTER.fullmatch(path.rpartition("/")[2])) and path not in self._known
+        return path not in self._known and bool(_LITTER.fullmatch(path.rpartition("/")[2]))
 
     def _found(self, paths: list[str]) -> Iterator[Found]:
         for found in filter(None, map(_look_at, paths)):
@@ -152,9 +155,9 @@ class _Scanner:
             if found.kind == FOLDER and not is_hidden:
                 self._installed |= environment_parts(found.path)
                 is_hidden = found.path in self._installed or found.path.rpartition("/")[2] == "node_modules"
-            is_hidden = is_hidden and found.path not in self._never_hidden
-            kind = "installed" if is_hidden else found.kind
-            yield found._replace(kind=kind, is_ignored=self._ignored.covers(found.path))
+            if is_hidden and found.path not in self._never_hidden:
+                found = found._replace(kind="installed")
+            yield found._replace(is_ignored=True) if self._ignored.covers(found.path) else found
 
     def _all_children(self, folder: str) -> list[Found]:
         """In a folder too full to list, what the baseline has is still found."""

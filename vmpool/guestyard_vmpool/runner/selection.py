@@ -10,7 +10,7 @@ import os
 from collections import Counter
 from typing import Iterable, NamedTuple
 
-from .archive import child, folders_of
+from .archive import all_folders_of, child, folders_of
 from .baselines import FOLDER, UNPLACED, Baseline, Known
 from .moves import MoveFinder
 from .scanning import FILE, REPOSITORY, SYMLINK, Found, Scan
@@ -104,8 +104,11 @@ def _within_size(
         return growth > 0, each.is_ignored, each.size not in gone_sizes, each.path not in files, growth
 
     sized = [each for each in found if each.kind in (FILE, SYMLINK)]
+    left_by_all = room - sum(each.size for each in sized)
+    if left_by_all >= held_back:
+        return found, left_by_all
+    room -= sum(files[each.path].size for each in sized if each.path in files)
     result = [each for each in found if each.kind not in (FILE, SYMLINK)]
-    room -= sum(each.size - _growth(each, files) for each in sized)
     for each in sorted(sized, key=rank):
         growth = _growth(each, files)
         fits = growth <= max(room - held_back if each.is_ignored else room, 0)
@@ -155,7 +158,7 @@ def _to_name(
     The host takes a limited number of entries, and a new path that is not named is simply not saved.
     """
     left_out = [each for each in found if each.kind not in _SAVED]
-    known = {each for path in files for each in (*folders_of(path), path)} if left_out else set()
+    known = all_folders_of(files).union(files) if left_out else set()
     new = [each for each in left_out if each.path not in known]
     sorts, most = Counter(map(_sort_of, new)), most_files // 2 + 1
     new.sort(key=lambda each: (each.is_ignored, each.kind not in _LOST, sorts[_sort_of(each)], each))
@@ -187,7 +190,7 @@ def select(scanned: Scan, baseline: Baseline, most_files: int, most_bytes: int, 
         if all(path in absent for path in staying):
             break
         absent = {**{path: Found(path, "moved") for path in staying}, **absent}
-    parents = {folder for each in found for folder in folders_of(each.path)}
+    parents = all_folders_of(each.path for each in found)
     saved = [each for each in found if each.kind in (FILE, SYMLINK, FOLDER) and each.path not in parents]
     repositories = {
         each.path.rpartition("/")[0]: each.is_ignored for each in found if each.kind == REPOSITORY

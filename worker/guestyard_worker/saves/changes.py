@@ -90,7 +90,7 @@ def read_changes(archive: Path, settings: FileSettings) -> Iterator[tuple[Change
                 raise RefusedError("Their names are too long.")
             if size > settings.job_mb << 20:
                 raise too_large(settings)
-            blocks = _blocks(stream, change.size or 0)
+            blocks = _blocks(stream, change.size) if change.size else iter(())
             yield change, blocks
             for _ in blocks:
                 pass

@@ -1,19 +1,18 @@
 """Puts files in a guest: the save that a job starts from, and uploads."""
 
-import zlib
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
+from itertools import islice
 
-from guestyard.blobs import CHUNK_BYTES, BlobMissingError, Blobs
-from guestyard.saves.reading import Reader, blob_chunks
+from guestyard.blobs import BlobMissingError, Blobs
+from guestyard.saves.reading import Reader
 from guestyard.saves.records import EXECUTABLE, FOLDER, Snapshot
 from guestyard.saves.workspace import each_in_thread
 from guestyard.store.jobs import digest
 from guestyard.types.spec import InputFile
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.transfer import TransferError
-from guestyard_vmpool.runner.archive import header
-
-_GZIP = 31
+from guestyard_vmpool.runner.archive import BLOCK_BYTES, compressed, header
+from guestyard_vmpool.runner.wire import BATCH_BYTES
 
 # Gets the share of the files that has been sent, from 0 to 1.
 OnProgress = Callable[[float], Awaitable[None]]
@@ -32,7 +31,7 @@ def is_script(start: bytes) -> bool:
 def upload_blocks(blobs: Blobs, file: InputFile) -> Iterator[bytes]:
     """Blocks, so run it in a thread."""
     try:
-        return blob_chunks(blobs.uploads, file.id)
+        return blobs.uploads.chunks(file.id)
     except BlobMissingError:
         raise upload_is_gone(file.name) from None
 
@@ -104,6 +103,12 @@ async def place_nothing(guest: Guest, baseline: str) -> None:
     await _send(guest, (), 0, baseline, None)
 
 
+def _in_batches(members: Iterator[bytes]) -> Iterator[bytes]:
+    """Each handing over from a thread takes as long as making a member does."""
+    while batch := b"".join(islice(members, BATCH_BYTES // BLOCK_BYTES)):
+        yield batch
+
+
 async def _send(
     guest: Guest,
     archive: Iterable[bytes],
@@ -114,19 +119,15 @@ async def _send(
 ) -> str:
     sent = 0
 
-    def pieces() -> Iterator[bytes]:
+    def counted() -> Iterator[bytes]:
         nonlocal sent
-        deflater, piece, pending = zlib.compressobj(wbits=_GZIP), bytearray(), 0
-        for data in archive:
-            piece += deflater.compress(data)
-            sent, pending = sent + len(data), pending + len(data)
-            if piece and pending >= CHUNK_BYTES:
-                yield bytes(piece)
-                piece, pending = bytearray(), 0
-        yield bytes(piece) + deflater.flush()
+        for part in archive:
+            sent += len(part)
+            yield part
 
     async def on_piece() -> None:
         if on_progress:
             await on_progress(min(sent / (size or 1), 1))
 
-    return await guest.send_archive(each_in_thread(pieces()), baseline, on_piece, once)
+    pieces = _in_batches(compressed(counted(), await guest.compression_level()))
+    return await guest.send_archive(each_in_thread(pieces), baseline, on_piece, once)

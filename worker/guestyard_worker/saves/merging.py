@@ -66,14 +66,16 @@ class Merge:
         return left_out
 
     def _take(self, change: Change, blocks: Iterator[bytes]) -> None:
-        if change.left_out or path_problem(change.path):
+        # The paths of the save before have been checked.
+        if change.left_out or (change.path not in self._entries and path_problem(change.path)):
             self._leave_out(change)
             if change.left_out not in (None, "special"):
                 self._spared.add(change.path)
             return
         self._named.add(change.path)
         # Each costs memory, and one path can name hundreds.
-        self._folders.update(folders_of(change.path))
+        if change.path.rpartition("/")[0] not in self._folders:
+            self._folders.update(folders_of(change.path))
         if len(self._folders) > self._settings.job_files:
             raise too_many(self._settings)
         if change.link is not None:

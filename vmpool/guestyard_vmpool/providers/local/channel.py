@@ -23,7 +23,9 @@ _MAX_ERROR_BYTES = 1024
 class LocalChannel:
     noun = "sandbox"
     call_seconds = 5
-    limits = ChannelLimits(write_bytes=2**20, read_bytes=2**20, poll_seconds=0.1, patience_seconds=30)
+    limits = ChannelLimits(
+        write_bytes=2**20, read_bytes=2**20, poll_seconds=0.1, patience_seconds=30, outruns_zlib=True
+    )
 
     def __init__(self, folder: Path, paths: GuestPaths) -> None:
         self.paths = paths
