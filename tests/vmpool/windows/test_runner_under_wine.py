@@ -40,20 +40,20 @@ def runner(wine):
     return RunnerClient(wine)
 
 
-async def ask(runner, call_id=None, **request):
-    return await runner.run(call_id or new_call_id(), await runner.generation(), request)
+async def ask(runner, call_id=None, generation=None, **request):
+    return await runner.run(call_id or new_call_id(), generation or await runner.generation(), request)
 
 
-async def batch(runner, command, seconds=100, call_id=None):
+async def batch(runner, command, seconds=100, **options):
     return await ask(
-        runner, call_id, operation="shell", shell="cmd", command=command, timeout_seconds=seconds
+        runner, operation="shell", shell="cmd", command=command, timeout_seconds=seconds, **options
     )
 
 
-async def start_orphan(wine, runner, then, seconds=100):
+async def start_orphan(wine, runner, then, seconds=100, **options):
     marker = unique_sleep()[1]
     await wine.write("C:/project/orphan.py", ORPHAN.encode())
-    command = asyncio.create_task(batch(runner, f"python orphan.py {marker}\n{then}", seconds))
+    command = asyncio.create_task(batch(runner, f"python orphan.py {marker}\n{then}", seconds, **options))
     await until(wine.local(f"C:/project/{marker}").exists, 100)
     return command, marker
 
@@ -277,8 +277,7 @@ async def test_a_cancel_ends_one_command_and_a_stop_ends_all_that_is_left(fresh,
 
 
 async def test_a_stop_ends_the_command_of_the_first_releases_runner(fresh, wine):
-    await start_released_runner(wine)
-    running, marker = await start_orphan(wine, fresh, FOR_EVER)
+    running, marker = await start_orphan(wine, fresh, FOR_EVER, generation=await start_released_runner(wine))
     assert "orphan.py" in (await Host(fresh).save()).files
     assert processes_with(marker)
 
