@@ -6,7 +6,7 @@ BY_FILE := --dist loadgroup --no-loadscope-reorder
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui $(PACKAGE_TESTS) chaos lint eval bench bench-vms pins chart setup setup-dev setup-lint setup-all
+.PHONY: demo test test-all test-slow test-open-webui test-ubuntu-template $(PACKAGE_TESTS) chaos lint eval bench bench-vms pins chart setup setup-dev setup-lint setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -28,6 +28,11 @@ $(PACKAGE_TESTS): test-%: setup-dev
 # Not in CI: Open WebUI is a large install, in an environment of its own.
 test-open-webui: setup-dev $(OPEN_WEBUI)/bin/open-webui
 	OPEN_WEBUI=$(OPEN_WEBUI) $(BIN)/pytest -q tests/ops/open_webui/in_a_browser.py $(ARGS)
+
+# Not in CI: it boots an emulated VM five times. It needs root, and dnsmasq, socat, genisoimage and dpkg-dev.
+test-ubuntu-template: setup-dev
+	$(BIN)/python -c 'from tests.ops.proxmox.real_guest.cloud_image import cloud_image; cloud_image()'
+	unshare --net $(BIN)/pytest -q tests/ops/proxmox/real_guest/by_hand.py $(ARGS)
 
 # PyTorch goes first and through pip, whose settings may name a CPU build.
 $(OPEN_WEBUI)/bin/open-webui: | setup-dev

@@ -2,11 +2,10 @@
 # The script that sources this one sets $vmid, $name, $memory and $disk, and defines `install_system`.
 # shellcheck shell=bash source-path=SCRIPTDIR disable=SC2034,SC2154
 source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/progress.sh"
 
-TEMPLATE_OPTIONS="vmid storage iso-storage bridge cores memory disk"
-storage=local-lvm iso_storage=local bridge=vmbr0 cores=2
-# The guest's check exits with this once its set-up has failed for good.
-FAILED=3
+TEMPLATE_OPTIONS="vmid storage iso-storage bridge cpu cores memory disk"
+storage=local-lvm iso_storage=local bridge="" cpu=host cores=2
 
 check_options() {
   local option
@@ -14,17 +13,28 @@ check_options() {
   for option in cores memory disk; do
     expect $option "${!option}" "[1-9][0-9]*" "a whole number"
   done
+  expect cpu "$cpu" "[A-Za-z0-9][A-Za-z0-9_.-]*" "a CPU type of Proxmox, like host or x86-64-v3"
   find_node
   { has "$GROUP" /cluster/firewall/groups group && has "$POOL" /pools poolid; } || die "run prepare.sh first."
   check_storage "$storage" images storage
   check_storage "$iso_storage" iso iso-storage
-  has "$bridge" "/nodes/$node/network" iface || [ -n "$(zone_of "$bridge")" ] ||
-    die "$node has no bridge $bridge. Name one with --bridge."
+  find_networks
+  [ -z "$bridge" ] || check_bridge "$bridge"
 }
 
-# Nothing for a plain bridge, or on a node without the SDN package.
-zone_of() {
-  get /cluster/sdn/vnets vnet zone 2>/dev/null | awk -F'|' -v vnet="$1" '$1 == vnet { print $2 }' || true
+# Sets $bridge, and $resolvers unless the guest is to take them from DHCP.
+choose_network() {
+  bridge=${bridge:-${own_network:-vmbr0}} resolvers=""
+  check_bridge "$bridge"
+  if [ "$bridge" = "$own_network" ]; then
+    systemctl is-active --quiet "dnsmasq@$bridge" ||
+      die "the DHCP server of $bridge is not running, so a guest would get no address. Run prepare.sh again."
+    return
+  fi
+  # A DHCP server that is not ours may hand out a resolver that the firewall closes.
+  resolvers=$(get "$RULES" enable type action proto dport comment dest |
+    sed -En 's/^1\|out\|ACCEPT\|udp\|53\|\|([0-9.]+)$/\1/p' | awk '!seen[$0]++' | paste -sd,)
+  [ -n "$resolvers" ] || die "guests on $bridge may ask no resolver. First run: prepare.sh --bridge $bridge"
 }
 
 check_storage() {
@@ -53,41 +63,28 @@ is_built() {
 create_vm() {
   say "Making VM $vmid"
   qm create "$vmid" --name "$name" --description "$unfinished" --pool "$POOL" \
-    --cpu x86-64-v2-AES --cores "$cores" --memory "$memory" --agent 1 --vga std --tablet 1 \
+    --cpu "$cpu" --cores "$cores" --memory "$memory" --agent 1 --vga std --tablet 1 \
     --net0 "virtio,bridge=$bridge,firewall=1" "$@"
   isolate
 }
 
 isolate() {
+  local file=/etc/pve/firewall/$vmid.fw text
   # Without neighbour discovery a guest takes no IPv6 address, and so never waits for one that is closed.
   has "1|1|0" "$vm/firewall/options" enable dhcp ndp ||
     pvesh set "$vm/firewall/options" --enable 1 --dhcp 1 --ndp 0
   has "1|group|$GROUP" "$vm/firewall/rules" enable type action ||
     pvesh create "$vm/firewall/rules" --enable 1 --type group --action "$GROUP"
+  # Frames with a VLAN tag would pass by the rules above. pvesh cannot set this option, but keeps it.
+  [ "$(firewall_option "$file" layer2_protocols)" != ARP,IPV4 ] || return 0
+  text=$(sed -e '/^layer2_protocols:/d' -e '/^\[OPTIONS\]/a layer2_protocols: ARP,IPv4' "$file")
+  printf '%s\n' "$text" >"$file"
 }
 
 # make_cd LABEL FOLDER: makes the volume $cd.
 make_cd() {
   cd_file=$(pvesm path "$cd")
   genisoimage -quiet -joliet -rock -volid "$1" -output "$cd_file" "$2"
-}
-
-# wait_for_guest MINUTES CHECK...
-wait_for_guest() {
-  local turn answer
-  say "Waiting up to $1 minutes for it to set itself up. Its console shows how far it is."
-  for ((turn = 0; turn < $1 * 6; turn++)); do
-    sleep 10
-    answer=$(qm guest exec "$vmid" --timeout 60 -- "${@:2}" 2>/dev/null) || continue
-    case $(fields exitcode <<<"$answer") in
-      0) return ;;
-      "$FAILED")
-        fields out-data <<<"$answer" | tr -cd '\n[:print:]' >&2
-        die "the set-up of VM $vmid failed. It is left running, to be looked at."
-        ;;
-    esac
-  done
-  die "VM $vmid was not ready after $1 minutes. Look at its console. Does it get an address, and DNS?"
 }
 
 # make_template CD_DRIVES
@@ -105,8 +102,9 @@ build() {
   if is_built; then
     isolate
   else
+    choose_network
     work=$(mktemp -d -p "${TMPDIR:-/var/tmp}") cd_file=""
-    trap 'rm -rf "$work" ${cd_file:+"$cd_file"}' EXIT
+    trap 'stop_listening; rm -rf "$work" ${cd_file:+"$cd_file"}' EXIT
     install_system
   fi
   grant_use
@@ -118,9 +116,9 @@ grant_use() {
   local disks net zone each
   disks=$(get "$vm/config" scsi0 sata0 efidisk0 tpmstate0 | tr '|' '\n' | sed -n 's/:.*//p' | sort -u)
   for each in $disks; do
-    grant "/storage/$each" "$ROLE" 1
+    grant command "/storage/$each" "$ROLE" 1
   done
   net=$(get "$vm/config" net0 | sed -E 's/.*bridge=([^,]*).*/\1/')
   zone=$(zone_of "$net")
-  grant "/sdn/zones/${zone:-localnetwork}/$net" "$ROLE" 1
+  grant command "/sdn/zones/${zone:-localnetwork}/$net" "$ROLE" 1
 }

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -158,23 +157,3 @@ def test_every_script_parses_and_uses_no_operator_that_windows_powershell_lacks(
         (tmp_path / name).write_text(text)
     done = run_pwsh("-NoProfile", "-Command", PARSE, FOLDER=str(tmp_path))
     assert set(done.stdout.splitlines()) == {f"{name}:" for name in texts} | {"too-new:&&"}
-
-
-@pytest.mark.slow
-def test_the_template_is_ready_only_with_a_desktop_and_tkinter(tmp_path):
-    check = shutil.copy(ROOT / "ops/proxmox/windows/check.ps1", tmp_path)
-
-    def ask(desktop="1"):
-        script = f"function Get-Process {{ {desktop} }}; & '{check}'; exit $LASTEXITCODE"
-        done = run_pwsh("-NoProfile", "-Command", script, PATH=f"{tmp_path}:/usr/bin:/bin")
-        return done.returncode, done.stdout
-
-    for name in ("pythonw.exe", "python.exe"):
-        program(tmp_path / name, "")
-    assert ask() == (1, "")
-    (tmp_path / "provisioned").touch()
-    assert (ask(desktop=""), ask()) == ((1, ""), (0, ""))
-    program(tmp_path / "python.exe", "exit 1")
-    assert ask() == (3, "Python cannot import tkinter.\n")
-    (tmp_path / "failed").write_text("No drive holds the virtio-win CD.\n")
-    assert ask() == (3, "No drive holds the virtio-win CD.\n")
