@@ -94,7 +94,7 @@ class JobStore:
             confirm=spec.confirm,
             seconds=spec.limits.seconds,
             needs=needs_of_job(spec, calls),
-            spec=spec.model_dump_json(),
+            spec=spec.model_dump_json(exclude_defaults=True),
             calls=CALLS.dump_json(list(calls)).decode() if calls else "[]",
             question=None if spec.confirm == "never" else question_argument(_confirmation(spec, calls)),
             **(once.arguments(owner) if once else {}),

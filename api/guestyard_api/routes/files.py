@@ -99,7 +99,8 @@ async def get_diff(job: OwnJob, services: Provided, caller: Owner) -> Download:
 
     def write(folder: Path, output: IO[bytes]) -> None:
         # A job that has not started has a save before it has a base.
-        if job.saved and job.saved != job.base and job.started_at:
+        has_started = job.base if job.source and job.source.git else job.started_at
+        if job.saved and job.saved != job.base and has_started:
             before = _as_seen(reader.snapshot(job.base.id), job, caller.owner) if job.base else None
             # The user has an ignored file only if they sent it.
             sent = before.entries if before and job.source else {file.name for file in job.files}

@@ -124,6 +124,8 @@ class Tree:
     ) -> None:
         self._job = win32.Job()
         self._is_killed = False
+        # Windows ignores the case of a name, so a job's `Path` must replace ours.
+        given = {name.upper(): value for name, value in environment.items()}
         reading, writing = os.pipe()
         try:
             self._reader = threading.Thread(target=_drain, args=(reading, on_output), daemon=True)
@@ -135,7 +137,7 @@ class Tree:
                 stdin=subprocess.DEVNULL,
                 stdout=writing,
                 stderr=writing,
-                env={**os.environ, **_ENVIRONMENT, **environment, "PATH": search_path()},
+                env={**os.environ, **_ENVIRONMENT, "PATH": search_path(), **given},
                 creationflags=win32.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
             )
         finally:

@@ -85,6 +85,7 @@ class AttemptRunner:
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
         guest.variables, guest.secrets = {**guest.variables, **attempt.spec.env}, secrets
+        guest.masks = attempt.masks
         folder = ProjectFolder(attempt, guest, self._settings, self._saves)
         work = Work(journal, guest, Screenshots(guest, self._services.blobs, journal), folder, self._services)
         try:
