@@ -17,6 +17,7 @@ from guestyard.types.requests import (
     Source,
     matching,
 )
+from guestyard.types.spec import JobSource
 from guestyard.types.tolerance import Open
 from guestyard.types.variables import MAX_SECRETS, Secrets, Variables, check_names_differ
 
@@ -26,8 +27,8 @@ ToolName = Literal[ReplayableTool, "ask_user", "commit", "delegate"]
 _Uploads = Annotated[list[ShortText], Field(max_length=100)]
 
 
-class AgentDefinition(Body):
-    """All that an author decides. Left out, `tools` is every tool."""
+class AgentOptions(Body):
+    """What an author decides, and can read back. Left out, `tools` is every tool."""
 
     instructions: FilledText
     description: ShortText = ""
@@ -40,14 +41,19 @@ class AgentDefinition(Body):
     unattended: bool = False
     run_as_author: bool = False
     project: Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None = None
-    source: Source | None = None
-    network: NetworkRule | None = None
     setup: Commands = []
     env: Variables = {}
-    # They replace all that the agent has. Left out, those stay.
-    secrets: Secrets | None = Field(default=None, exclude=True, repr=False)
     # The service sets it. It is taken and ignored, so that an agent that was read can be saved again.
     secret_names: Annotated[list[ShortText], Field(max_length=MAX_SECRETS)] = []
+
+
+class AgentDefinition(AgentOptions):
+    """What an author sends."""
+
+    source: Source | None = None
+    network: NetworkRule | None = None
+    # They replace all that the agent has. Left out, those stay.
+    secrets: Secrets | None = Field(default=None, exclude=True, repr=False)
 
     @model_validator(mode="after")
     def _one_start(self) -> Self:
@@ -79,13 +85,19 @@ class AgentLimits(JobLimits, extra="allow"):
     pass
 
 
-class Agent(AgentDefinition, extra="allow"):
+class AgentSource(JobSource, extra="allow"):
+    pass
+
+
+class Agent(AgentOptions, extra="allow"):
     """It keeps the fields of a later version, so that reading, editing and saving it loses none."""
 
     SET_BY_SERVICE: ClassVar = ("name", "author", "version", "updated_at")
 
     tools: list[Open[ToolName]] | None = None
     limits: AgentLimits = AgentLimits()
+    source: AgentSource | None = None
+    network: Open[Literal["internet", "none"]] | list[str] | None = None
     name: str
     author: str
     version: int

@@ -96,7 +96,9 @@ async def start(
     return await origins.submit_after(services, past.last, spec, submit, masks)
 
 
-async def _spec(services: Services, agent: AgentDefinition, message: str, confirm: ConfirmMode) -> JobSpec:
+async def _spec(
+    services: Services, agent: Agent | AgentDefinition, message: str, confirm: ConfirmMode
+) -> JobSpec:
     # An agent's project is only lent, so it becomes `starts_from`.
     names = (AgentDefinition.model_fields.keys() & JobRequest.model_fields.keys()) - {"project"}
     shared = agent.model_dump(include=names)

@@ -5,6 +5,7 @@ import pytest
 from tests.rig.basics import processes_with, unique_sleep
 from tests.rig.deployment import sandboxes
 from tests.rig.model_server import call, repeat_result, shell
+from tests.rig.searching import all_in_redis
 
 TOKEN = "a-token-of-some-length"
 
@@ -66,7 +67,7 @@ async def test_a_follower_inherits_all_but_the_secrets_unless_it_gives_its_own(d
 async def test_setup_is_stopped_like_any_work(yard, reason):
     (sleep, marker), client = unique_sleep(), yard.client()
     limits = {"seconds": 2} if reason == "time_limit" else None
-    job = await client.submit("Go.", setup=[f"echo begun; {sleep}"], limits=limits)
+    job = await client.submit("Go.", setup=[f"echo begun; {sleep}"], limits=limits, secrets={"TOKEN": TOKEN})
     await yard.prints(job, "begun")
     if reason != "time_limit":
         await (client.cancel if reason == "user" else client.finish)(job.id)
@@ -76,6 +77,7 @@ async def test_setup_is_stopped_like_any_work(yard, reason):
     assert job.reason == reason
     assert reason == "user" or "Its setup had not ended." in job.report
     assert not processes_with(marker)
+    assert TOKEN not in await all_in_redis(yard)
 
 
 @pytest.mark.slow

@@ -115,6 +115,16 @@ async def test_the_agent_is_told_when_a_drop_has_cut_its_typing_off(seeing, mode
     assert peer.keys == [ord("a")]
 
 
+@pytest.mark.slow
+async def test_a_secrets_mark_is_typed_as_its_value(seeing, model, peer):
+    yard = await seeing().serve()
+    task = model.script(call("type_text", text="[secret:PASSWORD]"), repeat_result)
+
+    job = await yard.run(task, secrets={"PASSWORD": "swordfish"})
+
+    assert (job.report, "".join(map(chr, peer.keys))) == ("Saw: Typed.", "swordfish")
+
+
 async def test_a_click_is_pressed_and_released_in_one_write(seeing, model, peer):
     yard = await seeing().serve()
     peer.on_input = peer.drop
