@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
 import structlog
+from pydantic_core import from_json
 
 from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_entries
@@ -53,10 +54,11 @@ class Attempt:
     def __init__(self, backend: Backend, token: str, view: Reply) -> None:
         record = view["record"]
         self.token = token
-        self.spec = JobSpec.model_validate_json(view["spec"])
+        spec = from_json(view["spec"])
+        self.spec = JobSpec.model_validate(spec)
         # As it stood when this attempt began.
-        self.job = job_from_view(view)
-        self.guest = GuestRecord(**view["guest"])
+        self.job = job_from_view(view, spec)
+        self.guest = GuestRecord.model_validate(view["guest"])
         # Its worker sets these. A journal masks the transcript, and this class all other text.
         self.masks = Masks()
         self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}

@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,11 @@ import structlog
 from pydantic_core import from_json, to_json
 from redis import exceptions
 from redis.asyncio import Redis
-from redis.commands.core import AsyncScript
 
 from guestyard.common.tasks import until_redis_answers
 from guestyard.settings.redis_url import parse_sentinel_url, read_certificates, uses_tls
 from guestyard.store import scripts
-from guestyard.store.connections import Connections
+from guestyard.store.connections import Command, Connections, exchange
 from guestyard.store.rules import Rules
 from guestyard.store.sentinel import SentinelPool
 from guestyard.types.errors import (
@@ -117,20 +116,22 @@ def _is_outage(error: Exception) -> bool:
     return isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError)
 
 
-def _unavailable(error: BaseException) -> StoreUnavailableError:
-    return StoreUnavailableError(f"Redis is not available: {str(error) or 'it timed out'}")
+@contextmanager
+def _outages_as_ours() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if _is_outage(error):
+            raise StoreUnavailableError(f"Redis is not available: {str(error) or 'it timed out'}") from None
+        raise
 
 
 @asynccontextmanager
 async def translated(seconds: float | None = TIMEOUT_SECONDS) -> AsyncIterator[None]:
     """Bound the time of Redis calls, and raise StoreUnavailableError for an outage."""
-    try:
+    with _outages_as_ours():
         async with asyncio.timeout(seconds):
             yield
-    except Exception as error:
-        if _is_outage(error):
-            raise _unavailable(error) from None
-        raise
 
 
 class Backend:
@@ -143,7 +144,6 @@ class Backend:
         # How new the store takes those rules to be.
         self.rank: int | None = None
         self._host: str | None = None
-        self._scripts: dict[str, AsyncScript] = {}
         self._connections = asyncio.Semaphore(MAX_CONNECTIONS)
         self._warn_again_at: dict[str, float] = {}
 
@@ -151,19 +151,10 @@ class Backend:
         return ":".join((self.namespace, *parts))
 
     @asynccontextmanager
-    async def connection(self, call: str = "command") -> AsyncIterator[Redis]:
-        """Slow and failed calls are logged here, under the name `call`, because many callers only retry."""
-        started = time.monotonic()
-        try:
+    async def connection(self) -> AsyncIterator[Redis]:
+        with self._logged("command"), _outages_as_ours():
             async with asyncio.timeout(TIMEOUT_SECONDS), self._connections:
                 yield self.redis
-        except Exception as error:
-            if not _is_outage(error):
-                raise
-            self._warn("redis_call_failed", call=call, error=str(_unavailable(error)))
-            raise _unavailable(error) from None
-        if (seconds := time.monotonic() - started) >= SLOW_SECONDS:
-            self._warn("redis_slow", call=call, seconds=round(seconds, 3))
 
     async def configure(self, host: str | None, forget_host: bool) -> None:
         self._host = host or self._host
@@ -187,19 +178,14 @@ class Backend:
         return _unless_refused(reply)
 
     async def run_after(
-        self, wait: Sequence[object], seconds: float, script: str, **arguments: object
+        self, wait: Command, seconds: float, script: str, **arguments: object
     ) -> tuple[Any, Reply]:
         """Send a command that blocks for up to `seconds`, with a script behind it that is safe to repeat.
 
         Redis runs the script as soon as the wait is over, which saves a round trip. Returns both replies.
         """
         async with translated(seconds + TIMEOUT_SECONDS):
-            pipeline = self.redis.pipeline(transaction=False)
-            pipeline.execute_command(*wait)
-            pipeline.execute_command(
-                "EVALSHA", self._script(script).sha, 0, self.namespace, _encode(arguments)
-            )
-            waited, text = await pipeline.execute(raise_on_error=False)
+            waited, text = await exchange(self.redis, wait, self._call_of(script, arguments))
             if isinstance(waited, Exception):
                 raise waited
         if isinstance(text, Exception) or "refused" in (reply := _decode(text)):
@@ -230,6 +216,18 @@ class Backend:
                 elif message["type"] == "psubscribe":
                     on_connect()
 
+    @contextmanager
+    def _logged(self, call: str) -> Iterator[None]:
+        """Slow and failed calls are logged here, because many callers only retry."""
+        started = time.monotonic()
+        try:
+            yield
+        except StoreUnavailableError as error:
+            self._warn("redis_call_failed", call=call, error=str(error))
+            raise
+        if (seconds := time.monotonic() - started) >= SLOW_SECONDS:
+            self._warn("redis_slow", call=call, seconds=round(seconds, 3))
+
     def _warn(self, event: str, **fields: object) -> None:
         if time.monotonic() >= self._warn_again_at.get(event, 0):
             self._warn_again_at[event] = time.monotonic() + WARN_AGAIN_SECONDS
@@ -248,37 +246,39 @@ class Backend:
         reply = _unless_refused(await self._evaluate("configure", fixed | arguments))
         self.rank = reply.get("rank", self.rank)
 
-    def _script(self, name: str) -> AsyncScript:
-        if name not in self._scripts:
-            self._scripts[name] = self.redis.register_script(scripts.load(name).source)
-        return self._scripts[name]
+    def _call_of(self, script: str, arguments: Reply) -> Command:
+        # Lua's JSON null is truthy, so what is absent is left out.
+        present = {name: value for name, value in arguments.items() if value is not None}
+        present["nonce"] = secrets.token_hex(5)
+        return b"EVALSHA", scripts.load(script).sha, b"0", self.namespace, to_json(present)
 
     async def _evaluate(self, script: str, arguments: Reply) -> Reply:
-        async with self.connection(script):
-            try:
-                reply = await self._send(script, arguments)
-            except exceptions.OutOfMemoryError:
-                if script in _NEED_ROOM:
-                    raise
-                # Redis refuses only a script's first write, so nothing has changed yet.
-                reply = await self._send(script, arguments | {"redis_is_full": True})
+        # Not through `connection`, whose asynchronous generator would slow every step and start.
+        with self._logged(script), _outages_as_ours():
+            async with asyncio.timeout(TIMEOUT_SECONDS), self._connections:
+                try:
+                    reply = await self._send(script, arguments)
+                except exceptions.OutOfMemoryError:
+                    if script in _NEED_ROOM:
+                        raise
+                    # Redis refuses only a script's first write, so nothing has changed yet.
+                    reply = await self._send(script, arguments | {"redis_is_full": True})
         return _decode(reply)
 
     async def _send(self, script: str, arguments: Reply) -> str:
-        try:
-            return str(await self._script(script)(args=[self.namespace, _encode(arguments)]))
-        except exceptions.ResponseError as error:
-            error.args = (scripts.load(script).with_true_lines(str(error)),)
-            if not _is_outage(error):
-                self._warn("redis_script_failed", call=script, error=str(error))
-            raise
-
-
-def _encode(arguments: Reply) -> bytes:
-    # Lua's JSON null is truthy, so what is absent is left out.
-    present = {name: value for name, value in arguments.items() if value is not None}
-    present["nonce"] = secrets.token_hex(5)
-    return to_json(present)
+        call = self._call_of(script, arguments)
+        (reply,) = await exchange(self.redis, call)
+        if isinstance(reply, exceptions.NoScriptError):
+            loaded, reply = await exchange(
+                self.redis, (b"SCRIPT", b"LOAD", scripts.load(script).source), call
+            )
+            reply = loaded if isinstance(loaded, Exception) else reply
+        if isinstance(reply, Exception):
+            reply.args = (scripts.load(script).with_true_lines(str(reply)),)
+            if not _is_outage(reply):
+                self._warn("redis_script_failed", call=script, error=str(reply))
+            raise reply
+        return str(reply)
 
 
 def _decode(text: str) -> Reply:

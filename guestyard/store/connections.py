@@ -1,10 +1,14 @@
 """redis-py's pool of connections, changed so that making or checking one holds up no other task."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from redis import exceptions
+from redis.asyncio import Redis
 from redis.asyncio.connection import AbstractConnection, ConnectionPool, RedisSSLContext, SSLConnection
+
+Command = Sequence[bytes | str | int]
 
 
 class Connections(ConnectionPool):
@@ -40,6 +44,26 @@ class Connections(ConnectionPool):
                     await asyncio.to_thread(self._tls.get)
             except (OSError, ValueError) as error:
                 raise exceptions.ConnectionError(f"Cannot set TLS up: {error}") from None
+
+
+async def exchange(redis: Redis, *commands: Command) -> list[Any]:
+    """Send commands together, and give each one's reply as it came, or its error.
+
+    For the calls on the way from the queue to a worker, which redis-py's client would slow.
+    """
+    pool, replies = redis.connection_pool, []
+    connection = await pool.get_connection()
+    try:
+        await connection.send_packed_command(connection.pack_commands(commands))
+        for _ in commands:
+            try:
+                replies.append(await connection.read_response())
+            except exceptions.ResponseError as error:
+                replies.append(error)
+    finally:
+        # After any other error, and after a cancellation, the connection has closed itself.
+        await pool.release(connection)
+    return replies
 
 
 def _is_sound(connection: AbstractConnection) -> bool:

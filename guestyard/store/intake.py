@@ -41,6 +41,8 @@ class Intake:
 
     async def read(self, count: int, seconds: float) -> list[Delivery]:
         """Wait for jobs that no worker has been given, and take hold of them in the same round trip."""
+        if not self._lacks_reply:
+            self._secret = _new_secret()
         arguments = self._to_begin(self._secret, self._first_new, "+", count)
         wait = ("XREADGROUP", "GROUP", GROUP, self.worker, "COUNT", count, "BLOCK", int(seconds * 1000))
         wait_for_new = (*wait, "STREAMS", self._backend.key("ready"), ">")
@@ -58,7 +60,7 @@ class Intake:
         begun = [Delivery(each["entry"], self._secret, each["job"]) for each in reply["begun"]]
         read, seen = [entry for _, rows in found or () for entry, _ in rows], reply["seen"]
         if read or seen:
-            self._secret, self._first_new = _new_secret(), f"({(read or seen)[-1]}"
+            self._first_new = f"({(read or seen)[-1]}"
         self._lacks_reply = False
         # The script misses entries from before its range, which a restored Redis delivers again.
         return begun + [Delivery(entry) for entry in read if entry not in seen]

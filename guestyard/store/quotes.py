@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from guestyard.store.backend import Reply
 from guestyard.types.text import between_gaps
-from guestyard.types.transcript import Checked, Entry, Result
+from guestyard.types.transcript import CallEnding, Checked, Entry
 
 NewEvent = tuple[str, Mapping[str, object]]
 
@@ -28,7 +28,7 @@ def arguments_for(entries: Sequence[Entry], events: Sequence[NewEvent]) -> Reply
     }
     result = None
     for number, (entry, text) in enumerate(zip(entries, texts, strict=True), 1):
-        if isinstance(entry, Result | Checked):
+        if isinstance(entry, CallEnding | Checked):
             result = {"entry": number, "from": _start_of("output", text)}
     return {
         "entries": texts,

@@ -17,13 +17,14 @@ def question_argument(question: Question) -> Reply:
     return {"id": question.id, "json": question.model_dump_json(exclude=set_by_the_store)}
 
 
-def job_from_view(view: Reply) -> Job:
+def job_from_view(view: Reply, spec: Reply | None = None) -> Job:
+    """`spec` is the view's own, from a caller that has parsed it already."""
     record = view["record"]
     state = State(record["state"])
     has_ended = "finished_at" in record or state.is_final
     obstacle, guest = view.get("obstacle"), _guest(view)
     # Plain values, validated in one call. This is on the way from the queue to a worker.
-    fields = from_json(view["spec"])
+    fields = {"check_results": [], **(spec or from_json(view["spec"]))}
     for name in _COPIED + _COPIED_WHEN_FINAL if has_ended else _COPIED:
         if name in record:
             fields[name] = record[name]

@@ -42,12 +42,12 @@ end
 local function unstarted(scope)
   return count_jobs('confirming', scope) + count_jobs('queued', scope)
 end
-local limits = rules.limits
-if unstarted('account:' .. args.account) >= limits.queued_per_owner then
+local limits, all = rules.limits, unstarted('all')
+if all >= limits.queued_per_owner and unstarted('account:' .. args.account) >= limits.queued_per_owner then
   local most = whole(limits.queued_per_owner)
   return args.account == args.owner and refuse('owner_queue_full', most) or refuse('author_queue_full', most)
 end
-if unstarted('all') >= limits.queued then return refuse('queue_full', whole(limits.queued)) end
+if all >= limits.queued then return refuse('queue_full', whole(limits.queued)) end
 
 local job = {id = args.id}
 write_job(job, {

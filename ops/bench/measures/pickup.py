@@ -15,8 +15,9 @@ from ops.bench.table import duration, percentile
 FLOOR = Contender("raw XREADGROUP", "floor")
 OURS = Contender("Guestyard", "guestyard", "hollow")
 STOCK_ARQ = Contender("arq", "arq")
-TO_BEAT = (STOCK_ARQ, Contender("arq, polling every 10 ms", "arq", "tuned"), Contender("streaq", "streaq"))
-OTHERS = (Contender("taskiq-redis", "taskiq"), Contender("saq", "saq"))
+TUNED_ARQ = Contender("arq, polling every 10 ms", "arq", "tuned")
+TO_BEAT = (STOCK_ARQ, TUNED_ARQ, Contender("streaq", "streaq"), Contender("saq", "saq"))
+OTHERS = (Contender("taskiq-redis", "taskiq"),)
 WARM_UP = 3
 
 

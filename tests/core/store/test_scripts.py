@@ -62,6 +62,20 @@ async def test_a_library_is_included_once_and_after_those_that_it_includes(drive
     assert "order" not in re.findall(r"local (\w+)", scripts.load("get").source)
 
 
+async def test_a_script_has_only_the_functions_that_it_uses_and_a_seldom_one_holds_its_own(driver, add):
+    def function(name, value):
+        return f"local function {name}()\n  return {value}\nend"
+
+    values = {"unused": "0", "shared": "'a'", "own": "shared() .. 'b'", "rare": "own() .. 'c'"}
+    add("lib/some.lua", "-- Seldom: rare", "", *(function(*each) for each in values.items()))
+    add("probe.lua", "-- Includes: some", "", "return {both = shared() .. rare()}")
+    await driver.configure()
+
+    assert await driver.store.backend.run("probe") == {"both": "aabc"}
+    defined = re.findall(r"local function (\w+)", scripts.load("probe").source)
+    assert [name for name in defined if name in values] == ["shared", "rare", "own"]
+
+
 def test_libraries_that_include_each_other_are_named(add):
     add("lib/left.lua", "-- Includes: right")
     add("lib/right.lua", "-- Includes: left")

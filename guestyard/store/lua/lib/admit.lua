@@ -1,6 +1,7 @@
 -- Admission: gives slots to queued jobs, then brings the warm guests to their wanted number. It reads and writes
 -- the keys of queue.lua and guests.lua.
 --
+-- Seldom:    admit
 -- Includes:  base, ending, guests, jobs, metrics, needs, offers, queue, states
 
 -- Limits the work of one call. The next sweep does what is left.
@@ -45,9 +46,11 @@ local function first_in_turn(image)
 end
 
 local function place(job, offer)
-  local guest = offer.warm and read_guest(offer.warm) or new_guest(offer.instance, offer.image)
-  if offer.warm then call('ZREM', spares(guest), guest.id) end
-  write_guest(guest, {job = job.id, owner = job.owner, was_warm = offer.warm and 1})
+  local guest = read_guest(offer.warm) or new_guest(offer.instance, offer.image, job)
+  if offer.warm then
+    call('ZREM', spares(guest), guest.id)
+    write_guest(guest, {job = job.id, owner = job.owner, was_warm = 1})
+  end
   write_job(job, {guest = guest.id, instance = guest.instance})
   leave_owner_queue(job)
   call('SADD', key('holding', job.account), job.id)

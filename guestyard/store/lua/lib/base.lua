@@ -90,7 +90,7 @@ local function write_meta(fields)
 end
 
 local function next_number()
-  return call('HINCRBY', key('meta'), 'sequence', 1)
+  return call('HINCRBY', key('meta'), 'sequence', '1')
 end
 
 -- Every process sweeps several times a second, so a long gap means that Redis was away. Nobody could

@@ -4,6 +4,7 @@
 -- cancel:ID    set by anyone, to cancel the job
 -- callers:ID   sorted set of the tool calls that wait on the job, by the time when each is presumed dead
 --
+-- Seldom:    stop
 -- Includes:  base, follow_ups, guests, jobs, metrics, queue, states, view
 
 local MAX_CRASHES = 5

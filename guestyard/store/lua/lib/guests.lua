@@ -36,13 +36,14 @@ local function spares(guest)
   return key('spare', guest.instance, guest.image)
 end
 
-local function new_guest(instance, image)
+local function new_guest(instance, image, job)
   guests_made = guests_made + 1
   -- Random, not counted: a Redis that lost writes would count the same number twice.
   local guest = {id = string.format('%s%02x', args.nonce, guests_made)}
   write_guest(guest, {
     id = guest.id, name = 'gy-' .. meta.deployment .. '-' .. guest.id, wanted = 'on',
     instance = instance.name, provider = instance.provider, image = image.name,
+    job = job and job.id, owner = job and job.owner,
   })
   for _, ledger in ipairs(ledgers(guest)) do call('SADD', ledger, guest.id) end
   return guest
@@ -95,9 +96,10 @@ end
 local function room(instance, image)
   local survey = read_survey(instance.name)
   if not survey or survey.problem or call('SISMEMBER', key('drained'), instance.name) == 1 then return nil end
+  local cap = image.max_guests
   local free = {
     instance = instance.max_guests - tonumber(survey.strangers) - call('SCARD', key('guests', instance.name)),
-    image = (image.max_guests or math.huge) - call('SCARD', key('guests', instance.name, image.name)),
+    image = cap and cap - call('SCARD', key('guests', instance.name, image.name)) or math.huge,
     deployment = deployment_room(),
     resting = now < tonumber(survey.rest_until or 0),
   }

@@ -31,7 +31,7 @@ end
 -- `body` is a JSON object with at least one field. It is spliced in unparsed, so its values stay exact.
 -- The stream keeps `stored` in its place, if that is given. Returns the event's id and its size.
 local function emit(job, kind, body, stored)
-  local id = whole(call('HINCRBY', key('job', job.id), 'events', 1))
+  local id = whole(call('HINCRBY', key('job', job.id), 'events', '1'))
   local head = string.format('{"type":"%s","id":%s,"job_id":"%s","at":%.3f,', kind, id, job.id, now / 1000)
   local event = head .. string.sub(body, 2)
   call('XADD', key('events', job.id), id .. '-0', 'json', stored and head .. string.sub(stored, 2) or event)

@@ -7,7 +7,7 @@
 local BUCKETS = {0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 30, 60, 120, 300, 900, 3600, 14400}
 
 local function count(...)
-  call('HINCRBY', key('metrics'), table.concat({...}, '|'), 1)
+  call('HINCRBY', key('metrics'), table.concat({...}, '|'), '1')
 end
 
 local function observe(name, since)

@@ -18,10 +18,10 @@ local function offers(name)
     local free = image.name == name and room(instance, image)
     if not free then return end
     local pool = key('spare', instance.name, name)
-    local warm = call('ZRANGEBYSCORE', pool, '-inf', '(' .. whole(NOT_READY), 'LIMIT', 0, 1)[1]
+    local warming = call('ZCARD', pool) > 0
+    local warm = warming and call('ZRANGEBYSCORE', pool, '-inf', '(' .. whole(NOT_READY), 'LIMIT', 0, 1)[1]
     found[#found + 1] = {
-      instance = instance, image = image, free = free,
-      warm = free.least >= 0 and warm or nil, warming = call('ZCARD', pool) > 0,
+      instance = instance, image = image, free = free, warm = free.least >= 0 and warm or nil, warming = warming,
     }
   end)
   return found
