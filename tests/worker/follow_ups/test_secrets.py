@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from tests.rig.deployment import sandboxes
 from tests.rig.gitea import Published, published
 from tests.rig.model_server import call, repeat_result, say, shell
 from tests.rig.searching import all_in_redis, all_on_disk, git_objects
@@ -204,3 +205,14 @@ async def test_a_source_and_an_upload_that_hold_it_reach_the_guest_and_no_link(y
     assert job.files_note.endswith(": key.txt; the commits in .git.")
     assert await yard.client().diff(job.id) == b""
     assert_clean(links=await all_on_links(yard, job))
+
+
+async def test_a_private_repository_in_gitea_is_cloned_with_a_token(deploy, gitea):
+    ann = gitea.new_user()
+    made = gitea.call(ann, "POST", "/user/repos", json={"name": "app", "private": True, "auto_init": True})
+    yard = await deploy(instances={"local": sandboxes() | {"isolation": False}}).serve()
+    source = {"git": f"{gitea.url}/{made.raise_for_status().json()['full_name']}.git"}
+
+    job = await yard.run(script="ls", source=source, secrets={"GIT_TOKEN": gitea.new_token(ann)})
+
+    assert (job.report, job.saved.holds_secrets) == ("README.md", False)
