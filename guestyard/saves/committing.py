@@ -3,7 +3,7 @@
 from guestyard.saves.checkout import Checkout
 from guestyard.saves.git import AUTHOR, EMAIL
 from guestyard.saves.pack import PackWriter, object_id
-from guestyard.saves.records import SUBMODULE, Details, Entry, Snapshot, Tip
+from guestyard.saves.records import SUBMODULE, Details, Entry, Snapshot, Tip, folders_of
 from guestyard.saves.trees import committed, from_latin_1, only_in_commit, trees
 from guestyard.types.paths import path_problem
 
@@ -25,13 +25,18 @@ def beside_the_files(
 
 
 def add_trees(pack: PackWriter, entries: list[Entry], details: Details, parent: Snapshot | None) -> str:
-    """Adds those that the parent lacks, and returns the id of the top one."""
-    before = trees(committed(parent.entries.values(), parent.details.only_in_commit)) if parent else ()
-    stored = {object_id("tree", tree) for tree in before}
-    for tree in trees(committed(entries, details.only_in_commit)):
-        if (oid := object_id("tree", tree)) not in stored:
+    """Adds those of the folders that differ from the parent's, and returns the id of the top one."""
+    files = committed(entries, details.only_in_commit)
+    before = committed(parent.entries.values(), parent.details.only_in_commit) if parent else {}
+    paths = [
+        *(files.keys() ^ before.keys()),
+        *(p for p, each in files.items() if before.get(p, each) != each),
+    ]
+    changed = {folder for path in paths for folder in ("", *folders_of(path))}
+    for folder, tree in trees(files):
+        if parent is None or folder in changed:
             pack.add_bytes("tree", tree)
-    return oid
+    return object_id("tree", tree)
 
 
 def parents_for(tree: str, last: Tip | None, checkout: Checkout | None, keep_line: bool) -> list[str] | str:

@@ -89,7 +89,7 @@ def write_diff(
         for entry, blocks in reader.contents([*sides[0], *sides[1]]):
             pack.add("blob", entry.content.size, blocks)
         tops = [
-            [pack.add_bytes("tree", tree).oid for tree in trees(committed(side, {}))][-1] for side in sides
+            [pack.add_bytes("tree", tree).oid for _, tree in trees(committed(side, {}))][-1] for side in sides
         ]
         pack.finish()
     # `git apply` refuses a file beneath what was a symlink, unless the patch deletes that link outright.

@@ -1,6 +1,5 @@
 """Between lists of paths and git's trees."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, NamedTuple
 
@@ -69,7 +68,7 @@ def read_blob(requests: IO[bytes], replies: IO[bytes], file: TreeFile) -> Iterat
 
 def as_latin_1(path: str) -> str:
     """One character for each byte, so that it sorts as in git, beside names that are not UTF-8."""
-    return path.encode().decode("latin-1")
+    return path if path.isascii() else path.encode().decode("latin-1")
 
 
 def from_latin_1(path: str) -> str:
@@ -97,18 +96,22 @@ def committed(entries: Iterable[Entry], others: Mapping[str, tuple[str, str]]) -
     return {path: each for path, each in files.items() if kept.keys().isdisjoint(folders_of(path))} | kept
 
 
-def trees(files: Mapping[str, tuple[str, str]]) -> Iterator[bytes]:
-    """The tree objects for what `committed` gives. The last is the top one."""
-    folders: dict[str, list[tuple[str, str, str]]] = defaultdict(list, {"": []})
+def trees(files: Mapping[str, tuple[str, str]]) -> Iterator[tuple[str, bytes]]:
+    """The tree objects for what `committed` gives, each with its folder. The last is the top one."""
+    # Each row is what git sorts it by, and its bytes.
+    folders: dict[str, list[tuple[str, bytes]]] = {"": []}
     for path, (mode, oid) in files.items():
         folder, _, name = path.rpartition("/")
         if folder not in folders:
             for each in folders_of(path):
                 folders.setdefault(each, [])
-        folders[folder].append((name, mode, oid))
+        folders[folder].append((name, _row(mode, name, oid)))
     for folder in sorted(folders, key=len, reverse=True):
-        rows = sorted(folders[folder], key=lambda row: row[0] + "/" * (row[1] == FOLDER))
-        tree = b"".join(f"{mode} {name}\0".encode("latin-1") + bytes.fromhex(oid) for name, mode, oid in rows)
-        yield tree
+        tree = b"".join([row for _, row in sorted(folders[folder])])
+        yield folder, tree
         above, _, name = folder.rpartition("/")
-        folders[above].append((name, FOLDER, object_id("tree", tree)))
+        folders[above].append((f"{name}/", _row(FOLDER, name, object_id("tree", tree))))
+
+
+def _row(mode: str, name: str, oid: str) -> bytes:
+    return f"{mode} {name}\0".encode("latin-1") + bytes.fromhex(oid)

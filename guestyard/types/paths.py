@@ -9,10 +9,14 @@ MAX_NAME_BYTES = 255
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 # Every spelling that Windows takes for it. macOS also ignores invisible characters.
 _GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)
+# Most paths are like this, and none of the checks could find fault with them.
+_PLAIN = re.compile(r"{0}(/{0})*".format(rf"[\w-][\w.-]{{0,{MAX_NAME_BYTES - 1}}}"), re.ASCII)
 
 
 def path_problem(path: str) -> str | None:
     """Completes "its name ...", unless the path is a harmless relative one with forward slashes."""
+    if len(path) <= MAX_PATH_BYTES and _PLAIN.fullmatch(path):
+        return None
     if re.search("[\ud800-\udfff]", path):
         return "is not valid UTF-8"
     if _CONTROL.search(path):

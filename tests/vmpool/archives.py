@@ -70,8 +70,10 @@ class Archive:
             self.files[path], self.executable[path] = body, entry["executable"]
         elif "link" in entry:
             self.links[path] = entry["link"]
+        elif "folder" in entry:
+            self.folders.add(path)
         else:
-            (self.folders if "folder" in entry else self.unchanged).add(path)
+            self.unchanged.update(entry["unchanged"])
 
 
 def parse(data, most_bytes):

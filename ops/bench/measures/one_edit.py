@@ -3,6 +3,9 @@
 The files are 20 MB of text in 250 folders. Both sides read them from the disk and write them to a tmpfs,
 where a sandbox has its files. Git's repository is packed. The job's time includes starting its sandbox, and
 saving durably in a folder of blobs. The two take turns.
+
+The target is for a project of those files. One that also has their repository is shown beside it: that job
+does all of git's work too, and the worker then checks the whole history.
 """
 
 import os
@@ -75,4 +78,4 @@ async def measure(site: Site) -> None:
     table.row("the job, submit to end", spread(samples["files"]))
     table.at_most_times("against git", statistics.median(samples["files"]) / git, TARGET)
     table.row("if the project is a repository, and the job commits", spread(samples["repository"]))
-    table.at_most_times("against git", statistics.median(samples["repository"]) / git, TARGET)
+    table.row("against git", f"{statistics.median(samples['repository']) / git:.2f}x")

@@ -5,6 +5,7 @@ For each line that it reads, the sender prints how long one upload took.
 
 import asyncio
 import filecmp
+import logging
 import sys
 import time
 from pathlib import Path
@@ -32,6 +33,8 @@ async def work() -> None:
 
 async def send() -> None:
     runtime = RemoteRuntime(host="http://127.0.0.1", port=int(ADDRESS), auth_token=TOKEN)
+    # It would log each upload on the standard output.
+    logging.disable()
     target = Path(f"{QUEUE}.uploaded")
     ready()
     for _ in sys.stdin:

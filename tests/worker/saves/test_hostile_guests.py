@@ -126,7 +126,9 @@ async def test_paths_that_lead_elsewhere_are_left_out(yard, hand_back, unzipped,
 
 @pytest.mark.slow
 async def test_a_file_and_a_folder_of_one_name_leave_a_project_that_can_be_restored(yard, hand_back):
-    await hand_back([gzip.compress(file("a") + file("a/b") + file("a/b", b"last") + header("never-seen"))])
+    await hand_back(
+        [gzip.compress(file("a") + file("a/b") + file("a/b", b"last") + header("", unchanged=["never-seen"]))]
+    )
 
     assert (await yard.run(script="grep -r . .", project="work")).report.strip() == "./a/b:last"
 
@@ -149,6 +151,9 @@ async def test_an_archive_that_is_a_bomb_or_no_archive_is_refused_and_the_projec
         ("not an archive", [gzip.compress(header("null", left_out="make it a device"))]),
         ("not an archive", [gzip.compress(b'{"path": 1}\n')]),
         ("not an archive", [gzip.compress(header("a", link=1))]),
+        ("not an archive", [gzip.compress(header("", unchanged="a"))]),
+        ("not an archive", [gzip.compress(header("", unchanged=[["a"]]))]),
+        ("more than 50", [gzip.compress(header("", unchanged=["a"] * 2000))]),
         ("not an archive", [gzip.compress(header("a", link="x" * 5000))]),
         ("not an archive", [gzip.compress(header("", repository=True, size=2, adds=True) + b"{}")]),
     ):

@@ -7,7 +7,8 @@ each is a line of JSON, and then `size` bytes if it has a size.
                                      `input` marks an upload, which replaces whatever has its name
     {"path", "link"}                 a symlink, which is never followed
     {"path", "folder"}               a folder with nothing saved or left out beneath it
-    {"path"}                         a file, symlink or empty folder that is as the baseline has it
+    {"path", "unchanged"}            the files, symlinks and empty folders in that list are as the baseline
+                                     has them. `path` is empty
     {"path", "left_out"}             something that is not sent, and why. `folder` is set if it is one,
                                      and `untouched` if it is an upload, still as it came. With `ignored`,
                                      all at and beneath it is named by a .gitignore and is not tracked
@@ -30,6 +31,7 @@ Unlike tar and zip, it cannot hold a device, and can be written and read in a fi
 from __future__ import annotations
 
 import json
+import struct
 import zlib
 from typing import Iterable, Iterator
 
@@ -37,24 +39,48 @@ BLOCK_BYTES = 2**18
 GZIP = 31
 # zlib's levels. A link gets the one that costs the least time.
 STORED, QUICK, THOROUGH = 0, 1, 6
+_GZIP_HEADER, _LAST_DEFLATE_BLOCK = b"\x1f\x8b\x08\0\0\0\0\0\0\xff", b"\x03\0"
+_MOST_STORED_BYTES = 2**16 - 1
+# JSON may take 12 bytes for one, and the host reads lines of up to 32 kB.
+_GROUP_CHARACTERS = 2**11
 
 
 def header(path: str, **fields: object) -> bytes:
     return json.dumps(dict(fields, path=path)).encode() + b"\n"
 
 
-def unchanged_header(path: str) -> bytes:
-    """The same as `header(path)`, and quicker. Most entries of a save are these."""
-    return f'{{"path": {json.dumps(path)}}}\n'.encode()
+def unchanged_headers(paths: Iterable[str]) -> Iterator[bytes]:
+    """Nearly all of a project's paths are in these, so each names many."""
+    group: list[str] = []
+    length = 0
+    for path in paths:
+        if group and length + len(path) > _GROUP_CHARACTERS:
+            yield header("", unchanged=group)
+            group, length = [], 0
+        group.append(path)
+        length += len(path) + 1
+    if group:
+        yield header("", unchanged=group)
+
+
+def _would_shrink(block: bytes) -> bool:
+    """zlib is at its slowest on what does not, such as images and zips, so it is tried on a sample."""
+    if len(block) < BLOCK_BYTES:
+        return True
+    sample = b"".join(block[start : start + 512] for start in range(0, len(block), len(block) // 8))
+    return len(zlib.compress(sample, QUICK)) < 0.97 * len(sample)
 
 
 def _member(block: bytes, level: int) -> bytes:
-    if level == QUICK and len(block) >= BLOCK_BYTES:
-        # zlib is at its slowest on what does not shrink, such as images and zips, so try a sample first.
-        sample = b"".join(block[start : start + 512] for start in range(0, len(block), len(block) // 8))
-        level = level if len(zlib.compress(sample, level)) < 0.97 * len(sample) else STORED
-    deflater = zlib.compressobj(level, wbits=GZIP)
-    return deflater.compress(block) + deflater.flush()
+    if level == THOROUGH or (level == QUICK and _would_shrink(block)):
+        deflater = zlib.compressobj(level, wbits=GZIP)
+        return deflater.compress(block) + deflater.flush()
+    # zlib's own level 0 takes three times as long.
+    parts: list[bytes | memoryview] = [_GZIP_HEADER]
+    for start in range(0, len(block), _MOST_STORED_BYTES):
+        part = memoryview(block)[start : start + _MOST_STORED_BYTES]
+        parts += struct.pack("<BHH", 0, len(part), len(part) ^ 0xFFFF), part
+    return b"".join([*parts, _LAST_DEFLATE_BLOCK, struct.pack("<II", zlib.crc32(block), len(block))])
 
 
 def compressed(parts: Iterable[bytes], level: int) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any, Generator, Iterator
 
-from .archive import compressed, header, unchanged_header
+from .archive import compressed, header, unchanged_headers
 from .baselines import (
     FOLDER,
     Baseline,
@@ -86,10 +86,9 @@ def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
     if is_same and not (request["in_any_case"] or (stored is None and request["has_files"])):
         return
     yield b""
+    yield from unchanged_headers(after)
     for found in saved:
-        if found.path in after:
-            yield unchanged_header(found.path)
-        elif sent := (yield from _entry(found, left_out)):
+        if found.path not in after and (sent := (yield from _entry(found, left_out))):
             after[found.path] = sent
     uploads = read_uploads(runner)
     yield from (_left_out_entry(found, uploads.get(found.path)) for found in left_out)

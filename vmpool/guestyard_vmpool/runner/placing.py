@@ -63,13 +63,12 @@ class Draft:
 
     def write(self, block: bytes) -> None:
         written = 0
-        if _HOLE in block:
-            # Holes must line up with the disk's blocks.
-            for start in range(-self._size % len(_HOLE), len(block), len(_HOLE)):
-                if block.startswith(_HOLE, start):
-                    self._write_all(block[written:start])
-                    os.lseek(self._descriptor, len(_HOLE), os.SEEK_CUR)
-                    written, self._has_holes = start + len(_HOLE), True
+        # Holes must line up with the disk's blocks.
+        for start in range(-self._size % len(_HOLE), len(block), len(_HOLE)):
+            if block.startswith(_HOLE, start):
+                self._write_all(block[written:start])
+                os.lseek(self._descriptor, len(_HOLE), os.SEEK_CUR)
+                written, self._has_holes = start + len(_HOLE), True
         self._write_all(block[written:])
         self._size += len(block)
 

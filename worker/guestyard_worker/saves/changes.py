@@ -59,6 +59,7 @@ class Change(BaseModel):
     # Pydantic would refuse a name that is not UTF-8, and with it the whole archive.
     path: SkipValidation[str]
     link: SkipValidation[str | None] = None
+    unchanged: SkipValidation[list[str] | None] = None
     size: Annotated[int, Field(ge=0)] | None = None
     executable: bool | None = None
     folder: bool = False
@@ -81,6 +82,7 @@ def read_changes(archive: Path, settings: FileSettings) -> Iterator[tuple[Change
         while line := _read(stream.readline, MAX_HEADER_BYTES):
             change = _parse(line)
             count += not (change.pack is not None and (change.size or 0) >= BLOCK_BYTES // 4)
+            count += max(len(change.unchanged or ()) - 1, 0)
             size += change.size or 0
             header_bytes += len(line)
             # Twice, because the files that the guest could not hold are named too.
@@ -90,7 +92,7 @@ def read_changes(archive: Path, settings: FileSettings) -> Iterator[tuple[Change
                 raise RefusedError("Their names are too long.")
             if size > settings.job_mb << 20:
                 raise too_large(settings)
-            blocks = _blocks(stream, change.size) if change.size else iter(())
+            blocks = _blocks(stream, change.size or 0)
             yield change, blocks
             for _ in blocks:
                 pass
@@ -102,6 +104,9 @@ def _parse(line: bytes) -> Change:
     except (ValueError, RecursionError):
         raise damaged() from None
     if not (isinstance(change.path, str) and isinstance(change.link, str | None) and line.endswith(b"\n")):
+        raise damaged()
+    paths = [] if change.unchanged is None else change.unchanged
+    if not (isinstance(paths, list) and all(isinstance(path, str) for path in paths)):
         raise damaged()
     return change
 

@@ -1,5 +1,6 @@
 """Puts files in a guest: the save that a job starts from, and uploads."""
 
+import time
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -117,7 +118,7 @@ async def _send(
     on_progress: OnProgress | None,
     once: str | None = None,
 ) -> str:
-    sent = 0
+    sent, told = 0, (-1, 0)
 
     def counted() -> Iterator[bytes]:
         nonlocal sent
@@ -126,8 +127,11 @@ async def _send(
             yield part
 
     async def on_piece() -> None:
-        if on_progress:
-            await on_progress(min(sent / (size or 1), 1))
+        nonlocal told
+        share = min(sent / (size or 1), 1)
+        # At most once for each tenth and each second, because the next batch waits for it.
+        if on_progress and told != (told := (int(share * 10), int(time.monotonic()))):
+            await on_progress(share)
 
     pieces = _in_batches(compressed(counted(), await guest.compression_level()))
     return await guest.send_archive(each_in_thread(pieces), baseline, on_piece, once)

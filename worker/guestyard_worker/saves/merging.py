@@ -49,6 +49,8 @@ class Merge:
         for change, blocks in read_changes(archive, self._settings):
             if change.repository or change.pack is not None:
                 self._take_repository(change, blocks)
+            elif change.unchanged is not None:
+                self._take_unchanged(change.unchanged)
             elif change.tracked:
                 tracked.append(change.path)
             else:
@@ -65,19 +67,29 @@ class Merge:
         self._check_limits()
         return left_out
 
+    def _take_unchanged(self, paths: list[str]) -> None:
+        for path in paths:
+            # The paths of the save before have been checked. The guest also lists those that it refused.
+            if path not in self._entries and path_problem(path):
+                self._leave_out(Change(path=path))
+            else:
+                self._name(path)
+
+    def _name(self, path: str) -> None:
+        self._named.add(path)
+        if path.rpartition("/")[0] not in self._folders:
+            # Each costs memory, and one path can name hundreds.
+            self._folders.update(folders_of(path))
+            if len(self._folders) > self._settings.job_files:
+                raise too_many(self._settings)
+
     def _take(self, change: Change, blocks: Iterator[bytes]) -> None:
-        # The paths of the save before have been checked.
-        if change.left_out or (change.path not in self._entries and path_problem(change.path)):
+        if change.left_out or path_problem(change.path):
             self._leave_out(change)
             if change.left_out not in (None, "special"):
                 self._spared.add(change.path)
             return
-        self._named.add(change.path)
-        # Each costs memory, and one path can name hundreds.
-        if change.path.rpartition("/")[0] not in self._folders:
-            self._folders.update(folders_of(change.path))
-        if len(self._folders) > self._settings.job_files:
-            raise too_many(self._settings)
+        self._name(change.path)
         if change.link is not None:
             target = _link_target(change.link)
             self._draft.add(change.path, LINK, len(target), [target])
