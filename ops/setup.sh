@@ -32,6 +32,7 @@ have bwrap || missing="$missing bubblewrap"
 have git || missing="$missing git"
 [ "$mode" = run ] || have ps || missing="$missing procps"
 [ "$mode" = run ] || have qemu-ga || [ -x /usr/sbin/qemu-ga ] || missing="$missing qemu-guest-agent"
+[ "$mode" = run ] || have curl || missing="$missing curl"
 [ "$mode" = run ] || have shellcheck || missing="$missing shellcheck"
 [ "$mode" = run ] || have ip || [ -x /usr/sbin/ip ] || missing="$missing iproute2"
 [ "$mode" != lint ] || have luacheck || missing="$missing lua-check"
@@ -45,6 +46,11 @@ if [ "$mode" = all ]; then
   have prometheus || missing="$missing prometheus"
   have buildah || missing="$missing buildah"
   have chromium || missing="$missing chromium fonts-dejavu-core"
+  # The tests run these in a sandbox, which sees only /usr.
+  [ -x /usr/bin/javac ] || missing="$missing default-jdk-headless"
+  [ -x /usr/bin/man ] || missing="$missing man-db"
+  [ -x /usr/bin/npm ] || [ -x /usr/local/bin/npm ] || missing="$missing npm"
+  [ -x /usr/bin/pip ] || [ -x /usr/local/bin/pip ] || missing="$missing python3-pip"
 fi
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }

@@ -33,6 +33,8 @@ MEASURES = (
     "one_download",
     "project_memory",
     "sizing",
+    "proxy",
+    "neighbours",
     "proxmox",
     "vms",
 )

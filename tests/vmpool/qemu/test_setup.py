@@ -11,7 +11,7 @@ from guestyard.types.guests import GuestRecord
 from guestyard_vmpool.providers.interface import ProviderContext, ProviderError
 from guestyard_vmpool.providers.qemu import hardware
 from guestyard_vmpool.providers.qemu.build.builder import Recipe, build_image
-from guestyard_vmpool.providers.qemu.image import DESCRIPTION, DISK, INITRD, KERNEL, RAM, Hardware
+from guestyard_vmpool.providers.qemu.image import DESCRIPTION, DISK, INITRD, KERNEL, RAM, Hardware, Image
 from guestyard_vmpool.providers.qemu.provider import QemuProvider
 from tests.rig.basics import free_port, need
 from tests.rig.deployment import GUESTYARD, clean_environment
@@ -82,6 +82,18 @@ async def test_an_image_from_another_processor_is_usable_and_said_to_be_slow(tmp
     _, finding = await provider.diagnose()
     assert "has to boot" in finding.detail
     assert "guestyard image build" in finding.fix
+
+
+@pytest.mark.usefixtures("with_qemu")
+async def test_an_image_from_the_release_keeps_its_hardware_and_is_said_to_have_no_network(tmp_path):
+    folder = empty_image(tmp_path / "images/ubuntu")
+    (folder / DESCRIPTION).write_text((folder / DESCRIPTION).read_text().replace('"format":2', '"format":1'))
+
+    await provider_for(tmp_path).check()
+    assert "virtio-net" not in " ".join(hardware.qemu_command(Image.load(folder), restore=True))
+    _, finding = await provider_for(tmp_path).diagnose()
+    assert ("no network" in finding.detail, "guestyard image build" in finding.fix) == (True, True)
+    assert (await provider_for(tmp_path, 'images.ubuntu.network = "none"').diagnose())[1].fix is None
 
 
 def test_a_windows_image_is_refused(tmp_path):

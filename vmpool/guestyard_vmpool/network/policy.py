@@ -22,6 +22,7 @@ class NotReachedError(Exception):
     """`reason` follows the host's name in a sentence, and holds nothing that the guest wrote."""
 
     def __init__(self, outcome: Literal["refused", "failed"], reason: str) -> None:
+        super().__init__(reason)
         self.outcome, self.reason = outcome, reason
 
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from typing import get_args
 
 from prometheus_client import Counter
 
 from guestyard.common.tasks import background
 from guestyard.store.attempt import Attempt
 from guestyard.types.errors import LeaseLostError
-from guestyard.types.network import NetworkUse, rule_in_words
+from guestyard.types.network import HostOutcome, NetworkUse, rule_in_words
 from guestyard.types.text import one_line
 from guestyard_vmpool.guest import Guest
 from guestyard_worker.tools.guest_tool import ToolResult
@@ -22,6 +23,10 @@ HOSTS_NAMED = 5
 _CONNECTIONS = Counter(
     "guestyard_guest_connections", "Connections that guests asked their proxy for.", ["outcome"]
 )
+
+# From zero, or a rate would miss each first connection.
+for _outcome in get_args(HostOutcome):
+    _CONNECTIONS.labels(_outcome)
 
 
 async def network_use(guest: Guest) -> NetworkUse:
