@@ -31,17 +31,17 @@ show_report() {
 # wait_for_guest MINUTES HINT CHECK...: until CHECK succeeds in the guest.
 # HINT is shown if the guest never reports.
 wait_for_guest() {
-  local turn answer status written progress last_progress="" idle=0 minutes
+  local start=$SECONDS answer status written progress last_progress="" idle=0 minutes=0
   say "Waiting for it to set itself up, for at most $1 minutes."
   touch "$work/serial" "$work/check"
-  for ((turn = 1; turn <= $1 * 6; turn++)); do
+  while ((minutes < $1)); do
     sleep 10
     answer=$(qm guest exec "$vmid" --timeout 60 -- "${@:3}" 2>/dev/null) || answer=""
     [ -z "$answer" ] || fields out-data <<<"$answer" >"$work/check"
     show_report
     if [ -n "$answer" ] && [ "$(fields exitcode <<<"$answer")" = 0 ]; then return; fi
-    ((turn % 6 == 0)) || continue
-    minutes=$((turn / 6))
+    (((SECONDS - start) / 60 > minutes)) || continue
+    minutes=$(((SECONDS - start) / 60))
     status=$(get "$vm/status/current" status diskwrite)
     [ "${status%|*}" = running ] || give_up "the VM stopped before its set-up was done."
     written=${status#*|}

@@ -22,8 +22,9 @@ _PROGRAM = (
 _SCRIPTS = {
     "socat": '#!/bin/sh\n[ "$2" = UNIX-CONNECT:/var/run/qemu-server/9000.serial0 ] && cat /etc/serial\n'
     ": >/etc/serial",
-    # Time passes at once, but not before the serial port has been read.
-    "sleep": "#!/bin/sh\nwhile [ -s /etc/serial ]; do :; done",
+    # Bash reads this first. Time passes only by sleeping, at once, but not before the serial port is read.
+    "clock": "unset SECONDS; SECONDS=0\n"
+    "sleep() { while [ -s /etc/serial ]; do :; done; SECONDS=$((SECONDS + ${1%.*})); }",
 }
 
 
@@ -97,7 +98,8 @@ class PretendedNode:
             (self.programs / name).chmod(0o755)
         for name in REAL.split():
             (self.programs / name).symlink_to(Path(need(name)).resolve())
-        self.environment, self.walls = {"NODE": "pve1"}, ["--unshare-net"]
+        self.environment = {"NODE": "pve1", "BASH_ENV": self.programs / "clock"}
+        self.walls = ["--unshare-net"]
         self.state = {
             "api": _api(version),
             "hosts": {"pve1": _host("192.168.1.10")},

@@ -10,6 +10,7 @@ from tests.rig.basics import need
 pytestmark = pytest.mark.slow
 
 WORKING_NETWORK = """
+unset SECONDS; SECONDS=0
 sleep() { SECONDS=$((SECONDS + $1)); echo "$1" >>/run/waited; }
 ip() { echo default via 10.77.0.1; }
 hostname() { echo 10.77.0.2; }

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from tests.rig.basics import need
 
-GATEWAY, SUBNET, INTERNET = "10.77.0.1", "10.77.0.0/20", "203.0.113.80"
+GATEWAY, INTERNET = "10.77.0.1", "203.0.113.80"
 
 
 def make_devices():
@@ -41,4 +41,5 @@ def serving(mirror, *, dhcp=True, dns=True):
     with ExitStack() as stack:
         stack.enter_context(_running(need("dnsmasq"), *options))
         stack.enter_context(_running(sys.executable, "-m", "http.server", "-b", INTERNET, "-d", mirror, "80"))
+        stack.enter_context(socket.create_server((INTERNET, 443)))
         yield

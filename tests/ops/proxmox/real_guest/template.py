@@ -28,8 +28,9 @@ def kept_disk(image):
 
 def build_template(node, image, code=0):
     """Returns what the script showed."""
+    del node.environment["BASH_ENV"]
     for name in ("sleep", "socat", "genisoimage"):
-        (node.programs / name).unlink()
+        (node.programs / name).unlink(missing_ok=True)
         (node.programs / name).symlink_to(need(name))
     stand_in = shutil.move(node.programs / "qm", node.folder)
     real = f"{sys.executable} -I {qm.__file__} {need('qemu-system-x86_64')} {stand_in}"
