@@ -104,7 +104,7 @@ find_networks() {
 
 # NAME|NODE for each network that prepare.sh made.
 own_networks() {
-  awk -F'|' -v own="^$OWN_NETWORK\$" '$1 ~ own && $2 == "simple" { print $1 "|" $3 }' <<<"$zones"
+  awk -F'|' -v own="^$OWN_NETWORK\$" '$1 ~ own && $2 == "simple" && $3 != "" { print $1 "|" $3 }' <<<"$zones"
 }
 
 is_installed() { [ "$(dpkg-query --show --showformat '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]; }

@@ -6,7 +6,9 @@ $folder = "$env:SystemRoot\Setup\Guestyard"
 
 # check.ps1 passes these lines on to the node.
 function Write-Report($Text) {
-    Add-Content "$folder/report" ($Text -split '\r?\n' | ForEach-Object { "guestyard: $_" })
+    # Unlike Add-Content, this does not fail while the file is being read.
+    $Text -split '\r?\n' | ForEach-Object { "guestyard: $_" } |
+        Out-File "$folder/report" -Append -Encoding ascii -Width 1000
 }
 
 function Test-Within($Seconds, $Condition) {
@@ -88,7 +90,7 @@ function Confirm-Activation {
 
 # Work that every clone would otherwise do again, or that would stop the programs that a job builds.
 function Optimize-Clones {
-    Add-MpPreference -ExclusionPath 'C:\project', 'C:\ProgramData\Guestyard'
+    Add-MpPreference -ExclusionPath 'C:\project', 'C:\ProgramData\Guestyard' -ErrorAction Continue
     # Smart App Control.
     Set-Registry 'HKLM:\SYSTEM\CurrentControlSet\Control\CI\Policy' @{ VerifiedAndReputablePolicyState = 0 }
     foreach ($framework in 'Framework', 'Framework64') {
