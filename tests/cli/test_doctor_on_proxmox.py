@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.rig.deployment import secret
 from tests.rig.proxmox import RealVm, StandIn
 from tests.rig.vm import BUILD_SECONDS
 
@@ -47,7 +48,27 @@ async def test_doctor_live_tries_a_real_desktop_through_proxmox_and_removes_it(t
         "network",
         "a visible window",
         "typing",
-        "link",
         "clock after a pause",
+        "link",
         "destroy",
     ]
+
+
+@pytest.mark.slow
+async def test_the_pool_says_that_the_slow_path_is_in_use_and_how_to_get_the_fast_one(terminal, deploy):
+    with StandIn() as pve:
+        yard = await deploy(instances={"pve": pve.instance()}).serve()
+        await yard.run(script="true")
+        shown = await terminal.run("pool", "--url", yard.url, "--key", secret("alice"))
+        await yard.close()
+
+    assert "pve through the guest agent, which is slow. The instance has no guest_subnets" in " ".join(
+        shown.out.split()
+    )
+
+
+@pytest.mark.slow
+async def test_a_report_that_cannot_be_written_where_it_was_asked_for_is_an_error(terminal):
+    (terminal.folder / "file").touch()
+    done = await terminal.run("doctor", "--report", "file/report.json")
+    assert (done.code, "Cannot write the report to file/report.json" in done.err) == (2, True)

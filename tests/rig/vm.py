@@ -60,6 +60,9 @@ class Vm:
     Nothing here touches `agent_socket` or `vnc_socket`, or sets the guest's clock. The disk survives `stop`.
     """
 
+    # Words to put before QEMU's command.
+    under = ()
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self.agent_socket = self.folder / "agent"
@@ -82,7 +85,9 @@ class Vm:
         if vnc_password:
             command[command.index("-vnc") + 1] += ",password=on"
         with (self.folder / "log").open("wb") as log:
-            self._process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stderr=log)
+            self._process = subprocess.Popen(
+                [*self.under, *command], cwd=self.folder, stdin=subprocess.DEVNULL, stderr=log
+            )
         self._wait_until_loaded()
         if vnc_password:
             self.set_vnc_password(vnc_password)

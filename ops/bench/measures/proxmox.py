@@ -80,7 +80,7 @@ def calls_between(pve: StandIn, start: float, end: float) -> int:
 async def figures(
     site: Site, size: int, *, version: int = 9, has_route: bool = True, release: Release | None = None
 ) -> Figures:
-    no_ops, quiet = site.size(15, 2), site.size(8, 1)
+    no_ops, quiet = site.size(9, 2), site.size(6, 1)
     (file := site.folder / "upload").write_bytes(await asyncio.to_thread(os.urandom, size))
     with GuestNetwork() as network, StandIn(version, machines=network, delays=not site.is_tiny) as pve:
         network.forward(has_route)
@@ -114,7 +114,7 @@ async def measure(site: Site) -> None:
     no_route = show(site, "no route", await figures(site, site.size(10_000_000, 1000), has_route=False))
     if site.is_tiny:
         return
-    older = show(site, "no route, before 8.4", await figures(site, 4_000_000, version=8, has_route=False))
+    older = show(site, "no route, 8.2", await figures(site, 4_000_000, version=8, has_route=False))
     (folder := site.folder / "release").mkdir()
     before = show(site, "the release", await figures(site, 2_000_000, release=Release(folder)))
 
@@ -123,7 +123,7 @@ async def measure(site: Site) -> None:
     for name, found, times in (
         ("direct", direct, 200),
         ("no route", no_route, 3),
-        ("no route, before 8.4", older, 3),
+        ("no route, 8.2", older, 3),
     ):
         ratio = found.bytes_per_second / before.bytes_per_second
         table.row(

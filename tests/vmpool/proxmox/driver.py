@@ -61,3 +61,9 @@ class Driver:
 async def shell(runner, command):
     request = {"operation": "shell", "command": command, "timeout_seconds": 60}
     return await runner.run(new_call_id(), await runner.generation(), request)
+
+
+async def is_direct(pve, runner):
+    before = len(pve.calls)
+    assert (await shell(runner, "echo here")).text() == "here\n"
+    return len(pve.calls) == before

@@ -18,7 +18,7 @@ from guestyard_vmpool.runner.tls_links import MAX_STRANGERS, PORT
 from tests.rig.basics import until
 from tests.rig.proxmox.network import NODE, GuestNetwork
 from tests.rig.redis_server import RedisServer
-from tests.vmpool.proxmox.driver import shell
+from tests.vmpool.proxmox.driver import is_direct, shell
 
 slow = pytest.mark.slow
 
@@ -42,12 +42,6 @@ def agent_calls(pve):
 def calls_about_vms(pve):
     """Leaves out the survey's listings, which run on a timer."""
     return [call.name for call in list(pve.calls) if "vmid" in call.given]
-
-
-async def is_direct(pve, runner):
-    before = len(pve.calls)
-    assert (await shell(runner, "echo here")).text() == "here\n"
-    return len(pve.calls) == before
 
 
 async def links(yard):

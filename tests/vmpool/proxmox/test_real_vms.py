@@ -1,13 +1,21 @@
 """Jobs that go through proxmoxer and the stand-in into QEMU."""
 
+import asyncio
+import time
+
 import pytest
 
+from guestyard_vmpool.providers.proxmox import dialling
+from guestyard_vmpool.runner.tls_links import PORT
 from guestyard_vmpool.screen.session import Session
 from tests.rig.basics import until
 from tests.rig.model_server import repeat_result, shell
+from tests.rig.namespaces import Namespace
 from tests.rig.proxmox import ColdVm, RealVm
 from tests.rig.proxmox.agent_routes import file_write
-from tests.rig.vm import BUILD_SECONDS
+from tests.rig.vm import BUILD_SECONDS, Vm
+from tests.vmpool.proxmox.driver import is_direct
+from tests.vmpool.proxmox.driver import shell as run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(BUILD_SECONDS + 600)]
 
@@ -74,3 +82,39 @@ async def test_the_screen_comes_from_qemus_own_vnc_server(stand_in, driver):
     await session.close()
     assert picture.size == (1024, 768)
     assert len(picture.getcolors(2**24)) > 2
+
+
+async def test_a_vm_is_dialled_whatever_its_clock_says_and_each_path_corrects_it(
+    stand_in, driver, monkeypatch
+):
+    address = "10.0.2.15"
+
+    async def seconds_behind(runner):
+        await run(runner, "true")
+        before = time.time()
+        return before - int((await run(runner, "date +%s")).text())
+
+    with Namespace() as workers:
+        # QEMU holds the guest's address in the workers' namespace, and passes the link's port on.
+        workers.run("ip", "address", "add", address, "dev", "lo")
+        # It stays in its own folder, and so enters only the network.
+        monkeypatch.setattr(
+            Vm, "under", [word for word in workers.under if not word.startswith(("--wd", "--mount"))]
+        )
+        monkeypatch.setattr(dialling, "new_socket", workers.socket)
+        pve = stand_in(machines=RealVm)
+        site = await driver(pve, guest_subnets=[f"{address}/32"])
+        guest = await site.create()
+        forward = {"command-line": f"hostfwd_add proxy tcp:{address}:{PORT}-{address}:{PORT}"}
+        assert pve.guests()[0].machine.qemu.qmp("human-monitor-command", **forward) == ""
+
+        through_agent = (await driver(pve)).runner(guest)
+        await site.runner(guest).generation()
+        await site.provider.pause(guest)
+        await asyncio.sleep(5)
+        await site.provider.resume(guest)
+        assert await seconds_behind(through_agent) < 4
+        assert (await run(through_agent, "date -s 1971-01-01")).exit_code == 0
+        direct = site.runner(guest)
+        await until(lambda: is_direct(pve, direct), 120)
+        assert await seconds_behind(direct) < 4

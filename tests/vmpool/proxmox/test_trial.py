@@ -15,7 +15,7 @@ from tests.rig.proxmox.network import GATEWAY, NODE, GuestNetwork
 pytestmark = pytest.mark.slow
 
 PUBLIC = "203.0.113.9"
-OURS = ("link", "address", "DNS", "internet", "the node is out of reach", "clock after a pause")
+OURS = ("address", "DNS", "internet", "the node is out of reach", "clock after a pause", "link")
 
 
 @pytest.fixture
@@ -82,12 +82,12 @@ async def test_a_good_network_passes_and_each_fault_is_named(network, stand_in, 
             servers.enter_context(network.node.listen(NODE, 8006))
             network.forward(False)
             bad = await examine(pve.instance())
-    assert failed(bad) == ["link", "the node is out of reach"]
+    assert failed(bad) == ["the node is out of reach", "link"]
     assert "a route to guest_subnets" in bad["link"].fix
     assert bad["the node is out of reach"].detail == f"It can connect to {GATEWAY}:22, {NODE}:8006."
 
 
 async def test_a_guest_with_no_address_fails_that_check_and_tries_no_host(pve, examine):
     found = await examine(pve.instance())
-    assert (list(found), failed(found)) == (["link", "address", "clock after a pause"], ["address"])
+    assert (list(found), failed(found)) == (["address", "clock after a pause", "link"], ["address"])
     assert "no guest_subnets" in found["link"].detail

@@ -31,6 +31,8 @@ def run_pwsh(*arguments, **environment):
 class Wine:
     """One Wine prefix, and a channel into it."""
 
+    # Words to put before Wine's command.
+    under = ()
     paths = SYSTEMS["windows"].paths
     limits = ChannelLimits(write_bytes=40_000, read_bytes=2**20, poll_seconds=0.05, patience_seconds=90)
 
@@ -54,9 +56,11 @@ class Wine:
         self.start("winecfg", "-v", "win10").wait()
         assert self.start(str(self.python / "python.exe"), "-c", "import ctypes").wait() == 0
 
-    def start(self, *command):
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        self._started.append(subprocess.Popen([self._wine, *command], env=self._environment, **quiet))
+    def start(self, *command, stdin=subprocess.DEVNULL):
+        pipes = {"stdin": stdin, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._started.append(
+            subprocess.Popen([*self.under, self._wine, *command], env=self._environment, **pipes)
+        )
         return self._started[-1]
 
     def power_off(self):

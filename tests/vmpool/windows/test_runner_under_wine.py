@@ -4,14 +4,22 @@ import asyncio
 import io
 import os
 import shutil
+import subprocess
+from contextlib import suppress
 
 import pytest
 
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.link.transfer import download, stop_commands, upload
+from guestyard_vmpool.providers.file_piece import FilePiece
+from guestyard_vmpool.providers.proxmox import dialling
+from guestyard_vmpool.providers.proxmox.link_keys import LinkKeys
+from guestyard_vmpool.providers.systems import SYSTEMS
 from guestyard_vmpool.runner.archive import header
+from guestyard_vmpool.runner.wire import seal
 from tests.rig.basics import processes_with, unique_sleep, until
+from tests.rig.namespaces import Namespace
 from tests.vmpool.archives import Host, file, repository
 from tests.vmpool.released_runner import start_released_runner
 from tests.vmpool.windows.rig import Wine
@@ -285,3 +293,48 @@ async def test_a_stop_ends_the_command_of_the_first_releases_runner(fresh, wine)
     await until(lambda: not processes_with(marker))
     assert (await running).state == "interrupted"
     assert (await batch(fresh, "echo late")).state == "not_started"
+
+
+def test_the_guest_agents_command_writes_a_files_pieces_in_any_order(wine):
+    def write(piece):
+        command, text = SYSTEMS["windows"].write_piece(piece)
+        process = wine.start(*command, stdin=subprocess.PIPE)
+        process.communicate(text.encode("latin-1"))
+        return process.returncode
+
+    path, data = "C:/new folder/é & %x%", bytes(range(256)) * 300
+    assert write(FilePiece(path, 2 * len(data), len(data), b"an older and longer file")) == 0
+    assert write(FilePiece(path, len(data), 2**16, data[2**16 :])) == 0
+    assert write(FilePiece(path, len(data), 0, data[: 2**16], exit_code=75)) == 75
+    assert wine.local(path).read_bytes() == data
+    assert [write(FilePiece("C:/new folder", 1, 0, b"a", code)) for code in (None, 75)] == [1, 75]
+
+
+async def test_it_is_dialled_under_tls(wine, runner, monkeypatch):
+    keys, data, back = LinkKeys("secret", "guest"), os.urandom(3_000_000), io.BytesIO()
+
+    async def dial():
+        with suppress(dialling.NobodyListensError):
+            return (await dialling.dial("127.0.0.1", keys.context))[0]
+
+    async def ignore(done, size):
+        pass
+
+    # Wine's server owns its sockets, so it too must start inside the namespace.
+    wine.power_off()
+    shutil.rmtree(wine.local(runner.folder), ignore_errors=True)
+    with Namespace() as namespace:
+        monkeypatch.setattr(wine, "under", namespace.under)
+        monkeypatch.setattr(wine, "connect", lambda folder: until(dial))
+        monkeypatch.setattr(dialling, "new_socket", namespace.socket)
+        try:
+            await runner.generation()
+            await wine.write(f"{runner.folder}/inbox/keys", seal({"do": "listen", **keys.for_guest}))
+            assert (await batch(runner, "echo here")).text().strip() == "here"
+            await upload(runner, io.BytesIO(data), len(data), "dialled", ignore)
+            await download(runner, "dialled", back, len(data), ignore)
+            assert back.getvalue() == data
+        finally:
+            await runner.close()
+            wine.power_off()
+            shutil.rmtree(wine.local(runner.folder))

@@ -114,11 +114,12 @@ async def _lease_and_try(
     for finding in await check_desktop(guest) if guest.image.desktop else ():
         yield finding
     if isinstance(proxmox := settings.instances[instance], ProxmoxSettings):
-        yield link_finding(guest, proxmox, (await store.guests.status()).instances[0])
         for finding in await check_routes(guest, proxmox):
             yield finding
         (record,) = (await store.guests.records())[1]
         yield await check_clock(guest, provider, lambda: pool.attach(record, attempt.token))
+        # Last, because a guest may have had no address yet when it was first reached.
+        yield link_finding(guest, proxmox, (await store.guests.status()).instances[0])
 
 
 def _expect(name: str, got: object, wanted: object) -> Finding:

@@ -112,10 +112,11 @@ async def _template_findings(api: Api, template: Template, image: ProxmoxImage) 
     if image.require_firewall:
         findings += await _granted(api, "/", ["Sys.Audit"]) + await firewall_findings(api, template)
         findings.append(await tagged_frames_finding(api, template, template.node))
-        may_read_rules = "Sys.Audit" in await privileges(api, "/")
-        return [*findings, await link_finding(api, template)] if may_read_rules else findings
-    detail = "Not checked, because require_firewall is false. Its guests may reach your network."
-    return [*findings, Finding(f"template {template.vmid} firewall", detail)]
+    else:
+        detail = "Not checked, because require_firewall is false. Its guests may reach your network."
+        findings.append(Finding(f"template {template.vmid} firewall", detail))
+    may_read_rules = image.require_firewall and "Sys.Audit" in await privileges(api, "/")
+    return [*findings, await link_finding(api, template, may_read_rules=may_read_rules)]
 
 
 async def _device_findings(api: Api, template: Template, version: tuple[int, ...]) -> list[Finding]:

@@ -74,13 +74,15 @@ async def firewall_findings(api: Api, template: Template) -> list[Finding]:
     ]
 
 
-async def link_finding(api: Api, template: Template) -> Finding:
+async def link_finding(api: Api, template: Template, *, may_read_rules: bool) -> Finding:
     """Whether workers may dial its guests, as far as the settings and the rules say."""
     name = f"template {template.vmid} link"
     if not template.connected_nics:
         return Finding(name, "Its guests have no network, so they are reached through the guest agent.")
     if not api.settings.guest_subnets:
         return Finding(name, f"Its guests are reached through the guest agent, which is slow. {NO_SUBNETS}")
+    if not may_read_rules:
+        return Finding(name, f"Workers will connect to port {PORT}. `doctor --live` tries that.")
     own = await api.get(f"{template.path}/firewall/options")
     return finding(
         name,
