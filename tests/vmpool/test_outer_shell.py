@@ -69,3 +69,8 @@ async def test_a_command_runs_although_what_waited_for_it_was_killed(make_box, t
 
     assert await box.text("echo ran") == "ran\n"
     await until(lambda: not is_alive(bash))
+
+
+async def test_a_command_that_ends_a_program_by_its_name_spares_its_own_shells(box):
+    found = "pgrep -f 'next|dev|wait|read|proc|pipe|echo|eval' | grep -cx -e $$ -e $PPID"
+    assert [await box.text(found), await box.text(found)] == ["0\n", "0\n"]

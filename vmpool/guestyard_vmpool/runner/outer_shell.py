@@ -18,15 +18,18 @@ from typing import Callable
 from .processes import PROC_LISTS_CHILDREN, adopt_orphans, identity, kill_tree
 
 # Its standard input is a socket, on which it gives each exit status and is told where the next output goes.
-_LOOP = """
-"$@" </dev/null
+# It reads this script there too, because `pkill -f` would match the words of an argument.
+_LOOP = b"""{ "$@" </dev/null
 set -- "$?" "$1" "$2"
 exec >/dev/null 2>&1
 while echo "$1" >&0 && read -r guestyard_pipe; do
-  { BASH_ENV="$3.wait" "$2" "$3.next"; } >"/proc/$PPID/fd/$guestyard_pipe" 2>&1
+  { BASH_ENV="$3.0" "$2" "$3.1"; } >"/proc/$PPID/fd/$guestyard_pipe" 2>&1
   set -- "$?" "$2" "$3"
 done
+exit; }
 """
+# The endings of those two files. They are not words, for the same reason.
+_WAIT_FILE, _NEXT_SCRIPT = ".0", ".1"
 # Bash runs this before it opens its script, which is put in place meanwhile.
 _WAIT = b"echo ready >&0; read -r || exit; exec </dev/null; unset BASH_ENV REPLY; SECONDS=0\n"
 # With one of these, bash would not wait in that way, or not unseen.
@@ -55,8 +58,10 @@ class _OuterShell:
         self.pipe: tuple[int, ...] = os.pipe()
         self.orders, theirs = socket.socketpair()
         try:
+            self.orders.sendall(_LOOP)
             self.process = subprocess.Popen(
-                ["/bin/sh", "-c", _LOOP, "sh", *command],
+                ["sh", "-s", "--", *command],
+                executable="/bin/sh",
                 stdin=theirs.fileno(),
                 stdout=self.pipe[1],
                 stderr=self.pipe[1],
@@ -79,8 +84,8 @@ class _OuterShell:
 
     def start_bash(self) -> None:
         if not self.pipe:
-            self._remove(".next")
-            with open(f"{self._first_script}.wait", "wb", buffering=0) as wait:
+            self._remove(_NEXT_SCRIPT)
+            with open(self._first_script + _WAIT_FILE, "wb", buffering=0) as wait:
                 wait.write(_WAIT)
             self.pipe = os.pipe()
             self.orders.sendall(b"%d\n" % self.pipe[1])
@@ -91,7 +96,7 @@ class _OuterShell:
             has_spoken = select.select([self.orders], [], [], _READY_SECONDS)[0]
             # An exit status after this word would mean that bash has been killed.
             if has_spoken and self.orders.recv(64) == b"ready\n" and self.process.poll() is None:
-                os.link(script, f"{self._first_script}.next")
+                os.link(script, self._first_script + _NEXT_SCRIPT)
                 self.orders.sendall(b"\n")
                 return True
         return False
@@ -102,7 +107,7 @@ class _OuterShell:
         self.process.wait()
         self._close()
         if self.surroundings:
-            self._remove(".next", ".wait")
+            self._remove(_NEXT_SCRIPT, _WAIT_FILE)
 
     def _close(self) -> None:
         self.orders.close()
