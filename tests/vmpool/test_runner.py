@@ -142,6 +142,13 @@ async def test_the_guest_works_on_after_the_agent_wrecks_it(box, havoc):
     assert await box.text("pwd") == "/project\n"
 
 
+@pytest.mark.slow
+async def test_an_idle_runner_whose_hello_was_deleted_makes_way_for_a_new_one(box):
+    before = await box.runner.generation()
+    await box.do(f"rm {box.runner.folder}/hello")
+    assert await RunnerClient(box.channel).generation() != before
+
+
 async def test_nonsense_in_a_result_file_is_not_believed(box):
     for nonsense in (
         {"state": "exited", "total": 0, "head": "eHg="},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from pathlib import Path
 
 from .calls import Calls
@@ -47,11 +48,15 @@ def _serve(state: State, project: str) -> None:
         switchboard.readers[watch] = lambda: look(os.read(watch, 65536))
     state.say_hello()
     look()
+    looked_at = time.monotonic()
     while True:
         must_look = watch is None or bool(inbox.left)
         switchboard.turn(LOOK_SECONDS if must_look else IDLE_SECONDS)
-        if must_look and (not state.inbox.exists() or os.listdir(state.inbox)):
+        # Without a hello no host sends anything, so the runner has to notice that by itself.
+        is_due = time.monotonic() - looked_at >= IDLE_SECONDS
+        if is_due or (must_look and (not state.inbox.exists() or os.listdir(state.inbox))):
             look()
+            looked_at = time.monotonic()
 
 
 def main() -> None:
