@@ -6,9 +6,9 @@ import types
 
 import pytest
 
-from guestyard_vmpool.link import link, runner_client
+from guestyard_vmpool.link import dialler, link, runner_client
 from guestyard_vmpool.link.runner_client import RunnerClient
-from guestyard_vmpool.providers.interface import ChannelLimits, GuestLostError, GuestPaths
+from guestyard_vmpool.providers.interface import ChannelError, ChannelLimits, GuestLostError, GuestPaths
 from guestyard_vmpool.runner.frames import BEAT, CLOSE, DATA, HEADER
 from guestyard_vmpool.runner.wire import message_start
 
@@ -112,3 +112,15 @@ async def test_a_flood_of_results_is_passed_on_slowly(monkeypatch):
     running = message_start({"state": "running"})
     await run(Hostile(data(running * (3 * runner_client.RESULTS_A_SECOND + 1) + DONE)))
     assert pauses[-1] == 3
+
+
+async def test_a_guest_that_keeps_hanging_up_is_dialled_slowly(monkeypatch):
+    class HangsUp(Hostile):
+        async def receive(self):
+            if self._waiting.empty():
+                raise ChannelError("The guest has closed the connection.")
+            return await super().receive()
+
+    pauses = note_pauses(monkeypatch, dialler)
+    await run(HangsUp(*[HEADER.pack(BEAT, 0, 0)] * 100, data(DONE)))
+    assert (pauses[0], pauses[-1]) == (0.02, 70)

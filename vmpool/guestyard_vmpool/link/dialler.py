@@ -1,6 +1,7 @@
 """Keeps a guest's runner running and linked: installs it, connects, and does both again after a fault."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -25,6 +26,8 @@ RESTART_SECONDS = 2
 MAX_START_SECONDS = 20
 # The first and the longest pause between tries to connect to a guest that is reached through a tunnel.
 REDIAL_SECONDS = (1.0, 300.0)
+# A guest could answer and hang up without end. After this many times it is dialled once a second.
+QUICK_REDIALS = 30
 _HELLO_BYTES = 4096
 
 
@@ -57,6 +60,7 @@ class Dialler:
         self._redialling: list[asyncio.Task[None]] = []
         self._outage: _Outage | None = None
         self._beats = FEWEST_BEATS
+        self._redial_at = -math.inf
         self._one_at_a_time = asyncio.Lock()
         self._why = ""
 
@@ -106,6 +110,7 @@ class Dialler:
 
     async def close(self) -> None:
         await cancel_all(self._redialling)
+        self._redial_at = -math.inf
         if self._link:
             link, self._link, self._outage = self._link, None, None
             await link.close()
@@ -116,8 +121,9 @@ class Dialler:
         if broken.has_worked:
             self._outage, self._beats = None, FEWEST_BEATS
         if broken.has_worked and not isinstance(broken.fault, SilenceError):
-            # A guest could answer and hang up without end.
-            await asyncio.sleep(0.02)
+            now = time.monotonic()
+            self._redial_at = max(self._redial_at, now - QUICK_REDIALS) + 1
+            await asyncio.sleep(max(self._redial_at - now, 0.02))
         else:
             self._outage, self._beats = self._outage or _Outage(), min(2 * self._beats, MOST_BEATS)
             await self._recover(self._outage)
