@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar, cast
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 # A shorter line of a secret, such as a closing brace, would be masked all over the output.
 MIN_LINE_CHARACTERS = 8
@@ -23,7 +23,14 @@ def spellings(value: str) -> dict[str, str]:
         " with LF": with_lf,
         " with CRLF": with_lf.replace("\n", "\r\n"),
         " in JSON": json.dumps(value)[1:-1],
+        " in UTF-8 JSON": json.dumps(value, ensure_ascii=False)[1:-1],
         " in a URL": quote(value, safe=""),
+        " in a URL path": quote(value),
+        " in a form": quote_plus(value),
+        " in Python": repr(value)[1:-1],
+        # As a shell shows it after `set -x`, and in the list that `export` prints.
+        " in single quotes": value.replace("'", r"'\''"),
+        " in double quotes": re.sub(r'["$`\\]', r"\\\g<0>", value),
     }
 
 

@@ -1,6 +1,9 @@
 """Secrets in a stream of output, wherever reads and cuts fall."""
 
 import base64
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -71,3 +74,20 @@ def test_a_text_comes_back_as_it_was_and_is_masked_only_once():
     marks = ["a [secret:KEY]\n b", "[secret:KEY line 2]", "[secret:PASSWORD]", "[secret:KEY earlier]"]
     assert hidden == masks.hide(hidden) == {"lines": marks, "count": 1}
     assert masks.reveal(hidden) == given
+
+
+@pytest.mark.parametrize("value", ["Tr0ub$4dor's x", 'Tr0ub"pä\\ss/1 2', "Tr0ub+a/b=="])
+def test_it_is_masked_as_shells_and_python_quote_it(value):
+    python = "print([p := os.environ['P']], json.dumps(p, ensure_ascii=False), quote(p), urlencode({1: p}))"
+    script = (
+        'set -x; : "$P"; set +x; export -p; set; "$0" -Sc "import json, os; from urllib.parse import *; $1"'
+    )
+    environment = {"P": value, "LANG": "C.UTF-8", "PATH": os.defpath}
+    ran = subprocess.run(["bash", "-c", script, sys.executable, python], env=environment, capture_output=True)
+    written, masks = (ran.stderr + ran.stdout).decode(), Masks([("P", value)])
+
+    shown = Masker(masks.texts).feed(written.encode()).decode()
+
+    assert written.count("Tr0ub") >= 7
+    assert "Tr0ub" not in shown
+    assert masks.reveal(shown) == written

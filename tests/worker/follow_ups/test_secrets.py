@@ -157,6 +157,18 @@ async def test_a_file_with_a_secret_stays_with_its_owner_also_in_later_jobs(depl
     )
 
 
+async def test_later_jobs_mask_every_line_of_a_key_that_was_indented(yard):
+    key = "\n".join(
+        ["-----BEGIN KEY-----", *(f"{VALUE}-{number}" for number in range(3)), "-----END KEY-----"]
+    )
+    await yard.run(script="sed 's/^/  /' <<< $KEY > config", secrets={"KEY": key}, project="site")
+
+    for _ in range(2):
+        later = await yard.run(script="cat config; date +%N > new; head -1 config > public", project="site")
+        assert later.report.split("\n  ") == [f"[secret:KEY line {number}]" for number in range(1, 6)]
+        assert later.files_note.endswith("KEY: config.")
+
+
 async def test_the_last_save_of_a_cancelled_job_withholds_it_too(deploy, gitea):
     yard = await deploy(gitea=gitea.settings()).serve()
     script = "echo $TOKEN > config; echo one > fine; echo written; sleep 100"
