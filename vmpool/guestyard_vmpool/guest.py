@@ -14,6 +14,7 @@ from guestyard_vmpool.link.output import RunResult
 from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.link.transfer import OnProgress, Packing
 from guestyard_vmpool.providers.interface import ChannelLimits, Provider
+from guestyard_vmpool.runner.variables import with_path_filled_in
 from guestyard_vmpool.screen.controls import Screen
 
 WindowsShell = Literal["powershell", "cmd"]
@@ -57,6 +58,11 @@ class Guest:
     @property
     def limits(self) -> ChannelLimits:
         return self._runner.channel.limits
+
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """Lays them over those that it has. Its runner fills in the machine's own PATH."""
+        path = next((value for name, value in self.variables.items() if name.upper() == "PATH"), "$PATH")
+        self.variables = {**self.variables, **with_path_filled_in(variables, lambda: path)}
 
     async def new_key(self, call_id: str | None = None) -> CallKey:
         return CallKey(call_id or new_call_id(), await self._runner.generation())

@@ -32,6 +32,34 @@ async def test_setup_runs_once_outside_the_steps_and_the_agent_is_told_what_it_h
     assert "of-the-image" not in system["content"]
 
 
+@pytest.mark.slow
+async def test_a_job_adds_to_its_images_path_and_moves_its_home(deploy, model):
+    yard = await deploy(instances={"local": sandboxes(ubuntu={"env": {"PATH": "${PATH}:/last"}})}).serve()
+    env = {"PATH": "/first:$PATH", "HOME": "/tmp/home", "EMPTY": "", "REPLY": "$PATH"}
+    task = model.script(
+        shell('echo "${EMPTY-unset}|$REPLY|$PATH" > ~/seen'), call("read_file", path="~/seen"), repeat_result
+    )
+
+    job = await yard.run(task, setup=["mkdir ~"], env=env)
+
+    assert job.report.startswith("Saw: |$PATH|/first:/")
+    assert job.report.endswith(":/bin:/last")
+
+
+@pytest.mark.slow
+async def test_the_agent_and_its_helper_are_told_the_same_even_if_a_secret_is_one_of_the_words(yard, model):
+    errand = model.script(shell("cat found"), repeat_result)
+    task = model.script(call("delegate", task=errand), repeat_result)
+
+    job = await yard.run(task, setup=["echo secret > found"], secrets={"PASSWORD": "secret"})
+
+    assert job.report == "Saw: Saw: [secret:PASSWORD]"
+    for asked in (task, errand):
+        told = model.requests_for(asked)[0]["messages"][0]["content"]
+        assert "it has no network. These secret environment variables are set: PASSWORD." in told
+        assert "has already run: echo [secret:PASSWORD]" in told
+
+
 async def test_a_failed_command_ends_the_job_with_its_output_and_no_model_is_asked(yard, model):
     job = await yard.run("Go.", setup=["true", "echo no such package >&2; exit 3", "touch late"])
 

@@ -13,6 +13,7 @@ from .read_only_git import NO_TRANSPORTS, without_filters
 from .shells import Script
 from .state import State
 from .system import system
+from .variables import with_path_filled_in
 
 LIVE_SECONDS = 0.25
 # How long output may trail the shell's exit. A background child can hold the pipe open for ever.
@@ -63,7 +64,7 @@ def run_command(request: dict[str, Any], state: State, capture: Capture, publish
         path.write_bytes(content)
     environment = {
         **command_defaults(state.folder),
-        **request.get("variables", {}),
+        **with_path_filled_in(request.get("variables", {}), system.search_path),
         **request.get("secrets", {}),
         MARKER: state.generation,
     }

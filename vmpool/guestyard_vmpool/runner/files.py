@@ -16,7 +16,11 @@ _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM
 
 
 def _target(request: dict[str, Any]) -> Path:
-    path = Path(os.path.realpath(os.path.expanduser(request["path"])))
+    given, home = request["path"], request.get("variables", {}).get("HOME")
+    # The same folder as in a command.
+    if home and os.name == "posix" and given.partition("/")[0] == "~":
+        given = home + given[1:]
+    path = Path(os.path.realpath(os.path.expanduser(given)))
     # Opening a pipe or a device could block for ever.
     if path.exists() and not path.is_file():
         raise ValueError(f"{request['path']} is {'a folder' if path.is_dir() else 'not a regular file'}.")

@@ -31,7 +31,7 @@ exit; }
 # The endings of those two files. They are not words, for the same reason.
 _WAIT_FILE, _NEXT_SCRIPT = ".0", ".1"
 # Bash runs this before it opens its script, which is put in place meanwhile.
-_WAIT = b"echo ready >&0; read -r || exit; exec </dev/null; unset BASH_ENV REPLY; SECONDS=0\n"
+_WAIT = b"echo ready >&0; read -r guestyard || exit; exec </dev/null; unset BASH_ENV guestyard; SECONDS=0\n"
 # With one of these, bash would not wait in that way, or not unseen.
 _BASH_SETTINGS = ("BASH_ENV", "SHELLOPTS", "POSIXLY_CORRECT")
 _CAN_BE_KEPT = PROC_LISTS_CHILDREN and os.stat("/proc/self/fd").st_uid == os.getuid()

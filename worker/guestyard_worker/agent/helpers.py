@@ -38,12 +38,18 @@ class DelegateHandler(Handler[Delegate]):
     needs_deadline = False
 
     def __init__(
-        self, parent: Toolbox, models: ModelCalls, coordination: Coordination, settings: AgentSettings
+        self,
+        parent: Toolbox,
+        models: ModelCalls,
+        coordination: Coordination,
+        settings: AgentSettings,
+        surroundings: str,
     ) -> None:
         self._parent = parent
         self._models = models
         self._coordination = coordination
         self._settings = settings
+        self._surroundings = surroundings
 
     async def perform(self, tool: Delegate, call: Call, *, resumed: bool) -> Ending:
         helper, journal, settings = self._toolbox(tool, call), self._parent.journal, self._settings
@@ -57,7 +63,7 @@ class DelegateHandler(Handler[Delegate]):
             return off_the_clock(helper.journal, "Waiting for a free place")
 
         async with self._coordination.turn("helpers", settings.helpers, waiting):
-            await helper.journal.add(*([] if has_begun else _opening(tool)), helping=True)
+            await helper.journal.add(*([] if has_begun else _opening(tool, self._surroundings)), helping=True)
             outcome = await Loop(helper, self._models, settings.stock_steps).run()
         assert isinstance(outcome, Outcome), "a helper has no tool that asks"
         if outcome.reason is Reason.COMPLETED:
@@ -94,9 +100,10 @@ class DelegateHandler(Handler[Delegate]):
         return replace(parent, budget=budget, risks=risks, tools=resolve(parent.tools.values(), risks()))
 
 
-def _opening(tool: Delegate) -> list[Prompt]:
+def _opening(tool: Delegate, surroundings: str) -> list[Prompt]:
     task = f"{tool.task}\n\n{tool.context}".strip()
-    return [Prompt(role="system", text=prompt_text("helper")), Prompt(role="user", text=task)]
+    system = f"{prompt_text('helper')}\n\n{surroundings}"
+    return [Prompt(role="system", text=system), Prompt(role="user", text=task)]
 
 
 def _one_was_cut_short(journal: Journal) -> bool:

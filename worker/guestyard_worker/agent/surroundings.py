@@ -23,7 +23,8 @@ def about_surroundings(job: Job, guest: Guest) -> str:
             "write. In commands, use the variable. Put no secret in a file unless the task needs that."
         )
     if job.setup:
-        parts.append(f"This setup has already run: {one_line('; '.join(job.setup), _SETUP_CHARACTERS)}")
+        commands = guest.masks.hide("; ".join(job.setup))
+        parts.append(f"This setup has already run: {one_line(commands, _SETUP_CHARACTERS)}")
     return " ".join(parts)
 
 

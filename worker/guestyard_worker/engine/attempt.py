@@ -84,7 +84,8 @@ class AttemptRunner:
             raise
         except ProviderError as error:
             return Outcome.failed(Reason.START_FAILED, str(error))
-        guest.variables, guest.secrets = {**guest.variables, **attempt.spec.env}, secrets
+        guest.add_variables(attempt.spec.env)
+        guest.secrets = secrets
         guest.masks = attempt.masks
         folder = ProjectFolder(attempt, guest, self._settings, self._saves)
         work = Work(journal, guest, Screenshots(guest, self._services.blobs, journal), folder, self._services)

@@ -54,5 +54,7 @@ def _toolbox(work: Work, briefing: Briefing, models: ModelCalls) -> Toolbox:
         risks=lambda: risks_allowed(work.journal),
         handlers={Commit.name: CommitHandler(work.folder), AskUser.name: AskHandler(toolbox.budget)},
     )
-    delegating = DelegateHandler(toolbox, models, services.store.coordination, services.settings)
+    delegating = DelegateHandler(
+        toolbox, models, services.store.coordination, services.settings, briefing.surroundings
+    )
     return replace(toolbox, handlers={**toolbox.handlers, Delegate.name: delegating})

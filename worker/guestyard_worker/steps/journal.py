@@ -85,7 +85,8 @@ class Journal:
         masks = self.attempt.masks
         for entry in entries:
             entry.helper = self.helper
-            if masks:
+            # A system prompt is made of masked parts. A secret such as "project" must not garble the rest.
+            if masks and not (isinstance(entry, Prompt) and entry.role == "system"):
                 _mask(entry, masks)
             if isinstance(entry, Reply) and not self.helper:
                 facts["messages_read"] = len(self.said("message"))
