@@ -6,6 +6,22 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.worker.saves.looking import git
+
+
+def make_repository(folder, files, submodules=None):
+    """With one commit on `main`. `submodules` gives the URL for each of its neighbours that it includes."""
+    git(folder.parent, "init", "-q", "-b", "main", folder)
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(content)
+    for name, url in (submodules or {}).items():
+        git(folder, "-c", "protocol.file.allow=always", "submodule", "add", folder.with_name(name), name)
+        git(folder, "config", "-f", ".gitmodules", f"submodule.{name}.url", url)
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "Start")
+    return folder
+
 
 class GitServer:
     """With a `token`, it lets in only those who give that as their password."""

@@ -6,7 +6,7 @@ import pytest
 
 from tests.rig.basics import until
 from tests.rig.deployment import sandboxes
-from tests.rig.git_server import GitServer
+from tests.rig.git_server import GitServer, make_repository
 from tests.worker.saves.looking import cloned, git
 
 TOKEN = "tok$en 'of\" the-repository"
@@ -126,6 +126,66 @@ async def test_a_clone_that_is_too_large_or_is_cancelled_leaves_the_project(depl
     job = await yard.final(job)
     assert (job.state, job.saved, job.files_note) == ("cancelled", None, None)
     assert (await yard.client().projects()).projects[0].commit == first.saved.commit
+
+
+async def changed_by(yard, job):
+    lines = (await yard.client().diff(job.id)).decode().splitlines()
+    return [line.rpartition(" b/")[2] for line in lines if line.startswith("diff ")]
+
+
+@pytest.mark.slow
+async def test_submodules_come_with_the_clone_or_else_none_does(yard, serve, app):
+    for name in ("near", "ssh"):
+        make_repository(app.with_name(name), {"inner": f"{name}\n"})
+    for name, url in (("whole", "git@127.0.0.1:ssh"), ("broken", "../absent")):
+        make_repository(app.with_name(name), {"outer": ""}, {"near": "../near", "ssh": url})
+    url, script = (
+        serve(TOKEN).url,
+        "git status -s; find . -name inner | sort | xargs -r cat; echo more >> outer",
+    )
+
+    whole, broken = [
+        await yard.run(script=script, source={"git": f"{url}/{name}"}, secrets={"GIT_TOKEN": TOKEN})
+        for name in ("whole", "broken")
+    ]
+    follower = await yard.run(script=script, follows=whole.id)
+
+    assert (whole.report, follower.report) == ("near\nssh", "M outer\nnear\nssh")
+    assert await changed_by(yard, whole) == await changed_by(yard, broken) == ["outer"]
+    assert (broken.state, broken.report) == ("done", "[no output]")
+    await yard.prints(broken, "goes on without any")
+
+
+@pytest.mark.slow
+async def test_what_a_repository_tracks_is_saved_even_if_it_looks_installed(yard, serve, app):
+    make_repository(app.with_name("action"), {"node_modules/a/index.js": "1\n", "__pycache__/a.pyc": "1\n"})
+
+    job = await yard.run(script="echo 2 >> node_modules/a/index.js", source={"git": f"{serve().url}/action"})
+
+    assert (job.files_note, await changed_by(yard, job)) == (None, ["node_modules/a/index.js"])
+    assert (await yard.run(script="git status -s", follows=job.id)).report == "M node_modules/a/index.js"
+
+
+@pytest.mark.slow
+async def test_an_empty_repository_is_cloned_and_one_without_its_default_branch_needs_a_ref(yard, serve, app):
+    git(app.parent, "init", "-q", "empty")
+    git(make_repository(app.with_name("headless"), {"a": ""}), "symbolic-ref", "HEAD", "refs/heads/absent")
+    url = serve().url
+
+    empty = await yard.run(script="echo 1 > a", source={"git": f"{url}/empty"})
+    headless = await yard.run(script="true", source={"git": f"{url}/headless"})
+
+    assert (empty.state, await changed_by(yard, empty)) == ("done", ["a"])
+    assert (headless.reason, "give a ref" in headless.report) == ("setup_failed", True)
+
+
+@pytest.mark.slow
+async def test_a_secret_with_an_everyday_name_does_not_change_what_is_cloned(yard, serve):
+    secrets = {"CLONE_URL": f"{serve().url}/other", "CLONE_REF": "another"}
+
+    job = await yard.run(script="cat version", source={"git": f"{serve().url}/app"}, secrets=secrets)
+
+    assert job.report == "trunk"
 
 
 @pytest.mark.slow

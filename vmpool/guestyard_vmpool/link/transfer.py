@@ -44,6 +44,8 @@ class Packing:
     in_any_case: bool
     most_files: int
     most_bytes: int
+    # All that is there is the job's source, also what looks like installed packages.
+    is_source: bool = False
 
 
 class _Packed(BaseModel):

@@ -75,7 +75,7 @@ def _entries(request: dict[str, Any], runner: Path) -> Iterator[bytes]:
     stored = read_baseline(runner, request["since"])
     # A former worker's late request may have pushed it out, or a restored Redis may name an older one.
     before = stored or never_placed(runner)
-    selection = plan(before, request["most_files"], request["most_bytes"], runner)
+    selection = plan(before, request["most_files"], request["most_bytes"], runner, request["is_source"])
     repositories = RepositoryPacker(selection, before.repositories, runner)
     saved, left_out, known = selection.saved, selection.left_out, before.files
     after = {each.path: known[each.path] for each in saved if _is_unchanged(each, known.get(each.path))}

@@ -34,13 +34,13 @@ def _is_near_a_limit(selection: Selection, baseline: Baseline, places: int, most
     return room < selection.reserved_bytes or most_files - places < reserved(most_files)
 
 
-def plan(baseline: Baseline, most_files: int, most_bytes: int, runner: Path) -> Selection:
-    scanned = scan(baseline, most_files)
+def plan(baseline: Baseline, most_files: int, most_bytes: int, runner: Path, is_source: bool) -> Selection:
+    scanned = scan(baseline, most_files, is_source)
     selection = select(scanned, baseline, most_files, most_bytes)
     places = len({*baseline.files, *(each.path for each in scanned.known)}) + sum(map(len, scanned.trees))
     if not _is_near_a_limit(selection, baseline, places, most_files):
         return selection
-    scanned = scan_with_git(baseline, most_files, runner)
+    scanned = scan_with_git(baseline, most_files, is_source, runner)
     selection = select(scanned, baseline, most_files, most_bytes)
     if not (selection.ignored_bytes and selection.repositories):
         return selection

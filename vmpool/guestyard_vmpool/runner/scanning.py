@@ -78,8 +78,8 @@ def _look_at(path: str) -> Found | None:
 
 
 class _Scanner:
-    def __init__(self, baseline: Baseline, most: int) -> None:
-        self._most = most
+    def __init__(self, baseline: Baseline, most: int, is_source: bool) -> None:
+        self._most, self._is_source = most, is_source
         self._ignored = Ignored()
         # New and ignored, in a folder that is not. They are looked at after the work, and apart from it.
         self._set_aside: set[str] = set()
@@ -147,7 +147,8 @@ class _Scanner:
         return paths
 
     def _is_litter(self, path: str) -> bool:
-        return path not in self._known and bool(_LITTER.fullmatch(path.rpartition("/")[2]))
+        is_new = path not in self._known and not self._is_source
+        return is_new and bool(_LITTER.fullmatch(path.rpartition("/")[2]))
 
     def _found(self, paths: list[str]) -> Iterator[Found]:
         for found in filter(None, map(_look_at, paths)):
@@ -155,7 +156,7 @@ class _Scanner:
             if found.kind == FOLDER and not is_hidden:
                 self._installed |= environment_parts(found.path)
                 is_hidden = found.path in self._installed or found.path.rpartition("/")[2] == "node_modules"
-            if is_hidden and found.path not in self._never_hidden:
+            if is_hidden and found.path not in self._never_hidden and not self._is_source:
                 found = found._replace(kind="installed")
             yield found._replace(is_ignored=True) if self._ignored.covers(found.path) else found
 
@@ -196,13 +197,13 @@ class _Scanner:
                     trees += parts
 
 
-def scan(baseline: Baseline, most: int) -> Scan:
-    """Follows no symlink. What the baseline has is always found, even among installed packages."""
-    return _Scanner(baseline, most).scan()
+def scan(baseline: Baseline, most: int, is_source: bool) -> Scan:
+    """Follows no symlink. What the baseline or a source has is always found, even installed packages."""
+    return _Scanner(baseline, most, is_source).scan()
 
 
-def scan_with_git(baseline: Baseline, most: int, runner: Path) -> Scan:
+def scan_with_git(baseline: Baseline, most: int, is_source: bool, runner: Path) -> Scan:
     """Also marks what is ignored, and puts none of that in a tree with work."""
-    scanner = _Scanner(baseline, most)
+    scanner = _Scanner(baseline, most, is_source)
     scanner.ask_git(runner)
     return scanner.scan()

@@ -117,7 +117,7 @@ class Saver:
         incoming = _Incoming()
         try:
             async with asyncio.timeout(seconds + LONGEST_PAUSE_SECONDS * (occasion == "ending")):
-                await self.patiently(lambda: self._fetch(incoming), until)
+                await self.patiently(lambda: self._fetch(incoming, occasion), until)
                 if fetched:
                     fetched.set()
                 return await self._finish(incoming, message, occasion, until)
@@ -158,7 +158,7 @@ class Saver:
                     raise
         return result
 
-    async def _fetch(self, incoming: _Incoming) -> None:
+    async def _fetch(self, incoming: _Incoming, occasion: Occasion) -> None:
         """If nothing has changed, that takes one request and touches no disk."""
         history, limits = self._history, self._limits
         incoming.close()
@@ -172,6 +172,7 @@ class Saver:
             or (bool(history.job.files) and history.saved == history.base),
             most_files=limits.job_files,
             most_bytes=limits.job_mb << 20,
+            is_source=occasion == "cloned",
         )
         async with aclosing(self._guest.fetch_archive(packing)) as pieces:
             async for piece in pieces:
