@@ -3,6 +3,7 @@
 import asyncio
 import struct
 import types
+from dataclasses import replace
 
 import pytest
 
@@ -124,3 +125,18 @@ async def test_a_guest_that_keeps_hanging_up_is_dialled_slowly(monkeypatch):
     pauses = note_pauses(monkeypatch, dialler)
     await run(HangsUp(*[HEADER.pack(BEAT, 0, 0)] * 100, data(DONE)))
     assert (pauses[0], pauses[-1]) == (0.02, 70)
+
+
+async def test_only_silence_makes_the_next_link_wait_longer(monkeypatch):
+    """Or the links that fail during a reboot would put off the start of the next runner."""
+    monkeypatch.setattr(link, "BEAT_SECONDS", 0.001)
+    channel, beats = Hostile(b"", NONSENSE["no frames"], NONSENSE["no frames"], b"", data(DONE)), []
+    channel.limits = replace(channel.limits, patience_seconds=600)
+
+    def noted(wire, count, wake):
+        beats.append(count)
+        return link.Link(wire, count, wake)
+
+    monkeypatch.setattr(dialler, "Link", noted)
+    await run(channel)
+    assert beats == [4, 8, 8, 8, 16]

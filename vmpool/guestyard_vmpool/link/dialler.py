@@ -120,12 +120,14 @@ class Dialler:
         await broken.close()
         if broken.has_worked:
             self._outage, self._beats = None, FEWEST_BEATS
-        if broken.has_worked and not isinstance(broken.fault, SilenceError):
+        if is_silent := isinstance(broken.fault, SilenceError):
+            self._beats = min(2 * self._beats, MOST_BEATS)
+        if broken.has_worked and not is_silent:
             now = time.monotonic()
             self._redial_at = max(self._redial_at, now - QUICK_REDIALS) + 1
             await asyncio.sleep(max(self._redial_at - now, 0.02))
         else:
-            self._outage, self._beats = self._outage or _Outage(), min(2 * self._beats, MOST_BEATS)
+            self._outage = self._outage or _Outage()
             await self._recover(self._outage)
 
     async def _recover(self, outage: _Outage) -> None:
