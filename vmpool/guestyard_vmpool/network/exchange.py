@@ -38,14 +38,16 @@ class _Peer:
     def __init__(self, connection: socket.socket, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.socket = connection
         self.http = h11.Connection(role, max_incomplete_event_size=HEAD_BYTES)
+        self._piece = memoryview(bytearray(PIECE_BYTES))
 
     def receive(self) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(self.socket.recv(PIECE_BYTES))
+            self.http.receive_data(self._piece[: self.socket.recv_into(self._piece)])
         return event
 
     def send(self, event: h11.Event) -> None:
-        self.socket.sendall(self.http.send(event) or b"")
+        for piece in self.http.send_with_data_passthrough(event) or ():
+            self.socket.sendall(piece)
 
     def copy_body_to(self, other: "_Peer") -> None:
         while isinstance(event := self.receive(), h11.Data):
