@@ -1,5 +1,7 @@
 """Guests whose rule is "none". They ask only for a port of the test's own, where nothing listens."""
 
+import pytest
+
 from tests.rig.basics import free_port, need
 from tests.rig.deployment import sandboxes
 
@@ -15,6 +17,7 @@ async def test_with_no_network_a_program_is_told_so_and_the_job_records_it(yard)
     assert [(each.host, each.outcome) for each in job.network_use.hosts] == [(host, "refused")]
 
 
+@pytest.mark.slow
 async def test_a_worker_with_narrower_settings_than_the_api_narrows_the_job(deploy):
     need("curl")
     yard = await deploy(network="internet").serve(worker=False)
@@ -27,6 +30,7 @@ async def test_a_worker_with_narrower_settings_than_the_api_narrows_the_job(depl
     assert report.startswith(f"the image's\nGuestyard: {host} is not allowed by this job's network rule.")
 
 
+@pytest.mark.slow
 async def test_a_worker_without_isolation_refuses_a_job_that_has_a_rule(deploy):
     yard = await deploy().serve(worker=False)
     job = await yard.client().submit(script="echo ran", network="none")

@@ -38,15 +38,16 @@ class _Peer:
     def __init__(self, connection: socket.socket, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
         self.socket = connection
         self.http = h11.Connection(role, max_incomplete_event_size=HEAD_BYTES)
-        self._piece = memoryview(bytearray(PIECE_BYTES))
 
     def receive(self) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.http.receive_data(self._piece[: self.socket.recv_into(self._piece)])
+            self.http.receive_data(self.socket.recv(PIECE_BYTES))
         return event
 
     def send(self, event: h11.Event) -> None:
-        for piece in self.http.send_with_data_passthrough(event) or ():
+        pieces = self.http.send_with_data_passthrough(event) or []
+        # A body is spared the copy. A head goes in one piece, since some programs read it only once.
+        for piece in pieces if isinstance(event, h11.Data) else [b"".join(pieces)]:
             self.socket.sendall(piece)
 
     def copy_body_to(self, other: "_Peer") -> None:
