@@ -24,9 +24,12 @@ def make_repository(folder, files, submodules=None):
 
 
 class GitServer:
-    """With a `token`, it lets in only those who give that as their password."""
+    """With a `token`, it lets in only those who give that as their password.
 
-    def __init__(self, folder, token=None):
+    A `listener` takes the place of loopback, such as one in a namespace.
+    """
+
+    def __init__(self, folder, token=None, listener=None):
         self.folder, self.token = folder, token
         # Each request's path, and its login if it had one.
         self.requests = []
@@ -35,8 +38,11 @@ class GitServer:
         self.is_open = threading.Event()
         self.is_open.set()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        if listener:
+            self._server.socket.close()
+            self._server.socket = listener
         self._server.git = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = "http://{}:{}".format(*self._server.socket.getsockname())
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):

@@ -5,7 +5,7 @@ import io
 import os
 import socket
 import ssl
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from cryptography import x509
@@ -16,8 +16,10 @@ from guestyard_vmpool.providers.proxmox.dialling import HandshakeError, dial
 from guestyard_vmpool.providers.proxmox.link_keys import LinkKeys
 from guestyard_vmpool.runner.tls_links import MAX_STRANGERS, PORT
 from tests.rig.basics import until
-from tests.rig.proxmox.network import NODE, GuestNetwork
+from tests.rig.git_server import GitServer, make_repository
+from tests.rig.proxmox.network import GATEWAY, NODE, GuestNetwork
 from tests.rig.redis_server import RedisServer
+from tests.rig.searching import all_in_redis
 from tests.vmpool.proxmox.driver import is_direct, shell
 
 slow = pytest.mark.slow
@@ -135,6 +137,32 @@ async def test_with_no_route_a_job_uses_the_agent_and_moves_over_in_mid_command(
     assert "ran once only" in (await yard.final(job)).report
     # A look through the old path may have been under way.
     assert agent_calls(pve)[len(before) :] in ([], ["GET agent/file-read"])
+
+
+@slow
+@pytest.mark.parametrize("link", ["direct", "agent"])
+async def test_a_job_has_its_clone_setup_variables_and_secrets_on_either_link(
+    pve, network, deploy, tmp_path, link
+):
+    token = "tök$en-of-the-repository"
+    make_repository(tmp_path / "app", {"version": "one\n"})
+    network.forward(link == "direct")
+    yard = await deploy(instances={"pve": pve.instance()}).serve()
+    split = 'printf %s "${GIT_TOKEN:0:9}"; sleep 0.6; echo "${GIT_TOKEN:9}"'
+
+    with closing(GitServer(tmp_path, token, network.node.listen(GATEWAY))) as server:
+        job = await yard.run(
+            script=f'cat version ~/installed; {split}; echo "$GIT_TOKEN" > config',
+            source={"git": f"{server.url}/app"},
+            setup=["echo $MODE > ~/installed"],
+            env={"MODE": "fast"},
+            secrets={"GIT_TOKEN": token},
+        )
+
+    assert (job.state, job.report) == ("done", "one\nfast\n[secret:GIT_TOKEN]")
+    assert job.files_note.endswith("GIT_TOKEN: config.")
+    assert (await links(yard))[0][0] == link
+    assert token[9:] not in await all_in_redis(yard)
 
 
 @slow
