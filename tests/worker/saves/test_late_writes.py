@@ -12,6 +12,7 @@ from guestyard.saves.expiry import remove_job
 from guestyard.saves.stores import Stores
 from guestyard.store.attempt import Attempt
 from guestyard.types.errors import ConflictError, LeaseLostError
+from guestyard.types.masks import Masks
 from guestyard.types.spec import JobSpec, ProjectRef
 from guestyard_vmpool.link import transfer
 from guestyard_worker.saves import history
@@ -209,7 +210,7 @@ async def test_a_late_start_does_not_let_a_restored_job_roll_its_project_back(ya
         return False
 
     began = job.model_copy(update={"base": None, "saved": None})
-    attempt = SimpleNamespace(job=began, guest=job.guest, save=refused)
+    attempt = SimpleNamespace(job=began, guest=job.guest, masks=Masks(), save=refused)
     frozen = history.History(attempt, saves_of(yard), yard.settings.files)
     has = Shelf.has
     monkeypatch.setattr(Shelf, "has", not_yet)

@@ -11,6 +11,7 @@ from guestyard.blobs import Blobs, BlobStoreError, Shelf
 from guestyard.saves.expiry import remove_job
 from guestyard.saves.pack import PackWriter
 from guestyard.saves.stores import Stores
+from guestyard.types.masks import Masks
 from guestyard.types.spec import JobSpec
 from guestyard_vmpool.link import transfer
 from guestyard_worker.saves import last_save
@@ -170,7 +171,9 @@ async def test_a_job_whose_work_cannot_be_saved_fails_and_leaves_nothing(deploy,
 async def test_a_worker_that_thaws_in_a_failed_save_leaves_its_successors_save(yard, monkeypatch, project):
     first = await yard.run(script="touch first", project=project)
     job = await yard.run(script="echo work > a", project=project)
-    began = SimpleNamespace(job=job.model_copy(update={"base": None, "saved": None}), guest=job.guest)
+    began = SimpleNamespace(
+        job=job.model_copy(update={"base": None, "saved": None}), guest=job.guest, masks=Masks()
+    )
     frozen = History(began, saves_of(yard), yard.settings.files)
     parent = await frozen.snapshot(job.saved if project else None)
 
