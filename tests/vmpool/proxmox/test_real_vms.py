@@ -96,7 +96,8 @@ async def test_a_vm_is_dialled_whatever_its_clock_says_and_each_path_corrects_it
 
     with Namespace() as workers:
         # QEMU holds the guest's address in the workers' namespace, and passes the link's port on.
-        workers.run("ip", "address", "add", address, "dev", "lo")
+        # The guest would drop a connection that seemed to come from its own address.
+        workers.run("ip", "route", "add", "local", address, "dev", "lo", "src", "127.0.0.1")
         # It stays in its own folder, and so enters only the network.
         monkeypatch.setattr(
             Vm, "under", [word for word in workers.under if not word.startswith(("--wd", "--mount"))]
