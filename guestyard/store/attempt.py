@@ -70,6 +70,8 @@ class Attempt:
         self.messages_sent = int(record.get("messages", 0))
         call_id, _, offset = record.get("output_at", ":0").partition(":")
         self.output_mark = OutputMark(call_id, int(offset))
+        # The last that this attempt has set.
+        self.status: str | None = None
         self._set_deadline(self.job.limits.seconds - self.job.seconds)
         self._backend = backend
         self._writes = 0
@@ -106,7 +108,7 @@ class Attempt:
             self._set_deadline(reply["seconds_left"])
             if "clock" in facts:
                 self._is_off_the_clock = facts["clock"] == "stop"
-            self.messages_sent = reply["messages"]
+            self.messages_sent, self.status = reply["messages"], status or self.status
             self.steps, self.usage = self.steps + steps, self.usage + spent
 
     async def add_usage(self, usage: Usage) -> None:
@@ -159,6 +161,7 @@ class Attempt:
     async def moving_files(self, seconds: float, status: str | None = None) -> None:
         """Hold the store's deadline for starting or running off for so long."""
         await self._run("moving_files", seconds=seconds, status=status)
+        self.status = status or self.status
 
     async def record_network_use(self, use: NetworkUse) -> None:
         # Not through `_run`: it happens on a timer, and so is no sign that the attempt is at work.

@@ -5,7 +5,7 @@ from guestyard.types.text import clip
 from guestyard.types.transcript import Prompt, Reply
 from guestyard_worker.agent.context import Context
 from guestyard_worker.agent.inbox import Inbox
-from guestyard_worker.agent.model_calls import ModelCalls
+from guestyard_worker.agent.model_calls import WAITING, ModelCalls
 from guestyard_worker.agent.reminders import reminders, took_stock
 from guestyard_worker.model.client import ModelError
 from guestyard_worker.model.meter import BudgetSpentError, Meter
@@ -29,17 +29,17 @@ class Loop:
 
     async def run(self) -> Outcome | Question:
         while True:
-            if ending := await self._toolbox.run_open_calls() or await self._advance():
+            if ending := await self._toolbox.run_open_calls(WAITING) or await self._advance():
                 return ending
 
-    async def _advance(self) -> Outcome | None:
-        """Record the model's next reply, or say how the work ends."""
+    async def _advance(self) -> Outcome | Question | None:
+        """Record the model's next reply and start on its calls, or say how the work ends."""
         budget = self._toolbox.budget
         if outcome := self._outcome():
             return outcome
         wrap_up, meter = budget.running_out(), self._models.meter()
         try:
-            await self._step(wrap_up, meter)
+            reply = await self._ask_model(wrap_up, meter)
         except (TimeoutError, BudgetSpentError, ModelError) as error:
             if meter.usage.total_tokens:
                 unfinished = Reply(cut=True, usage=meter.usage, discarded=meter.usage, wraps_up=wrap_up)
@@ -48,6 +48,9 @@ class Loop:
                 why = f"{budget.describe(wrap_up)} {error}" if wrap_up else str(error)
                 return stopped_early(wrap_up or Reason.MODEL_ERROR, budget, why)
             return stopped_early(wrap_up, budget) if wrap_up else None
+        if reply.calls:
+            return await self._toolbox.begin(reply, then=WAITING)
+        await self._toolbox.journal.add(reply)
         return None
 
     def _outcome(self) -> Outcome | None:
@@ -62,7 +65,7 @@ class Loop:
         reason = budget.spent()
         return stopped_early(reason, budget) if reason else None
 
-    async def _step(self, wrap_up: Reason | None, meter: Meter) -> None:
+    async def _ask_model(self, wrap_up: Reason | None, meter: Meter) -> Reply:
         toolbox = self._toolbox
         if self._inbox and (wrap_up or self._inbox.has_news()):
             await self._inbox.read(close="now" if wrap_up else None)
@@ -74,12 +77,10 @@ class Loop:
             text, written = recover_calls(reply.text, self._definitions)
             # What leads up to a call is no report.
             cut = reply.cut or bool(reply.calls or written)
-            reply = reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": [], "cut": cut})
-        else:
-            reply = await self._models.converse(
-                self._context, self._definitions, toolbox.budget.working_seconds, meter
-            )
-        await toolbox.journal.add(reply)
+            return reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": [], "cut": cut})
+        return await self._models.converse(
+            self._context, self._definitions, toolbox.budget.working_seconds, meter
+        )
 
 
 def _reported(reply: Reply, reason: Reason) -> Outcome:

@@ -20,6 +20,7 @@ from guestyard_worker.steps.journal import Journal
 Parts = Sequence[Mapping[str, Any]]
 
 MAX_NON_ANSWERS = 3
+WAITING = "Waiting for the model"
 
 
 def _refuse_if_mute(name: str, journal: Journal) -> None:
@@ -90,7 +91,8 @@ class ModelCalls:
     ) -> Reply:
         client = self._clients.get(name)
         async with self._slot(name, journal):
-            await journal.set_status(status)
+            if not journal.has_status(status):
+                await journal.set_status(status)
             started = time.monotonic()
             try:
                 async with asyncio.timeout(seconds()):
@@ -112,9 +114,7 @@ class ModelCalls:
         while True:
             messages, estimate = await context.request(name, self.settings(name))
             try:
-                reply = await self.call(
-                    name, context.journal, messages, tools, seconds, "Waiting for the model", meter
-                )
+                reply = await self.call(name, context.journal, messages, tools, seconds, WAITING, meter)
             except ContextOverflowError as error:
                 await context.shrink(name, self.settings(name), error)
             else:

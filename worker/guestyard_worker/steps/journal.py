@@ -82,25 +82,32 @@ class Journal:
         self.helper = helper
 
     async def add(self, *entries: Entry, status: str | None = None, **facts: Unpack[Facts]) -> None:
-        masks = self.attempt.masks
         for entry in entries:
             entry.helper = self.helper
-            # A system prompt is made of masked parts. A secret such as "project" must not garble the rest.
-            if masks and not (isinstance(entry, Prompt) and entry.role == "system"):
-                _mask(entry, masks)
+            self.mask(entry)
             if isinstance(entry, Reply) and not self.helper:
                 facts["messages_read"] = len(self.said("message"))
         events = [self.signed(event) for entry in entries if (event := _event(entry, self.attempt.job.id))]
-        shown = f"Helper: {status}" if status and self.helper else status
-        await self.attempt.record(entries, events, masks.hide(shown), **facts)
+        await self.attempt.record(entries, events, status and self._shown(status), **facts)
         self.transcript.entries += entries
         self.whole.entries += entries
 
     async def set_status(self, status: str) -> None:
         await self.add(status=status)
 
+    def has_status(self, status: str) -> bool:
+        return self.attempt.status == self._shown(status)
+
+    def mask(self, entry: Entry) -> None:
+        # A system prompt is made of masked parts. A secret such as "project" must not garble the rest.
+        if self.attempt.masks and not (isinstance(entry, Prompt) and entry.role == "system"):
+            _mask(entry, self.attempt.masks)
+
     def said(self, topic: Topic) -> Sequence[Prompt]:
         return [prompt for prompt in self.transcript.every(Prompt) if prompt.topic == topic]
 
     def signed(self, event: NewEvent) -> NewEvent:
         return (event[0], {**event[1], "helper": self.helper}) if self.helper else event
+
+    def _shown(self, status: str) -> str:
+        return self.attempt.masks.hide(f"Helper: {status}" if self.helper else status)

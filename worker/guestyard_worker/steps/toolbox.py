@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from guestyard.types.jobs import Question, Reason
 from guestyard.types.requests import explain
 from guestyard.types.text import one_line
-from guestyard.types.transcript import Call, CallStatus, Entry, Result, ToolCall
+from guestyard.types.transcript import Call, CallStatus, Entry, Reply, Result, ToolCall
 from guestyard_vmpool.guest import Guest
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.handlers import Ending, GuestHandler, Handler
@@ -47,40 +47,49 @@ class Toolbox:
     def journal(self) -> Journal:
         return self.budget.journal
 
-    async def run_open_calls(self) -> Question | None:
-        """Run the calls that the transcript has no result for. Returns a question to wait on."""
-        for call, started in self.journal.transcript.open_calls():
-            if question := await self.run_call(call, started):
+    async def run_open_calls(self, then: str | None = None) -> Question | None:
+        """Run the calls that the transcript has no result for. Returns a question to wait on.
+
+        `then` is the job's status after them. It goes with the last result, which saves a write.
+        """
+        calls = self.journal.transcript.open_calls()
+        for number, (call, started) in enumerate(calls, 1):
+            if question := await self.run_call(call, started, then=then if number == len(calls) else None):
                 return question
         if not (self.journal.helper or self.budget.interruption()):
             await self.screenshots.show()
         return None
 
-    async def run_call(self, call: ToolCall, started: Call | None) -> Question | None:
-        """Start a call, or attach to one that an earlier attempt started."""
+    async def begin(self, reply: Reply, then: str) -> Question | None:
+        """Record a reply in the same write as its first call, and run that call."""
+        self.journal.mask(reply)
+        return await self.run_call(reply.calls[0], None, [reply], then if len(reply.calls) == 1 else None)
+
+    async def run_call(
+        self, call: ToolCall, started: Call | None, before: Sequence[Entry] = (), then: str | None = None
+    ) -> Question | None:
+        """Start a call, or attach to one that an earlier attempt started. `before` is recorded with it."""
         record, began = started or await self._record_of(call), time.monotonic()
+        opening: list[Entry] = [] if started else [*before, record]
         status = headline(call.name, call.arguments)
         try:
             tool = self._checked(call, resumed=started is not None)
         except NotRunError as error:
             # In one write, so that a call which a later attempt finds open has passed the checks.
-            opening: list[Entry] = [] if started else [record]
             await self._end(call, [*opening, _not_run(call, error)], began, status)
             return None
-        if not started:
-            await self.journal.add(record, status=status)
+        if opening:
+            await self.journal.add(*opening, status=status)
         try:
             ending = await self._perform(tool, record, resumed=started is not None)
         except NotRunError as error:
             ending = [_not_run(call, error)]
         if isinstance(ending, Question):
             return ending
-        await self._end(call, ending, began)
+        await self._end(call, ending, began, then)
         return None
 
-    async def _end(
-        self, call: ToolCall, entries: list[Entry], began: float, status: str | None = None
-    ) -> None:
+    async def _end(self, call: ToolCall, entries: list[Entry], began: float, status: str | None) -> None:
         result = next(entry for entry in entries if isinstance(entry, Result))
         result.seconds = result.seconds or round(time.monotonic() - began, 3)
         await self.journal.add(*entries, status=status)
