@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 
+from guestyard.types.masks import Masks
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.link.transfer import download, stop_commands, upload
@@ -119,6 +120,36 @@ async def test_a_program_that_was_just_installed_is_on_the_path(wine, runner):
     await wine.write("C:/tools/fresh.cmd", b"@echo found\r\n")
     await batch(runner, r"reg add HKCU\Environment /v Path /d C:\tools /f")
     assert (await batch(runner, "call fresh")).text() == "found\r\n"
+
+
+async def test_a_jobs_variables_and_its_own_path_reach_a_command(wine, runner):
+    await wine.write("C:/own/mine.cmd", b"@echo %MODE%\r\n")
+    show = "python -c \"import os; print(ascii([os.environ[name] for name in ('EMPTY', 'WORDS')]))\""
+    variables = {"Path": r"C:\own;%PATH%", "mode": "fast", "EMPTY": "", "WORDS": 'é "a" & %b%'}
+
+    added = await batch(runner, f"call mine\n{show}", variables=variables)
+    replaced = await batch(runner, "echo %PATH%", variables={"Path": r"C:\own"})
+
+    assert added.text().splitlines() == ["fast", ascii(["", variables["WORDS"]])]
+    assert replaced.text() == "C:\\own\r\n"
+
+
+async def test_a_secret_is_masked_in_pieces_in_utf_16_and_with_windows_line_ends(wine, runner):
+    secrets = {"TOKEN": "tök-0123456789", "KEY": "one\ntwo\nthree"}
+    program = """
+import os, time
+token = os.environ["TOKEN"]
+print(token[:6], end=""); time.sleep(0.6); print(token[6:])
+print(os.environ["KEY"])
+os.write(1, token.encode("utf-16-le"))
+"""
+    await wine.write("C:/project/show.py", program.encode())
+    given = {"secrets": secrets, "masks": Masks(secrets.items()).texts}
+
+    result = await batch(runner, "echo %TOKEN%\npython show.py", **given)
+
+    marks = [b"[secret:TOKEN]", b"[secret:TOKEN]", b"[secret:KEY with CRLF]", b"[secret:TOKEN]\0"]
+    assert result.head.splitlines() == marks
 
 
 async def test_a_time_out_kills_the_whole_tree(wine, runner):
