@@ -66,8 +66,7 @@ class Calls:
             self._finish(request, {"state": "cancelled"})
         elif operation == "stop":
             # Whatever its generation, and with no thread, which a full process table would refuse.
-            stop(state, self._project)
-            self._finish(request, {"state": "exited"})
+            self._finish(request, self._stop())
         elif is_ours:
             self._start(request, partial(self._perform, request, data))
         else:
@@ -99,6 +98,13 @@ class Calls:
         except Exception as error:
             result = _not_started(error, capture)
         return dict(result, seconds=time.monotonic() - started)
+
+    def _stop(self) -> dict[str, Any]:
+        try:
+            stop(self._state, self._project)
+        except OSError as error:
+            return _not_started(error, Capture())
+        return {"state": "exited"}
 
     def _enter_project(self) -> None:
         # The agent may have deleted the folder, or made a new one in its place.

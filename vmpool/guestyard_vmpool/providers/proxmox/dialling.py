@@ -7,6 +7,8 @@ import time
 from contextlib import ExitStack
 
 from guestyard.types.errors import GuestyardError
+from guestyard_vmpool.providers.interface import ChannelError
+from guestyard_vmpool.providers.proxmox.tls_wire import TlsWire
 from guestyard_vmpool.providers.streams import BUFFER_BYTES, StreamWire
 from guestyard_vmpool.runner.tls_links import HELLO_SIZE, PORT, TIME
 
@@ -41,20 +43,19 @@ async def dial(address: str, context: ssl.SSLContext) -> tuple[StreamWire, bytes
         await _connect(plain, address)
         try:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
-                reader, writer = await asyncio.open_connection(
-                    sock=plain, ssl=context, server_hostname="", limit=BUFFER_BYTES
-                )
+                reader, writer = await asyncio.open_connection(sock=plain, limit=BUFFER_BYTES)
                 # From here on the socket is the transport's to close.
                 on_failure.pop_all()
-                on_failure.callback(writer.transport.abort)
-                writer.write(TIME.pack(time.time()))
-                hello = await reader.readexactly(
-                    *HELLO_SIZE.unpack(await reader.readexactly(HELLO_SIZE.size))
-                )
-        except (OSError, EOFError) as error:
+                wire = TlsWire(reader, writer, context)
+                on_failure.callback(wire.close)
+                await wire.shake_hands()
+                await wire.send(TIME.pack(time.time()))
+                # The runner sends it as one record.
+                hello = (await wire.receive())[HELLO_SIZE.size :]
+        except (OSError, ChannelError) as error:
             raise HandshakeError(repr(error)) from None
         on_failure.pop_all()
-    return StreamWire(reader, writer), hello
+    return wire, hello
 
 
 async def _connect(plain: socket.socket, address: str) -> None:

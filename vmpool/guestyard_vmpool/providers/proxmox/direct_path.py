@@ -84,7 +84,7 @@ class DirectPath:
         self._noted: object = (self._address, None) if self.has_worked else None
 
     async def hello(self, folder: str) -> bytes | None:
-        with suppress(DialError):
+        with suppress(DialError, ChannelError):
             if dialled := await self._dial_again(folder):
                 dialled[0].close()
                 return dialled[1]

@@ -13,6 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from guestyard_vmpool.providers.interface import ChannelError
+
 # So that no guest's clock, however wrong, keeps a worker out.
 _VALID = (datetime(1950, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC))
 
@@ -29,10 +31,13 @@ class LinkKeys:
         # It trusts one certificate, which is proof enough.
         self.context.check_hostname = False
         self.context.load_verify_locations(cadata=guest_certificate)
-        with tempfile.NamedTemporaryFile("w") as file:
-            file.write(worker_certificate + worker_key)
-            file.flush()
-            self.context.load_cert_chain(file.name)
+        try:
+            with tempfile.NamedTemporaryFile("w") as file:
+                file.write(worker_certificate + worker_key)
+                file.flush()
+                self.context.load_cert_chain(file.name)
+        except OSError as error:
+            raise ChannelError(f"The worker cannot write a temporary file: {error.strerror}.") from None
 
 
 def _derive(secret: str, runner: str, side: str, use: x509.ObjectIdentifier) -> tuple[str, str]:
