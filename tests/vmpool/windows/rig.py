@@ -34,7 +34,10 @@ class Wine:
     # Words to put before Wine's command.
     under = ()
     paths = SYSTEMS["windows"].paths
-    limits = ChannelLimits(write_bytes=40_000, read_bytes=2**20, poll_seconds=0.05, patience_seconds=90)
+    # As a local one it is sent bytecode too, which its older Python must pass over.
+    limits = ChannelLimits(
+        write_bytes=40_000, read_bytes=2**20, poll_seconds=0.05, patience_seconds=90, is_local=True
+    )
 
     def __init__(self, prefix):
         self._wine, self._server = need("wine"), need("wineserver")

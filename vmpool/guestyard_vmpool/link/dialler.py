@@ -153,7 +153,7 @@ class Dialler:
 
     async def _start(self) -> bool:
         try:
-            for name, content in program_files().items():
+            for name, content in program_files(with_bytecode=self.channel.limits.is_local).items():
                 await self.channel.write(f"{self.folder}/{name}", content)
             await self.channel.start_python(
                 [f"{self.folder}/{PROGRAM}", self.folder, self.channel.paths.project]

@@ -69,6 +69,8 @@ class ChannelLimits:
     first_look_seconds: float = 0.001
     # Whether its wire moves bytes faster than they can be compressed.
     outruns_zlib: bool = False
+    # Whether the guest is on this host, so that a larger write costs little.
+    is_local: bool = False
 
 
 class Wire(Protocol):

@@ -24,7 +24,12 @@ class LocalChannel:
     noun = "sandbox"
     call_seconds = 5
     limits = ChannelLimits(
-        write_bytes=2**20, read_bytes=2**20, poll_seconds=0.1, patience_seconds=30, outruns_zlib=True
+        write_bytes=2**20,
+        read_bytes=2**20,
+        poll_seconds=0.1,
+        patience_seconds=30,
+        is_local=True,
+        outruns_zlib=True,
     )
 
     def __init__(self, folder: Path, paths: GuestPaths) -> None:

@@ -21,7 +21,7 @@ class VmChannel(LocalChannel):
     noun = "VM"
     call_seconds = 3 * CALL_SECONDS
     limits = ChannelLimits(
-        write_bytes=2**18, read_bytes=MAX_READ_BYTES, poll_seconds=0.1, patience_seconds=120
+        write_bytes=2**18, read_bytes=MAX_READ_BYTES, poll_seconds=0.1, patience_seconds=120, is_local=True
     )
 
     def __init__(self, folder: Path) -> None:
