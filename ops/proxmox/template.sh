@@ -69,16 +69,35 @@ create_vm() {
 }
 
 isolate() {
-  local file=/etc/pve/firewall/$vmid.fw text
   # Without neighbour discovery a guest takes no IPv6 address, and so never waits for one that is closed.
   has "1|1|0" "$vm/firewall/options" enable dhcp ndp ||
     pvesh set "$vm/firewall/options" --enable 1 --dhcp 1 --ndp 0
   has "1|group|$GROUP" "$vm/firewall/rules" enable type action ||
     pvesh create "$vm/firewall/rules" --enable 1 --type group --action "$GROUP"
-  # Frames with a VLAN tag would pass by the rules above. pvesh cannot set this option, but keeps it.
-  [ "$(firewall_option "$file" layer2_protocols)" != ARP,IPV4 ] || return 0
-  text=$(sed -e '/^layer2_protocols:/d' -e '/^\[OPTIONS\]/a layer2_protocols: ARP,IPv4' "$file")
-  printf '%s\n' "$text" >"$file"
+  drop_tagged_frames
+}
+
+# No rule for an address matches a frame with VLAN tags, and the node routes one for VLAN 0 like any other.
+# This edits the file, since pvesh cannot set layer2_protocols and would put a new rule above the group.
+drop_tagged_frames() {
+  local file=/etc/pve/firewall/$vmid.fw text
+  text=$(<"$file")
+  # For Proxmox's iptables firewall.
+  [ "$(firewall_option "$file" layer2_protocols)" = ARP,IPV4 ] ||
+    text=$(with_option layer2_protocols ARP,IPv4 <<<"$text")
+  # For its nftables firewall, which ignores that option. A policy that drops already gets no wider rule.
+  [[ $(firewall_option "$file" policy_out) =~ DROP|REJECT ]] ||
+    text=$(with_option policy_out DROP <<<"$text" | with_last_rule "OUT ACCEPT -dest 0.0.0.0/0")
+  [ "$text" = "$(<"$file")" ] || printf '%s\n' "$text" >"$file"
+}
+
+with_option() { sed -e "/^$1:/Id" -e "/^\[OPTIONS\]/Ia $1: $2"; }
+
+with_last_rule() {
+  awk -v rule="$1" '
+    /^\[/ { if (inside) print rule; inside = tolower($0) ~ /^\[rules\]/ }
+    { print }
+    END { if (inside) print rule }'
 }
 
 # make_cd LABEL FOLDER: makes the volume $cd.

@@ -11,6 +11,8 @@ pytestmark = pytest.mark.slow
 
 KEY = "AAAAA-BBBBB-CCCCC-DDDDD-12345"
 SHARED = ("--bridge", "vmbr0")
+NO_TAGS = {"layer2_protocols": "ARP,IPv4", "policy_out": "DROP"}
+ANY_IPV4 = "OUT ACCEPT -dest 0.0.0.0/0"
 
 
 @pytest.fixture
@@ -56,7 +58,8 @@ def test_the_first_run_builds_an_isolated_template_and_the_second_changes_nothin
     assert config["net0"] == "virtio,bridge=gyard,firewall=1"
     assert config["cpu"] == "host", "an older model has no AVX"
     assert system == "ubuntu" or config["localtime"] == 0
-    assert node.firewall_options(vmid) == {"enable": 1, "dhcp": 1, "ndp": 0, "layer2_protocols": "ARP,IPv4"}
+    assert node.firewall_options(vmid) == {"enable": 1, "dhcp": 1, "ndp": 0} | NO_TAGS
+    assert (node.etc / f"pve/firewall/{vmid}.fw").read_text().endswith(f"GROUP guestyard\n{ANY_IPV4}\n")
     assert node.api[f"{vm}/firewall/rules"] == [{"enable": 1, "type": "group", "action": "guestyard"}]
     assert {"/storage/local-lvm", "/sdn/zones/gyard/gyard"} < {path for path, *_ in node.grants()}
     verbs = [call[:2] for call in node.changes]
@@ -98,10 +101,14 @@ def test_on_a_shared_bridge_a_guest_asks_the_open_resolvers_and_not_those_from_d
 def test_a_template_from_before_is_closed_to_tagged_frames_by_another_run(node):
     node.run("ubuntu-template.sh")
     file = node.etc / "pve/firewall/9000.fw"
-    closed = file.read_text()
-    file.write_text(closed.replace("layer2_protocols: ARP,IPv4\n", ""))
-    node.run("ubuntu-template.sh")
-    assert (file.read_text(), node.changes) == (closed, [])
+    options, rest = "[OPTIONS]\nenable: 1\ndhcp: 1\nndp: 0\n", "[ALIASES]\nnas 192.168.1.9\n"
+    # The second policy is the operator's own, and stricter.
+    for policy, added in [("ACCEPT", f"{ANY_IPV4}\n"), ("DROP", "")]:
+        file.write_text(f"{options}policy_out: {policy}\n[RULES]\nGROUP guestyard\n{rest}")
+        node.run("ubuntu-template.sh")
+        assert node.firewall_options(9000).items() >= NO_TAGS.items()
+        assert file.read_text().endswith(f"[RULES]\nGROUP guestyard\n{added}{rest}")
+        assert node.changes == []
 
 
 def test_windows_gets_the_git_that_is_named_or_else_the_latest(node):

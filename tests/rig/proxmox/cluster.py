@@ -119,8 +119,8 @@ class Cluster:
             "net0": "virtio=BC:24:11:00:00:01,bridge=gyard,firewall=1",
         } | config
         template = self.add_vm(vmid, node, POOL, **config)
-        template.firewall = {"enable": 1, "dhcp": 1}
-        template.rules = [{"type": "group", "action": "guestyard", "enable": 1}]
+        template.firewall = {"enable": 1, "dhcp": 1, "layer2_protocols": "ARP,IPv4", "policy_out": "DROP"}
+        template.rules = [{"type": "group", "action": "guestyard", "enable": 1}, rule("ACCEPT", "0.0.0.0/0")]
         return template
 
     def use_bridge(self, bridge, more=""):

@@ -1,4 +1,4 @@
-"""Guests on a bridge that they share with the operator's network."""
+"""What guests may send on their bridge, and their leases on one that carries the operator's network."""
 
 import time
 
@@ -6,28 +6,31 @@ import pytest
 
 from guestyard_vmpool.providers.proxmox import bridges
 from guestyard_vmpool.providers.systems import SYSTEMS
+from tests.rig.proxmox.cluster import rule
 
 
-@pytest.mark.parametrize(
-    ("bridge", "device", "protocols", "is_safe"),
-    [
-        ("vmbr0", "", None, False),
-        ("vmbr0", "", "ARP,IPv4", True),
-        ("vmbr0", "", "ARP,IPv4,802_1Q", False),
-        ("vmbr0", ",tag=7", None, True),
-        ("vmbr0", ",tag=7,trunks=2;3", None, False),
-        ("vmbr1", "", None, True),
-    ],
-)
-async def test_tagged_frames_must_have_no_way_onto_the_lan(pve, driver, bridge, device, protocols, is_safe):
-    pve.use_bridge(bridge, device)
-    pve.template.firewall |= {"layer2_protocols": protocols} if protocols else {}
-    fixes = [finding.fix for finding in await (await driver(pve)).provider.diagnose() if finding.fix]
-    assert ["/etc/pve/firewall/9000.fw" in fix for fix in fixes] == ([] if is_safe else [True])
+@pytest.mark.parametrize("device", ["gyard", "vmbr0", "vmbr0,tag=7", "vmbr1"])
+async def test_tagged_frames_must_be_dropped_on_any_bridge_and_by_either_firewall(pve, driver, device):
+    pve.template.config["net0"] = f"virtio,bridge={device},firewall=1"
+    pve.acl["/sdn/zones/localnetwork"] = {"SDN.Use"}
+    site, rules = await driver(pve), pve.template.rules
+    for protocols, policy, last_rules, is_safe in [
+        ("ARP,IPv4", "DROP", [], True),
+        ("ARP,IPv4", None, [rule("REJECT")], True),
+        (None, "DROP", [], False),
+        ("ARP,IPv4,802_1Q", "DROP", [], False),
+        ("ARP,IPv4", None, [], False),
+        ("ARP,IPv4", "DROP", [rule("ACCEPT")], False),
+    ]:
+        options = {"enable": 1, "layer2_protocols": protocols, "policy_out": policy}
+        pve.template.firewall = {name: value for name, value in options.items() if value}
+        pve.template.rules = rules + last_rules
+        fixes = [finding.fix for finding in await site.provider.diagnose() if finding.fix]
+        assert ["/etc/pve/firewall/9000.fw" in fix for fix in fixes] == ([] if is_safe else [True]), options
 
 
 async def test_a_guest_that_was_made_before_that_check_is_still_used(pve, driver):
-    pve.use_bridge("vmbr0")
+    pve.template.firewall = {"enable": 1}
     guest = await (await driver(pve, images={"ubuntu": {"require_firewall": False}})).create()
     assert await (await driver(pve)).provider.channel(guest).read("/absent", 1) is None
 

@@ -21,7 +21,8 @@ OPEN = {
     "firewall option of VM 9000 is off": lambda pve: pve.template.firewall.pop("enable"),
     "net1 of VM 9000 lacks firewall=1": lambda pve: pve.template.config.update(net1="virtio,bridge=gyard"),
     "drops all traffic to 10.0.0.0/8": lambda pve: pve.template.rules[0].pop("enable"),
-    "frames with a VLAN tag would pass": lambda pve: pve.use_bridge("vmbr0"),
+    "frames with a VLAN tag would pass": lambda pve: pve.template.firewall.pop("layer2_protocols"),
+    "has ebtables off": lambda pve: pve.firewall.update(ebtables=0),
     "may not read the datacenter firewall": lambda pve: pve.acl.pop("/"),
 }
 UNFIT = {
@@ -59,6 +60,7 @@ async def test_the_operator_can_opt_out_of_the_firewall(pve, driver):
 
 async def test_rules_count_only_if_they_really_shut_the_lan_out(pve, driver):
     site = await driver(pve)
+    del pve.template.firewall["policy_out"]
     for shut, rules in (
         (True, [rule("REJECT", "0.0.0.0-255.255.255.255"), NO_IPV6]),
         (True, [rule("ACCEPT", "10.1.2.3"), rule("DROP")]),
@@ -72,7 +74,7 @@ async def test_rules_count_only_if_they_really_shut_the_lan_out(pve, driver):
         (False, [rule("absent", type="group")]),
     ):
         pve.template.rules = rules
-        names = [finding.name for finding in await problems(site)]
+        names = [finding.name for finding in await problems(site) if "tagged" not in finding.name]
         assert names == ([] if shut else ["template 9000 firewall rules"]), rules
 
 

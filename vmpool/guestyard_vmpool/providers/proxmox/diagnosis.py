@@ -7,7 +7,6 @@ from guestyard.settings.proxmox import ProxmoxImage
 from guestyard.types.errors import GuestyardError
 from guestyard_vmpool.providers.interface import Finding
 from guestyard_vmpool.providers.proxmox.api import Api
-from guestyard_vmpool.providers.proxmox.bridges import tagged_frames_finding
 from guestyard_vmpool.providers.proxmox.cluster import Cluster, privileges, read_cluster
 from guestyard_vmpool.providers.proxmox.devices import mapping_paths, only_for_root
 from guestyard_vmpool.providers.proxmox.faults import CallError, plain
@@ -111,7 +110,6 @@ async def _template_findings(api: Api, template: Template, image: ProxmoxImage) 
             findings.append(await _bridge_finding(api, nic["bridge"], nic.get("tag")))
     if image.require_firewall:
         findings += await _granted(api, "/", ["Sys.Audit"]) + await firewall_findings(api, template)
-        findings.append(await tagged_frames_finding(api, template, template.node))
     else:
         detail = "Not checked, because require_firewall is false. Its guests may reach your network."
         findings.append(Finding(f"template {template.vmid} firewall", detail))

@@ -17,11 +17,14 @@ from guestyard_vmpool.runner.tls_links import PORT
 PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")
 
 _NARROWING = ("macro", "proto", "dport", "sport", "source", "icmp-type")
+# The kinds of frame that cannot carry a VLAN tag.
+_UNTAGGED = {"ARP", "IPv4", "IPv6"}
 
 Rule = Mapping[str, Any]
 
 
-async def firewall_findings(api: Api, template: Template) -> list[Finding]:
+async def firewall_findings(api: Api, template: Template, *, is_guest: bool = False) -> list[Finding]:
+    """A guest may be older than the check for tagged frames, and is not lost for that."""
     vmid, nics = template.vmid, template.connected_nics
     if not nics:
         return [Finding(f"template {vmid} firewall", "It has no connected network device.")]
@@ -71,6 +74,41 @@ async def firewall_findings(api: Api, template: Template) -> list[Finding]:
             fix="Add the security group `guestyard` to its firewall and enable that rule. "
             "Aliases and IP sets are not looked into.",
         ),
+        *([] if is_guest else _tagged_frames_findings(template, datacenter, own, rules)),
+    ]
+
+
+def _tagged_frames_findings(
+    template: Template, datacenter: Mapping[str, Any], own: Mapping[str, Any], rules: Sequence[Rule]
+) -> list[Finding]:
+    """Root in a guest can put VLAN tags on a frame, and no rule for an address then matches it.
+
+    A VNet or a device's own tag does not help: Linux strips tags for VLAN 0, and routes what is inside.
+    Proxmox's iptables firewall drops such frames only by `layer2_protocols`, and its nftables firewall only
+    by a rule or policy that names no address. The token may not ask which of the two a node runs.
+    """
+    vmid = template.vmid
+    protocols = set(str(own.get("layer2_protocols")).split(","))
+    for_any_frame = [rule for rule in rules if not rule.get("dest")]
+    policy = own.get("policy_out", "ACCEPT")
+    is_rest_dropped = all(_blocks(for_any_frame, nic, "0.0.0.0/0", policy) for nic in template.connected_nics)
+    return [
+        finding(
+            "datacenter ebtables",
+            is_on(datacenter.get("ebtables", 1)),
+            good="The datacenter firewall filters frames too.",
+            bad="The datacenter firewall has ebtables off, so frames with a VLAN tag would pass every rule.",
+            fix="Run `pvesh set /cluster/firewall/options --ebtables 1`.",
+        ),
+        finding(
+            f"template {vmid} tagged frames",
+            protocols <= _UNTAGGED and is_rest_dropped,
+            good="Its guests cannot send frames with a VLAN tag.",
+            bad=f"In guests of VM {vmid}, frames with a VLAN tag would pass the firewall rules.",
+            fix=f"Run its template script again with `--vmid {vmid}`, which rebuilds nothing. For a template "
+            f"of your own, edit /etc/pve/firewall/{vmid}.fw: set `layer2_protocols: ARP,IPv4` and "
+            "`policy_out: DROP` under [OPTIONS], and make `OUT ACCEPT -dest 0.0.0.0/0` the last rule.",
+        ),
     ]
 
 
@@ -112,7 +150,7 @@ async def need_network_rule(vm: Vm, config: Mapping[str, Any], image: ProxmoxIma
     guest = Template(vm.vmid, vm.node, config)
     if image.network == "none" and guest.connected_nics:
         raise GuestLostError(f"it has a network that it should not have. {no_network_finding(guest).detail}")
-    for each in await firewall_findings(vm.api, guest) if image.require_firewall else ():
+    for each in await firewall_findings(vm.api, guest, is_guest=True) if image.require_firewall else ():
         if each.fix:
             raise GuestLostError(f"its firewall is no longer in force. {each.detail}")
 

@@ -13,7 +13,6 @@ import structlog
 from guestyard.settings.proxmox import ProxmoxImage
 from guestyard_vmpool.providers.interface import Finding, InstanceDownError, ProviderError
 from guestyard_vmpool.providers.proxmox.api import Api
-from guestyard_vmpool.providers.proxmox.bridges import tagged_frames_finding
 from guestyard_vmpool.providers.proxmox.cluster import Cluster, ListedVm, read_cluster
 from guestyard_vmpool.providers.proxmox.faults import PassingError
 from guestyard_vmpool.providers.proxmox.firewall import firewall_findings
@@ -123,8 +122,7 @@ class Placement:
                 raise _refusal(name, finding)
         if not image.require_firewall:
             return
-        findings = await firewall_findings(self._api, template)
-        for finding in [*findings, await tagged_frames_finding(self._api, template, place.node)]:
+        for finding in await firewall_findings(self._api, template):
             if finding.fix:
                 opt_out = " To let its guests reach your network, set require_firewall = false on the image."
                 raise _refusal(name, finding, opt_out)
