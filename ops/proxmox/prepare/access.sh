@@ -1,5 +1,5 @@
 # The roles, the pool, the user and its token.
-# shellcheck shell=bash disable=SC2153,SC2154
+# shellcheck shell=bash disable=SC2013,SC2153,SC2154
 
 PRIVILEGES=Datastore.AllocateSpace,SDN.Use,VM.Allocate,VM.Audit,VM.Clone,VM.Console,VM.PowerMgmt
 
@@ -20,7 +20,7 @@ make_token() {
 }
 
 plan_access() {
-  local agent=VM.GuestAgent.Unrestricted roles tokens=""
+  local agent=VM.GuestAgent.Unrestricted roles tokens="" granted path
   [ "$major" -ge 9 ] || agent=VM.Monitor
   explain "Make a pool, and an API token that may manage the VMs in it and no others."
   roles=$(get /access/roles roleid privs)
@@ -37,7 +37,11 @@ plan_access() {
   else
     plan make_token "$ACCOUNT" "$TOKEN"
   fi
-  grant plan "/pool/$POOL" "$ROLE" 1
+  # A new token also needs what the template scripts granted to the one before it.
+  granted=$(get /access/acl ugid roleid propagate path | sed -n "s/^$ACCOUNT|$ROLE|1|//p")
+  for path in $(sort -u <<<"/pool/$POOL"$'\n'"$granted"); do
+    grant plan "$path" "$ROLE" 1
+  done
   # To read the datacenter firewall, and nothing below it.
   grant plan / "${ROLE}Audit" 0
 }

@@ -135,6 +135,17 @@ def test_a_run_after_an_upgrade_mends_the_role_and_a_rule_that_was_turned_off(pr
     assert prepared.guest_reaches("10.77.0.1", 53, "udp")
 
 
+def test_a_token_that_is_made_anew_may_use_the_templates_storage_and_network(prepared):
+    acl = prepared.api["/access/acl"]
+    for path in ("/storage/local-lvm", "/sdn/zones/gyard/gyard"):
+        acl.append({"path": path, "roleid": "Guestyard", "propagate": 1, "ugid": "guestyard@pve"})
+    # Proxmox forgets a token's grants when the token is removed.
+    acl[:] = [row for row in acl if "!" not in row["ugid"]]
+    prepared.api["/access/users/guestyard@pve/token"] = []
+    assert "the-secret" in prepared.prepare().stdout
+    assert {path for path, *_ in prepared.grants()} > {"/storage/local-lvm", "/sdn/zones/gyard/gyard"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
