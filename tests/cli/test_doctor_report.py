@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from guestyard_cli.commands.doctor_report import write_report
 
 
@@ -18,3 +20,17 @@ def test_a_report_holds_no_secret_even_where_a_server_has_repeated_one(deploy, t
     assert "hunter2" not in text
     assert report["checks"][0]["detail"] == "[hidden], [hidden], [hidden] and https://[hidden]@example.org"
     assert report["instances"]["pve"]["images"]["ubuntu"]["template"] == [9000]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:hunter2%2Fx@127.0.0.1:1/0",
+        "unix:///absent.sock?db=0&password=hunter2%2Fx",
+        "redis+sentinel://127.0.0.1:1/main?sentinel_password=hunter2/x",
+    ],
+)
+def test_nor_a_password_as_it_was_sent_to_redis(deploy, tmp_path, url):
+    write_report(tmp_path / "report.json", deploy(url).settings, [{"detail": "'AUTH' 'hunter2/x' on db 0"}])
+    checks = json.loads((tmp_path / "report.json").read_text())["checks"]
+    assert checks == [{"detail": "'AUTH' '[hidden]' on db 0"}]

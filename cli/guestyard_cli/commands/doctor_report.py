@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pydantic import SecretStr
 
@@ -15,6 +16,7 @@ from guestyard.settings import Settings
 
 _HIDDEN = "[hidden]"
 _LOGIN = re.compile(r"(?<=://)[^/\s]*(?=@)")
+_PASSWORD_OPTION = re.compile(r"[?&]\w*password=([^&#]*)")
 
 
 def write_report(path: Path, settings: Settings, checks: Sequence[Mapping[str, object]]) -> None:
@@ -40,9 +42,11 @@ def write_report(path: Path, settings: Settings, checks: Sequence[Mapping[str, o
 
 def _secrets(value: object) -> Iterator[str]:
     if isinstance(value, SecretStr):
-        yield value.get_secret_value()
-        # A server may repeat just the password of a secret URL.
-        yield from (login.partition(":")[2] for login in _LOGIN.findall(value.get_secret_value()))
+        yield (secret := value.get_secret_value())
+        # A server may repeat just the password of a secret URL, as it was sent.
+        passwords = [login.partition(":")[2] for login in _LOGIN.findall(secret)]
+        for password in passwords + _PASSWORD_OPTION.findall(secret):
+            yield from (password, unquote(password))
     elif isinstance(value, Mapping | list):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from _secrets(each)
