@@ -45,7 +45,9 @@ box = tkinter.Text(root, background="#{bytes(_COLOUR).hex()}")
 box.pack(fill="both", expand=True)
 def watch():
     root.quit() if len(box.get("1.0", "end-1c")) >= {len(KEYED + PASTED)} else root.after(100, watch)
-box.bind("<Button-1>", lambda event: root.after({TYPING_SECONDS * 1000}, root.quit))
+def show_focus():
+    box.config(background="white") if root.focus_displayof() else root.after(100, show_focus)
+box.bind("<Button-1>", lambda event: (root.after({TYPING_SECONDS * 1000}, root.quit), show_focus()))
 root.after(0, watch)
 root.mainloop()
 print(json.dumps(box.get("1.0", "end-1c")))
@@ -97,6 +99,9 @@ def _middle_of_colour(picture: Image.Image) -> Point | None:
 async def _check_typing(screen: Screen, point: Point, window: asyncio.Task[RunResult]) -> Finding:
     try:
         await screen.click(point)
+        # A desktop that is still starting is slow to give the window the keyboard. It turns white then.
+        while not window.done() and await asyncio.to_thread(_middle_of_colour, await screen.picture()):
+            await asyncio.wait([window], timeout=0.5)
         await screen.type(KEYED)
         await screen.type(PASTED)
     except ScreenError as error:
