@@ -9,6 +9,10 @@ from bisect import bisect_right
 from collections import defaultdict
 
 from tests.chaos.history import guest_ids
+from tests.chaos.layout import LEASE_SECONDS
+
+# Older settings come back after three leases in which no process had the newer. Its last beat came before that.
+_LAPSE_SECONDS = 2 * LEASE_SECONDS
 
 
 def no_cap_exceeded(history):
@@ -57,14 +61,31 @@ def _crowds(history):
 def _oldest_editions(history):
     """For each VM, the number of the oldest edition under which it can have got its slot."""
     written, ids = [edition.at for edition in history.of("caps")], guest_ids(history)
-    readings = [(slots, bisect_right(written, slots.at) - 1) for slots in history.of("slots")]
+    readings = []
+    for slots in history.of("slots"):
+        number = bisect_right(written, slots.at) - 1
+        readings.append((slots, number, _held_until(history, number, slots.at)))
     return {
         made.vm: max(
-            (number for slots, number in readings if slots.at < made.at and ids[made.vm] not in slots.ids),
+            (
+                number
+                for slots, number, until in readings
+                if slots.at < made.at < until and ids[made.vm] not in slots.ids
+            ),
             default=0,
         )
         for made in history.of("made")
     }
+
+
+def _held_until(history, number, since):
+    """When an edition that was in force at `since` may have lapsed, because faults kept its processes away."""
+    spans = [up for up in history.of("up") if up.edition >= number and not up.can_be_cut_off]
+    held = max((up.until for up in spans if up.at <= since), default=since)
+    for up in sorted(spans, key=lambda up: up.at):
+        if up.at <= held + _LAPSE_SECONDS:
+            held = max(held, up.until)
+    return held + _LAPSE_SECONDS
 
 
 def _lives(history, editions):

@@ -23,6 +23,7 @@ class Edition:
     # Of the model and the image that it adds.
     name: str
     file: Path
+    number: int
 
 
 class Editions:
@@ -53,9 +54,8 @@ class Editions:
             instances={name: table["max_guests"] for name, table in instances.items()},
             images={"rare": caps["rare"]},
         )
-        return Edition(
-            f"new-{number}", shutil.copy(world.yard.config, world.folder / f"edition-{number}.toml")
-        )
+        file = shutil.copy(world.yard.config, world.folder / f"edition-{number}.toml")
+        return Edition(f"new-{number}", file, number)
 
     def adopt(self, edition):
         """Once a process has started with it."""

@@ -8,7 +8,7 @@ hosts     made, on, off, gone
 guests    began, ended
 Gitea     release
 receiver  webhook
-the run   caps, slots, fault, harmed, snapshot, restore, left_over
+the run   caps, slots, up, fault, harmed, snapshot, restore, left_over
 """
 
 import json

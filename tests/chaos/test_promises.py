@@ -1,8 +1,11 @@
 """Each check passes a sound history, and names what is wrong with a spoiled one."""
 
+import math
+
 import pytest
 
 from guestyard.types.jobs import Reason
+from tests.chaos import caps
 from tests.chaos.history import History
 from tests.chaos.layout import Layout
 from tests.chaos.promises import broken
@@ -243,3 +246,12 @@ def test_a_message_may_go_unread_if_the_report_says_so(history):
     history.of("event")[-1].event["report"] = report
     changed("webhook", says=f"the ending done, done, completed: {report}")(history)
     assert broken(history) == []
+
+
+@pytest.mark.parametrize(("back_at", "is_breach"), [(-1, True), (9, False)])
+def test_a_replaced_cap_may_return_only_while_no_process_has_the_new_settings(history, back_at, is_breach):
+    lowered("g1")(history)
+    history.add("up", at=-9, until=-5, edition=1, can_be_cut_off=False)
+    history.add("up", at=back_at, until=math.inf, edition=1, can_be_cut_off=False)
+    history.add("up", at=-9, until=math.inf, edition=0, can_be_cut_off=False)
+    assert bool(list(caps.replaced_caps_stay_replaced(history))) is is_breach

@@ -133,4 +133,4 @@ class World:
             environment["program"] = self.link_cutter.worker
         if command == "worker" and self.gitea:
             environment["GUESTYARD_GITEA__URL"] = self.gitea_links[number].url
-        return Role(self.yard, command, choose, **environment, **self._options)
+        return Role(self.yard, self.history, command, choose, **environment, **self._options)

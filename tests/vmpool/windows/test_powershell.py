@@ -25,7 +25,8 @@ def run(tmp_path, monkeypatch):
 
     def run(command):
         capture = Capture()
-        result = run_command({"id": "a1", "command": command, "timeout_seconds": 100}, State(folder), capture)
+        request = {"id": "a1", "command": command, "timeout_seconds": 100}
+        result = run_command(request, State(folder), capture, publish=lambda _: None)
         assert result["state"] == "exited"
         assert not list((folder / "scripts").iterdir())
         output = base64.b64decode(capture.final()["head"]).decode()
