@@ -11,7 +11,7 @@ from collections import defaultdict
 from tests.chaos.history import guest_ids
 from tests.chaos.layout import LEASE_SECONDS
 
-# Older settings come back after three leases in which no process had the newer. Its last beat came before that.
+# Older settings return three leases after the last beat of a process with the newer, which precedes its end.
 _LAPSE_SECONDS = 2 * LEASE_SECONDS
 
 
@@ -79,7 +79,7 @@ def _oldest_editions(history):
 
 
 def _held_until(history, number, since):
-    """When an edition that was in force at `since` may have lapsed, because faults kept its processes away."""
+    """When the edition in force at `since` may have lapsed, because faults kept its processes away."""
     spans = [up for up in history.of("up") if up.edition >= number and not up.can_be_cut_off]
     held = max((up.until for up in spans if up.at <= since), default=since)
     for up in sorted(spans, key=lambda up: up.at):
