@@ -78,13 +78,17 @@ async def _run_window(guest: Guest) -> RunResult:
 
 async def _find_window(screen: Screen, window: asyncio.Task[RunResult]) -> Point:
     while not window.done():
-        if point := await asyncio.to_thread(_middle_of_colour, await screen.picture()):
+        if point := await _coloured_window(screen):
             return point
         await asyncio.wait([window], timeout=0.5)
     result = window.result()
     if result.state == "timeout":
         raise ScreenError(f"The window's program ran for {WINDOW_SECONDS} s and never showed on the screen.")
     raise ScreenError(f"The window's program ended: {_last_line(result)}")
+
+
+async def _coloured_window(screen: Screen) -> Point | None:
+    return await asyncio.to_thread(_middle_of_colour, await screen.picture())
 
 
 def _middle_of_colour(picture: Image.Image) -> Point | None:
@@ -100,7 +104,7 @@ async def _check_typing(screen: Screen, point: Point, window: asyncio.Task[RunRe
     try:
         await screen.click(point)
         # A desktop that is still starting is slow to give the window the keyboard. It turns white then.
-        while not window.done() and await asyncio.to_thread(_middle_of_colour, await screen.picture()):
+        while not window.done() and await _coloured_window(screen):
             await asyncio.wait([window], timeout=0.5)
         await screen.type(KEYED)
         await screen.type(PASTED)
