@@ -34,7 +34,7 @@ class _Crowd:
 
     def __init__(self, what, editions, caps):
         self.what, self.count, self.caps = what, len(editions), caps
-        self.cap_in_force = max(caps[max(editions) :])
+        self.cap_in_force = max(caps if None in editions else caps[max(editions) :])
 
 
 def _worst(history, cap_of):
@@ -59,23 +59,21 @@ def _crowds(history):
 
 
 def _oldest_editions(history):
-    """For each VM, the number of the oldest edition under which it can have got its slot."""
+    """For each VM, the number of the oldest edition under which it can have got its slot.
+
+    None if it may have come while the newest edition had lapsed.
+    """
     written, ids = [edition.at for edition in history.of("caps")], guest_ids(history)
     readings = []
     for slots in history.of("slots"):
         number = bisect_right(written, slots.at) - 1
         readings.append((slots, number, _held_until(history, number, slots.at)))
-    return {
-        made.vm: max(
-            (
-                number
-                for slots, number, until in readings
-                if slots.at < made.at < until and ids[made.vm] not in slots.ids
-            ),
-            default=0,
-        )
-        for made in history.of("made")
-    }
+    oldest = {}
+    for made in history.of("made"):
+        before = [each for each in readings if each[0].at < made.at and ids[made.vm] not in each[0].ids]
+        _, number, until = max(before, key=lambda each: each[0].at, default=(None, 0, math.inf))
+        oldest[made.vm] = number if made.at < until else None
+    return oldest
 
 
 def _held_until(history, number, since):

@@ -248,10 +248,14 @@ def test_a_message_may_go_unread_if_the_report_says_so(history):
     assert broken(history) == []
 
 
-@pytest.mark.parametrize(("back_at", "is_breach"), [(-1, True), (9, False)])
-def test_a_replaced_cap_may_return_only_while_no_process_has_the_new_settings(history, back_at, is_breach):
-    lowered("g1")(history)
-    history.add("up", at=-9, until=-5, edition=1, can_be_cut_off=False)
-    history.add("up", at=back_at, until=math.inf, edition=1, can_be_cut_off=False)
-    history.add("up", at=-9, until=math.inf, edition=0, can_be_cut_off=False)
+@pytest.mark.parametrize(("back_at", "is_breach"), [(12, True), (30, False)])
+def test_a_replaced_cap_may_return_only_while_no_process_has_the_new_settings(back_at, is_breach):
+    history = History()
+    for at, cap in ((0, 2), (1, 1)):
+        history.add("caps", at=at, deployment=cap, instances={"north": 9}, images={}, owner=9, project=1)
+    history.add("slots", at=2, ids=[])
+    for since, until, edition in ((0, math.inf, 0), (1, 10, 1), (back_at, math.inf, 1)):
+        history.add("up", at=since, until=until, edition=edition, can_be_cut_off=False)
+    for vm, at in (("early", 3), ("late", 20)):
+        history.add("made", at=at, vm=vm, name=f"gy-d-{vm}", instance="north", image="common")
     assert bool(list(caps.replaced_caps_stay_replaced(history))) is is_breach
