@@ -22,6 +22,20 @@ async def test_a_command_gives_both_streams_and_its_exit_code_and_reads_no_input
     assert (await box.shell("kill -TERM $$")).exit_code == 143
 
 
+async def test_a_command_runs_in_the_folder_that_it_names_and_the_next_one_does_not(box):
+    await box.do("mkdir -p src/app; touch notes")
+    asked = ("src/app", "src/app", None, "/tmp", "app", "notes")
+
+    assert [(await box.shell("pwd", cwd=cwd)).text() for cwd in asked] == [
+        "/project/src/app\n",
+        "/project/src/app\n",
+        "/project\n",
+        "/tmp\n",
+        "Nothing ran. There is no folder app. Did you mean src/app?",
+        "Nothing ran. notes is not a folder that you can enter.",
+    ]
+
+
 async def test_a_command_can_be_long_and_can_name_its_interpreter(box):
     assert await box.text(f"x={'a' * 1_500_000}; echo ${{#x}}") == "1500000\n"
     assert await box.text("#!/usr/bin/env python3\nprint(6 * 7)") == "42\n"

@@ -73,14 +73,14 @@ class Guest:
         seconds: float,
         *,
         key: CallKey | None = None,
+        cwd: str | None = None,
         shell: WindowsShell | None = None,
         program: Sequence[str] | None = None,
         on_output: OnOutput | None = None,
     ) -> RunResult:
         """With `program`, those words are run in place of `command`, with no shell."""
-        return await self._call(
-            "shell", key, on_output, command=command, timeout_seconds=seconds, shell=shell, program=program
-        )
+        how = {"cwd": cwd, "shell": shell, "program": program}
+        return await self._call("shell", key, on_output, command=command, timeout_seconds=seconds, **how)
 
     async def read_file(self, path: str, *, key: CallKey | None = None) -> RunResult:
         return await self._call("read_file", key, path=path)

@@ -22,7 +22,7 @@ async def test_an_unknown_argument_is_refused_with_the_right_names_and_nothing_r
     assert said(model.requests[-1], "tool")[1:] == [
         "Error: Nothing ran. dry_run: there is no such argument. edit_file takes path, old, new.",
         "Error: Nothing ran. cmd: there is no such argument; command: this argument is required. "
-        "shell takes command, timeout_seconds.",
+        "shell takes command, cwd, timeout_seconds.",
         "first",
     ]
 
@@ -55,10 +55,10 @@ def test_an_argument_may_have_any_of_its_spellings_but_only_one():
 
 
 async def test_a_submitted_call_with_an_unknown_argument_fails_its_job_and_does_not_run(yard):
-    job = await yard.run(calls=[{"name": "shell", "arguments": {"command": "echo ran", "cwd": "build"}}])
+    job = await yard.run(calls=[{"name": "shell", "arguments": {"command": "echo ran", "user": "root"}}])
 
     assert (job.state, await statuses(yard, job)) == ("failed", ["invalid_arguments"])
-    assert "cwd: there is no such argument. shell takes command, timeout_seconds." in job.report
+    assert "user: there is no such argument. shell takes command, cwd, timeout_seconds." in job.report
 
 
 @pytest.mark.slow

@@ -65,7 +65,7 @@ def test_flat_tools_get_only_types_and_choices():
     assert [json.dumps(tool.definition()["function"]["parameters"]) for tool in (AskUser, WindowsShell)] == [
         '{"type": "object", "properties": {"question": {"type": "string"}, '
         '"options": {"type": "array", "items": {"type": "string"}}}, "required": ["question"]}',
-        '{"type": "object", "properties": {"command": {"type": "string"}, '
+        '{"type": "object", "properties": {"command": {"type": "string"}, "cwd": {"type": "string"}, '
         '"timeout_seconds": {"type": "number"}, '
         '"shell": {"type": "string", "enum": ["powershell", "cmd"]}}, "required": ["command"]}',
     ]

@@ -9,6 +9,7 @@ from typing import Any, Callable
 
 from .capture import Capture
 from .git import command_defaults
+from .paths import working_folder
 from .read_only_git import NO_TRANSPORTS, without_filters
 from .shells import Script
 from .state import State
@@ -59,7 +60,7 @@ def _script(request: dict[str, Any], state: State) -> Script:
 
 
 def run_command(request: dict[str, Any], state: State, capture: Capture, publish: Publish) -> dict[str, Any]:
-    script = _script(request, state)
+    folder, script = working_folder(request), _script(request, state)
     for path, content in script.files.items():
         path.write_bytes(content)
     environment = {
@@ -70,11 +71,11 @@ def run_command(request: dict[str, Any], state: State, capture: Capture, publish
     }
     if request.get("program", [""])[0] == "git":
         environment.update(NO_TRANSPORTS)
-        script = Script({}, without_filters(script.command, environment))
+        script = Script({}, without_filters(script.command, environment, folder))
     try:
         with _starting:
             state.check_not_stopped()
-            tree = system.Tree(script.command, environment, capture.add)
+            tree = system.Tree(script.command, environment, folder, capture.add)
             _kills[request["id"]] = tree.kill
         state.note_process(request["id"], tree.identity)
         code = _watch(tree, request, capture, publish)

@@ -41,17 +41,19 @@ _PIPE_BYTES = 65536
 _idle: list[_OuterShell] = []
 
 
-def _surroundings(command: list[str], environment: dict[str, str]) -> object:
+def _surroundings(command: list[str], environment: dict[str, str], folder: str) -> object:
     """All that a shell keeps from its start. None for a command that needs a shell of its own."""
     is_bash_script = len(command) == 2 and command[0].endswith("/bash") and command[1].startswith("/")
     if not (_CAN_BE_KEPT and is_bash_script) or any(map(environment.__contains__, _BASH_SETTINGS)):
         return None
-    folder = os.stat(".")
-    return command[0], environment, folder.st_dev, folder.st_ino
+    found = os.stat(folder)
+    return command[0], environment, found.st_dev, found.st_ino
 
 
 class _OuterShell:
-    def __init__(self, command: list[str], environment: dict[str, str], surroundings: object) -> None:
+    def __init__(
+        self, command: list[str], environment: dict[str, str], folder: str, surroundings: object
+    ) -> None:
         self.surroundings = None if any(map(os.environ.__contains__, _BASH_SETTINGS)) else surroundings
         self._first_script = command[-1]
         # For the output of its next command, which takes it over.
@@ -66,6 +68,7 @@ class _OuterShell:
                 stdout=self.pipe[1],
                 stderr=self.pipe[1],
                 env={**os.environ, **environment},
+                cwd=folder,
                 start_new_session=True,
                 preexec_fn=adopt_orphans,
             )
@@ -120,14 +123,14 @@ class _OuterShell:
                 os.unlink(self._first_script + ending)
 
 
-def _shell_for(command: list[str], environment: dict[str, str]) -> _OuterShell:
-    surroundings = _surroundings(command, environment)
+def _shell_for(command: list[str], environment: dict[str, str], folder: str) -> _OuterShell:
+    surroundings = _surroundings(command, environment, folder)
     if surroundings and _idle:
         shell = _idle.pop()
         if shell.surroundings == surroundings and shell.takes(command[1]):
             return shell
         shell.end()
-    return _OuterShell(command, environment, surroundings)
+    return _OuterShell(command, environment, folder, surroundings)
 
 
 def prepare_next_command() -> None:
@@ -146,10 +149,10 @@ class Tree:
     """A process and all that it starts. `identity` lets a later runner kill it. Start one at a time."""
 
     def __init__(
-        self, command: list[str], environment: dict[str, str], on_output: Callable[[bytes], None]
+        self, command: list[str], environment: dict[str, str], folder: str, on_output: Callable[[bytes], None]
     ) -> None:
         self._on_output = on_output
-        self._shell = _shell_for(command, environment)
+        self._shell = _shell_for(command, environment, folder)
         (self._reading, self._writing), self._shell.pipe = self._shell.pipe, ()
         self.identity = self._shell.identity
         # A late kill must not reach the shell's next command.

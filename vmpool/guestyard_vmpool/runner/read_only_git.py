@@ -13,7 +13,7 @@ LISTING_SECONDS = 10
 NO_TRANSPORTS = {"GIT_ALLOW_PROTOCOL": "none"}
 
 
-def without_filters(command: list[str], variables: dict[str, str]) -> list[str]:
+def without_filters(command: list[str], variables: dict[str, str], folder: str) -> list[str]:
     """The git command with every configured filter turned off. Git has no one option for that."""
     program = find_git()
     if program is None:
@@ -23,6 +23,7 @@ def without_filters(command: list[str], variables: dict[str, str]) -> list[str]:
         stdin=subprocess.DEVNULL,
         capture_output=True,
         env={**os.environ, **variables},
+        cwd=folder,
         timeout=LISTING_SECONDS,
         creationflags=system.NO_WINDOW,
     )

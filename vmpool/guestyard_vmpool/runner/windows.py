@@ -120,7 +120,7 @@ class Tree:
     identity = ""
 
     def __init__(
-        self, command: list[str], environment: dict[str, str], on_output: Callable[[bytes], None]
+        self, command: list[str], environment: dict[str, str], folder: str, on_output: Callable[[bytes], None]
     ) -> None:
         self._job = win32.Job()
         self._is_killed = False
@@ -138,6 +138,7 @@ class Tree:
                 stdout=writing,
                 stderr=writing,
                 env={**os.environ, **_ENVIRONMENT, "PATH": search_path(), **given},
+                cwd=folder,
                 creationflags=win32.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
             )
         finally:

@@ -17,6 +17,7 @@ class _Command(GuestTool):
     readers: ClassVar[Readers] = LINUX_READERS
 
     command: Filled
+    cwd: str | None = None
     timeout_seconds: Annotated[float, Field(ge=0)] | None = None
 
     def seconds(self) -> float | None:
@@ -24,7 +25,7 @@ class _Command(GuestTool):
 
     async def perform(self, guest: Guest, call: GuestCall) -> ToolResult:
         run = await guest.run(
-            self.command, call.seconds, key=call.key, on_output=call.on_output, **self._how()
+            self.command, call.seconds, key=call.key, cwd=self.cwd, on_output=call.on_output, **self._how()
         )
         return ToolResult.of(run)
 
