@@ -68,7 +68,7 @@ bench-vms: setup-all
 
 # Writes constraints.txt anew. ARGS=--upgrade moves to the newest versions.
 pins: setup-dev
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		--output-file constraints.txt pyproject.toml $(ARGS)
 
 # Brings the chart's schema up to date with the settings.

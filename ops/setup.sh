@@ -89,7 +89,7 @@ if [ "$mode" = run ]; then stamp=.venv/installed-run; else stamp=.venv/installed
 if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
   say "installing guestyard in .venv, with the versions in constraints.txt"
   # Compiled now, because the tests start many processes, which may not be allowed to keep bytecode.
-  if [ "$mode" = run ]; then set -- .; else set -- '.[dev]' --compile-bytecode; fi
+  if [ "$mode" = run ]; then set -- .; else set -- '.[dev,inspect]' --compile-bytecode; fi
   .venv/bin/uv pip install --quiet --python .venv/bin/python --constraint constraints.txt --editable "$@"
   echo "$wanted" >"$stamp"
 fi
