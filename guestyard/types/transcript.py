@@ -81,7 +81,7 @@ class Reply(_Entry):
     estimated_tokens: int = 0
     # The size of the context, where the server tells it and would cut a longer request without a word.
     context_tokens: int | None = None
-    # Set on the last reply of a loop that was cut short, which had no tools and is not a step.
+    # Set on the last reply of a loop that was cut short, which could make no call and is not a step.
     wraps_up: Reason | None = None
 
     @property

@@ -7,7 +7,7 @@ import secrets
 import time
 
 from tests.chaos.workload import STAMP
-from tests.rig.model_server import HANG, ModelServer, Raw, call, say, shell
+from tests.rig.model_server import HANG, ModelServer, Raw, call, may_call, replies_in, say, shell
 
 ERRORS = [
     Raw(b'{"error": {"message": "Loading the model"}}', 503, {}),
@@ -35,12 +35,12 @@ class Model(ModelServer):
         if (troubles := self.troubles) and random.random() < 0.5:
             self._history.add("troubled", job=plan.number)
             return random.choice(troubles)
-        earlier = [STAMP.search(json.dumps(each))[0] for each in messages if each["role"] == "assistant"]
+        earlier = [STAMP.search(json.dumps(each))[0] for each in replies_in(request)]
         step, stamp = len(earlier), f"s{len(earlier)}-{secrets.token_hex(4)}"
         notes = re.findall(r"note-\d+", " ".join(m["content"] for m in messages if m["role"] == "user"))
         asked = {"model": request["model"], "earlier": earlier, "notes": notes, "stamp": stamp}
         self._history.add("asked", job=plan.number, **asked)
-        if step >= len(plan.steps) or not request.get("tools"):
+        if step >= len(plan.steps) or not may_call(request):
             return say(f"This is report {stamp}.")
         time.sleep(plan.steps[step].thinks_for)
         if plan.steps[step].asks:

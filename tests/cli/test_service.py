@@ -11,7 +11,7 @@ from guestyard_cli.commands.setup import init
 from guestyard_cli.embedded.private_redis import private_redis
 from tests.rig.basics import free_port, processes_in, processes_with, until
 from tests.rig.deployment import secret
-from tests.rig.model_server import HANG, REVIEWED, call, repeat_result, say, shell
+from tests.rig.model_server import HANG, REVIEWED, call, may_call, repeat_result, say, shell
 
 
 @pytest.mark.slow
@@ -132,7 +132,7 @@ async def test_a_levers_options_count_on_either_side_of_its_name(terminal, yard)
 async def test_the_steering_commands_hold_release_tell_and_finish_a_job(terminal, yard, model):
     terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("admin")}
     task = model.script(
-        lambda request: HANG if "tools" in request else say(request["messages"][2]["content"])
+        lambda request: HANG if may_call(request) else say(request["messages"][-1]["content"].splitlines()[0])
     )
     job = await yard.reaches(await yard.client().submit(task), "running")
 

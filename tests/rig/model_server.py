@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from guestyard_worker.model.turns import ASSISTANT_FILLER
+
 HANG = object()
 # What ends a report where reviews are on, as they are by default.
 REVIEWED = "The model default reviewed the report against the record, and passed it."
@@ -60,6 +62,15 @@ def shell(command, **more):
     return call("shell", command=command, **more)
 
 
+def replies_in(request):
+    """The model's own messages, without those that only keep the roles alternating."""
+    return [m for m in request["messages"] if m["role"] == "assistant" and m["content"] != ASSISTANT_FILLER]
+
+
+def may_call(request):
+    return "tools" in request and request.get("tool_choice") != "none"
+
+
 def repeat_result(request):
     """Reports the last tool result, so that a test sees what the model saw."""
     return say("Saw: " + next(m["content"] for m in reversed(request["messages"]) if m["role"] == "tool"))
@@ -103,7 +114,7 @@ class ModelServer:
             return self.verdicts[min(len(self.reviews), len(self.verdicts)) - 1]
         self.requests.append(request)
         steps = self._scripts[request["messages"][1]["content"]]
-        done = sum(message["role"] == "assistant" for message in request["messages"])
+        done = len(replies_in(request))
         step = steps[min(done, len(steps) - 1)]
         return step(request) if callable(step) else step
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from tests.api.console.browser import button, has_state, link, part, shows
 from tests.rig.basics import free_port, processes_with, unique_sleep, until
-from tests.rig.model_server import call, repeat_result, say, shell
+from tests.rig.model_server import call, may_call, repeat_result, say, shell
 
 pytestmark = pytest.mark.slow
 
@@ -109,7 +109,7 @@ async def test_a_page_shows_each_line_once_across_an_api_that_is_killed_and_one_
 async def test_a_job_is_steered_and_then_asked_to_finish(yard, model, browser):
     def obey(request):
         heard = any("Use metric units" in str(message["content"]) for message in request["messages"])
-        return shell(f"echo heard={heard}; sleep 0.2") if request.get("tools") else say("Half done.")
+        return shell(f"echo heard={heard}; sleep 0.2") if may_call(request) else say("Half done.")
 
     job = await yard.client().submit(model.script(obey))
     page = await browser.signed_in(yard, f"/jobs/{job.id}")

@@ -1,11 +1,12 @@
 """Reading what the scripted model was sent, and scripts that depend on it."""
 
+import re
 import threading
 
 import pytest
 
 from guestyard import ApiError
-from tests.rig.model_server import say
+from tests.rig.model_server import may_call, say
 
 
 def said(request, role="user"):
@@ -14,6 +15,11 @@ def said(request, role="user"):
 
 def last_said(request):
     return request["messages"][-1]["content"]
+
+
+def notes(request):
+    """What the service added to tool results."""
+    return re.findall(r"\[Note from the system: (.*)\]", "\n".join(said(request, "tool")))
 
 
 def offered(request):
@@ -26,8 +32,8 @@ def extends(request, before):
 
 
 def or_report(reply, report="Best effort."):
-    """The reply, or a report once the tools are gone."""
-    return lambda request: reply if "tools" in request else say(report)
+    """The reply, or a report once no call is allowed."""
+    return lambda request: reply if may_call(request) else say(report)
 
 
 def models(model, **settings):

@@ -3,15 +3,24 @@ import pytest
 from guestyard.store.attempt import Attempt
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.model_server import HANG, Raw, calls, delta, say, shell, sse
-from tests.worker.agent.rig import last_said, models, or_report, said, statuses
+from tests.worker.agent.rig import extends, last_said, models, notes, or_report, said, statuses
 
 
-async def test_at_the_step_limit_one_last_call_without_tools_gives_the_report(yard, model):
+async def test_at_the_step_limit_one_last_request_that_allows_no_call_gives_the_report(yard, model):
     job = await yard.run(model.script(or_report(shell("date +%N"))), limits={"steps": 2})
 
     assert (job.state, job.reason, job.steps) == ("done", "step_limit", 2)
     assert job.report == "Best effort.\n\nThe job reached its limit of 2 steps."
-    assert ["tools" in request for request in model.requests] == [True, True, False]
+    assert [request.get("tool_choice") for request in model.requests] == [None, None, "none"]
+    assert extends(model.requests[2], model.requests[1])
+
+
+@pytest.mark.parametrize("reply", [shell("true"), Raw(b"tool_choice must be auto", 400)])
+async def test_a_server_that_ignores_or_refuses_tool_choice_is_asked_again_without_tools(yard, model, reply):
+    task = model.script(shell("true"), lambda request: reply if "tools" in request else say("Best effort."))
+    job = await yard.run(task, limits={"steps": 1})
+
+    assert (job.state, job.report.splitlines()[0], len(model.requests)) == ("done", "Best effort.", 3)
 
 
 @pytest.mark.slow
@@ -39,7 +48,7 @@ async def test_the_agent_is_told_once_as_half_a_quarter_and_a_tenth_of_its_time_
         model.script(*(shell(f"echo {n}") for n in range(6)), say("Done.")), limits={"seconds": 1000}
     )
 
-    told = [text.partition(" of your time")[0] for text in said(model.requests[-1])[1:]]
+    told = [text.partition(" of your time")[0] for text in notes(model.requests[-1])]
     assert told == ["Less than half", "Less than a quarter", "Less than a tenth"]
     assert "8 minutes" in last_said(model.requests[1])
 
@@ -50,12 +59,8 @@ async def test_the_agent_is_asked_to_take_stock_and_told_when_it_repeats_itself(
     changing, same = shell("date +%N"), shell("echo same")
     await yard.run(model.script(*[changing] * 3, same, changing, same, same, same, changing, say("Done.")))
 
-    told = {
-        step: last_said(r)[:10]
-        for step, r in enumerate(model.requests)
-        if r["messages"][-1]["role"] == "user"
-    }
-    assert told == {0: "Do scripte", 4: "Take stock", 7: "You have m", 8: "Take stock"}
+    told = {step: notes(r)[-1][:10] for step, r in enumerate(model.requests) if "[Note" in last_said(r)}
+    assert told == {4: "Take stock", 7: "You have m", 8: "Take stock"}
 
 
 @pytest.mark.slow

@@ -55,8 +55,8 @@ async def test_200_steps_fit_8000_tokens_and_nine_requests_in_ten_extend_the_las
             [*said(model.requests[0], "system"), task],
             model.requests[0]["tools"],
         )
-        assert MESSAGE in texts
-        assert any(text.endswith(ANSWER) for text in texts)
+        assert any(MESSAGE in text for text in said(request))
+        assert any(ANSWER in text for text in texts)
     assert any("steps are left out" in text and "-> ok" in text for text in said(model.requests[-1]))
 
 

@@ -61,7 +61,7 @@ async def test_every_message_that_races_the_end_is_either_read_or_refused(yard, 
             assert reply.status_code in (200, 409)
             accepted += [f"m{number}"] * reply.is_success
         assert (await yard.final(job)).report == "Done."
-        assert said(model.requests_for(job.task)[-1])[1:] == accepted
+        assert " ".join(said(model.requests_for(job.task)[-1])[1:]).split() == accepted
 
     await asyncio.gather(*(race(n / 200) for n in range(6)))
 

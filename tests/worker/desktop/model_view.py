@@ -9,4 +9,6 @@ def results(request):
 
 def images(request):
     parts = [part for m in request["messages"] if isinstance(m["content"], list) for part in m["content"]]
-    return [base64.b64decode(part["image_url"]["url"].partition(",")[2]) for part in parts[1::2]]
+    return [
+        base64.b64decode(part["image_url"]["url"].partition(",")[2]) for part in parts if "image_url" in part
+    ]

@@ -32,7 +32,8 @@ async def test_a_screenshot_follows_all_results_of_its_step_and_only_its_owner_c
     job = await yard.run(task)
 
     request = model.requests[-1]
-    assert [message["role"] for message in request["messages"][2:]] == ["assistant", "tool", "tool", "user"]
+    roles = [message["role"] for message in request["messages"][2:]]
+    assert roles == ["assistant", "tool", "tool", "assistant", "user"]
     assert set(offered(request)) > SCREEN_TOOLS
     (png,) = images(request)
     assert Image.open(io.BytesIO(png)).tobytes() == peer.picture.tobytes()

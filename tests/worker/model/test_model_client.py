@@ -219,7 +219,7 @@ async def test_history_holds_arguments_only_as_a_valid_json_string(ask):
     reply = await ask(sse(delta("stop", tool_calls=[broken, as_object])))
 
     sent = [(call["id"], call["function"]["arguments"]) for call in assistant_message(reply)["tool_calls"]]
-    assert sent == [("1", "{}"), (reply.calls[1].id, '{"command": "é"}')]
+    assert sent == [("1", "{}"), (reply.calls[1].id[:9], '{"command": "é"}')]
 
 
 async def test_only_what_is_set_is_sent(ask, model):
@@ -239,7 +239,7 @@ async def test_a_server_that_cannot_parse_its_model_is_asked_again_with_a_hint(a
     assert (await ask(fault, fault, shell("ls"), tools=TOOLS)).calls
 
     first, second, third = (request["messages"] for request in model.requests)
-    assert (second[:-1], third) == (first, second)
+    assert (second[:-2], third) == (first, second)
     assert "could not be parsed" in second[-1]["content"]
 
 

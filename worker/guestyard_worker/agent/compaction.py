@@ -7,7 +7,7 @@ from guestyard.types.transcript import Call, Compaction, Prompt, Reply, Result, 
 from guestyard_worker.agent.messages import Part
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.tokens import count_tokens
-from guestyard_worker.steps.reports import headline
+from guestyard_worker.steps.reports import headline, result_text
 
 # Each compaction voids the server's cache, so it should buy this many steps. A few may come sooner.
 STEPS_BETWEEN, EARLY_COMPACTIONS = 14, 2
@@ -53,6 +53,18 @@ def compact(
     while size(render(view)) > room and view.result_tokens > MIN_RESULT_TOKENS:
         view.result_tokens //= 2
     return view if size(render(view)) <= room else smallest
+
+
+def without_steps_through(transcript: Transcript, now: Compaction, position: int, room: int) -> Compaction:
+    """For a model that takes over. Room is not short, so it gets a longer digest, and the last results."""
+    entries = transcript.entries
+    later = (each for each in range(position + 1, len(entries)) if isinstance(entries[each], Reply))
+    end = next(later, None) or _end_of_steps(transcript)
+    results = [each for each in entries[position:end] if isinstance(each, Result)]
+    limit = min(now.result_tokens, room // 6 // max(len(results), 1))
+    shown = [clip_tokens(result_text(each), limit) for each in results]
+    digest = "\n".join([_digest(transcript, end, room // 6), "[The last step's calls gave:]", *shown])
+    return now.model_copy(update={"steps_from": end, "digest": digest})
 
 
 def _history_from(transcript: Transcript, parts: list[Part], limit: int) -> int:

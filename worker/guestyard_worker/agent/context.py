@@ -7,17 +7,11 @@ from typing import Any
 
 from guestyard.settings import ModelSettings
 from guestyard.types.transcript import Compaction, Reply
-from guestyard_worker.agent.compaction import compact, size
-from guestyard_worker.agent.messages import (
-    Message,
-    Messages,
-    Part,
-    RenderedReplies,
-    with_images,
-    without_images,
-)
+from guestyard_worker.agent.compaction import compact, size, without_steps_through
+from guestyard_worker.agent.messages import Messages, Part, RenderedReplies, with_images, without_images
 from guestyard_worker.model.client import ContextOverflowError, ModelError
 from guestyard_worker.model.tokens import count_tokens
+from guestyard_worker.model.turns import Message, in_turns
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.pictures import Pictures
 
@@ -33,6 +27,7 @@ def _result_tokens(context_tokens: int) -> int:
 class Context:
     def __init__(self, journal: Journal, pictures: Pictures, tools: Sequence[Mapping[str, Any]]) -> None:
         self.journal = journal
+        self.tools = tools
         self._pictures = pictures
         self._tool_tokens = count_tokens(json.dumps(tools))
         self._messages: Messages | None = None
@@ -40,12 +35,13 @@ class Context:
 
     async def request(self, name: str, model: ModelSettings) -> tuple[list[Message], int]:
         """The messages, and our estimate of the request's tokens."""
+        await self._take_over(name, model)
         view, parts = self._view(name, model), self._parts(name, model)
         if size(parts) > self._room(view, model) or sum(len(part.images) for part in parts) > MAX_IMAGES:
             await self._compact(view, model)
             parts = self._parts(name, model)
         messages = [await self._loaded(part) if part.images else part.message for part in parts]
-        return messages, size(parts) + self._tool_tokens
+        return in_turns(messages), size(parts) + self._tool_tokens
 
     async def shrink(self, name: str, model: ModelSettings, error: ContextOverflowError) -> None:
         """The server has less room than the settings say, or counts more tokens than we do."""
@@ -58,6 +54,14 @@ class Context:
             await self._compact(view.model_copy(update={"context_tokens": smaller}), model)
         except ModelError as cause:
             raise ModelError(f"{error} {cause}") from None
+
+    async def _take_over(self, name: str, model: ModelSettings) -> None:
+        """Servers refuse calls that lack their own model's signatures, reasoning or form of id."""
+        self._parts(name, model)
+        if self._messages and (position := self._messages.foreign_step) is not None:
+            view = self._messages.view
+            room = self._room(view, model)
+            await self.journal.add(without_steps_through(self.journal.transcript, view, position, room))
 
     async def _compact(self, view: Compaction, model: ModelSettings) -> None:
         transcript, room = self.journal.transcript, self._room(view, model)

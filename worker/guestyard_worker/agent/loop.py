@@ -72,15 +72,15 @@ class Loop:
         if due := reminders(toolbox, self._stock_steps, wrap_up):
             await toolbox.journal.add(*due)
         if wrap_up:
-            reply = await self._models.converse(self._context, [], toolbox.budget.seconds_left, meter)
+            reply = await self._models.converse(
+                self._context, toolbox.budget.seconds_left, meter, may_call=False
+            )
             # Offered no tools, a small model writes its next call as text.
             text, written = recover_calls(reply.text, self._definitions)
             # What leads up to a call is no report.
             cut = reply.cut or bool(reply.calls or written)
             return reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": [], "cut": cut})
-        return await self._models.converse(
-            self._context, self._definitions, toolbox.budget.working_seconds, meter
-        )
+        return await self._models.converse(self._context, toolbox.budget.working_seconds, meter)
 
 
 def _reported(reply: Reply, reason: Reason) -> Outcome:

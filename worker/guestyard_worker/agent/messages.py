@@ -2,22 +2,23 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
 
 from guestyard.types.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
 from guestyard_worker.agent.tokens import clip_tokens
+from guestyard_worker.model.extras import reasoning_in
 from guestyard_worker.model.tokens import TOKENS_PER_IMAGE, count_tokens
-from guestyard_worker.model.wire import assistant_message
+from guestyard_worker.model.turns import FRAME_TOKENS, NOTE, Message
+from guestyard_worker.model.wire import assistant_message, one_message_each, wire_id
 from guestyard_worker.steps.reports import result_text
 
-Message = dict[str, Any]
-
 _NEVER_DROPPED = ("task", "message", "plan_change", "plan_approval")
+# These never go inside a tool result, where the guest could forge them and a model may rightly ignore them.
+_OWNERS_WORDS = (*_NEVER_DROPPED, "history")
 
 
 @dataclass(frozen=True)
 class Part:
-    """One message, whose images are still to be loaded."""
+    """One message, whose images are still to be loaded. `in_turns` makes a request of them."""
 
     position: int
     message: Message
@@ -26,7 +27,7 @@ class Part:
 
 
 # By position, and by whether the reply's reasoning and signatures go with it.
-RenderedReplies = dict[tuple[int, bool], Part]
+RenderedReplies = dict[tuple[int, bool], list[Part]]
 
 
 class Messages:
@@ -38,11 +39,16 @@ class Messages:
     def __init__(self, view: Compaction, vision: bool, replies: RenderedReplies) -> None:
         self._replies = replies
         self.view = view
+        # The position of the last step that is shown, and whose calls another model made.
+        self.foreign_step: int | None = None
         self._vision = vision
         self._parts: list[Part] = []
+        # The last step's calls and, where it was split, the message that goes right before each result.
         self._calls: dict[str, ToolCall] = {}
-        # Servers take no image in or between tool results, so a step's last screenshot follows them all.
-        self._held: list[Part] = []
+        self._callers: dict[str, Part] = {}
+        # Servers take nothing between a step's results, so its pictures and any prompts follow them all.
+        self._pictures: dict[str, Part] = {}
+        self._prompts: list[Part] = []
         self._seen = 0
         self._digest_due = bool(view.digest)
 
@@ -52,30 +58,46 @@ class Messages:
             self._add(entry)
             self._seen += 1
         self._add_digest_if_due()
-        return self._parts + self._held
+        return self._parts + self._held()
+
+    def _held(self) -> list[Part]:
+        return [*self._pictures.values(), *self._prompts]
 
     def _add(self, entry: Entry) -> None:
         is_kept = self._seen >= self.view.steps_from
-        if isinstance(entry, Prompt | Reply):
-            self._parts += self._held
-            self._held = []
         if isinstance(entry, Prompt) and self._keeps(entry):
-            self._parts.append(self._part({"role": entry.role, "content": entry.text}, *entry.images))
+            is_note = entry.role == "user" and entry.topic not in _OWNERS_WORDS and not entry.images
+            message = {"role": NOTE if is_note else entry.role, "content": entry.text}
+            self._prompts.append(self._part(message, *entry.images))
         elif isinstance(entry, Reply):
+            self._parts += self._held()
+            self._pictures, self._prompts = {}, []
             self._calls = {call.id: call for call in entry.calls}
             if is_kept:
-                self._parts.append(self._reply(entry))
-        elif isinstance(entry, Result):
+                self._add_reply(entry)
+        elif isinstance(entry, Result) and entry.call_id in self._calls:
             self._add_result(entry, self._calls[entry.call_id], is_kept)
-        elif isinstance(entry, Screenshot) and entry.call_id and is_kept:
+        elif isinstance(entry, Screenshot) and entry.call_id in self._calls and is_kept:
+            # Of the screen, only a step's last picture is shown.
             caption = {"role": "user", "content": f"The screen, {entry.width}x{entry.height}:"}
-            self._held = [self._part(caption, entry.screenshot_id)]
+            self._pictures["screen"] = self._part(caption, entry.screenshot_id)
 
-    def _reply(self, reply: Reply) -> Part:
-        key = self._seen, reply.model == self.view.model
+    def _add_reply(self, reply: Reply) -> None:
+        is_own = reply.model == self.view.model
+        if reply.calls and not is_own:
+            self.foreign_step = self._seen
+        key = self._seen, is_own
         if key not in self._replies:
-            self._replies[key] = self._part(assistant_message(reply, extras=key[1]))
-        return self._replies[key]
+            self._replies[key] = [self._reply(each, is_own) for each in one_message_each(reply)]
+        first, *later = self._replies[key]
+        self._parts.append(first)
+        self._callers = {call.id: part for call, part in zip(reply.calls[1:], later, strict=False)}
+
+    def _reply(self, reply: Reply, extras: bool) -> Part:
+        # A signature is long, and costs no tokens.
+        read = json.dumps(assistant_message(reply, extras=False), ensure_ascii=False)
+        tokens = count_tokens(read) + (count_tokens(reasoning_in(reply.extra)) if extras else 0)
+        return Part(self._seen, assistant_message(reply, extras=extras), (), tokens)
 
     def _keeps(self, prompt: Prompt) -> bool:
         first = self.view.history_from if prompt.topic == "history" else self.view.steps_from
@@ -84,25 +106,27 @@ class Messages:
     def _add_result(self, result: Result, call: ToolCall, is_kept: bool) -> None:
         is_owners = call.name == "ask_user" and result.status == "ok"
         if is_kept:
+            if caller := self._callers.get(call.id):
+                self._parts.append(caller)
             text = result.output if is_owners else clip_tokens(result_text(result), self.view.result_tokens)
-            message = {"role": "tool", "tool_call_id": call.model_call_id or call.id, "content": text}
-            self._parts.append(self._part(message))
+            self._parts.append(self._part({"role": "tool", "tool_call_id": wire_id(call), "content": text}))
         elif is_owners:
             text = (
                 f"You asked: {clip_tokens(str(call.arguments['question']), 200)}\nI answered: {result.output}"
             )
-            self._parts.append(self._part({"role": "user", "content": text}))
+            self._prompts.append(self._part({"role": "user", "content": text}))
 
     def _add_digest_if_due(self) -> None:
         if self._digest_due and self._seen == self.view.steps_from:
             self._digest_due = False
-            self._parts.append(self._part({"role": "user", "content": self.view.digest}))
+            self._prompts.append(self._part({"role": "user", "content": self.view.digest}))
 
     def _part(self, message: Message, *images: str) -> Part:
         if images and not (self._vision and self._seen >= self.view.images_from):
             message, images = without_images(message), ()
         tokens = count_tokens(json.dumps(message, ensure_ascii=False)) + len(images) * TOKENS_PER_IMAGE
-        return Part(self._seen, message, images, tokens)
+        frame = FRAME_TOKENS if message["role"] in ("user", NOTE) else 0
+        return Part(self._seen, message, images, tokens + frame)
 
 
 def without_images(message: Message) -> Message:

@@ -64,13 +64,13 @@ class ModelCalls:
         return Meter(attempt.job.limits, attempt.usage)
 
     async def converse(
-        self, context: Context, tools: Parts, seconds: Callable[[], float], meter: Meter
+        self, context: Context, seconds: Callable[[], float], meter: Meter, *, may_call: bool = True
     ) -> Reply:
         """The next reply in a conversation. Raises TimeoutError once `seconds` have passed."""
         while True:
             name = self.current()
             try:
-                return await self._converse_with(name, context, tools, seconds, meter)
+                return await self._converse_with(name, context, seconds, meter, may_call)
             except ModelError as error:
                 fallback = self.settings(name).fallback
                 if fallback is None or fallback in self._tried():
@@ -88,15 +88,18 @@ class ModelCalls:
         seconds: Callable[[], float],
         status: str,
         meter: Meter,
+        *,
+        may_call: bool = True,
     ) -> Reply:
         client = self._clients.get(name)
+        complete = client.complete if may_call else client.complete_in_words
         async with self._slot(name, journal):
             if not journal.has_status(status):
                 await journal.set_status(status)
             started = time.monotonic()
             try:
                 async with asyncio.timeout(seconds()):
-                    reply = await client.complete(messages, tools, journal.set_status, meter)
+                    reply = await complete(messages, tools, journal.set_status, meter)
             except (asyncio.CancelledError, LeaseLostError):
                 if meter.usage.total_tokens:
                     await journal.attempt.add_usage(meter.usage)
@@ -108,13 +111,15 @@ class ModelCalls:
         )
 
     async def _converse_with(
-        self, name: str, context: Context, tools: Parts, seconds: Callable[[], float], meter: Meter
+        self, name: str, context: Context, seconds: Callable[[], float], meter: Meter, may_call: bool
     ) -> Reply:
         _refuse_if_mute(name, context.journal)
         while True:
             messages, estimate = await context.request(name, self.settings(name))
             try:
-                reply = await self.call(name, context.journal, messages, tools, seconds, WAITING, meter)
+                reply = await self.call(
+                    name, context.journal, messages, context.tools, seconds, WAITING, meter, may_call=may_call
+                )
             except ContextOverflowError as error:
                 await context.shrink(name, self.settings(name), error)
             else:

@@ -72,7 +72,7 @@ def _due(toolbox: Toolbox, stock_steps: int, wrap_up: Reason | None) -> Iterator
     journal = toolbox.journal
     steps = len(journal.transcript.replies())
     if wrap_up:
-        ask = "You have no tools now. Write your report: what is done, what is not, and what you found."
+        ask = "Call no more tools. Write your report: what is done, what is not, and what you found."
         yield _say("wrap_up", "", f"{toolbox.budget.describe(wrap_up)} {ask}")
         return
     yield from _time(toolbox.budget)

@@ -4,7 +4,7 @@ import json
 import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 
 import httpx
@@ -24,6 +24,7 @@ from guestyard_worker.model.errors import (
     FaultError,
     ModelError,
     OutageError,
+    RefusalError,
     UnreadableCallError,
     error_in_reply,
     refusal,
@@ -36,6 +37,7 @@ from guestyard_worker.model.stream import MAX_REPLY_CHARACTERS, ReplyBuilder
 from guestyard_worker.model.text_calls.finding import Tools
 from guestyard_worker.model.tokens import estimate_tokens
 from guestyard_worker.model.truncation import TruncationCheck
+from guestyard_worker.model.turns import NOTE, in_turns
 
 __all__ = ["ContextOverflowError", "ModelClient", "ModelClients", "ModelError"]
 
@@ -47,7 +49,7 @@ MAX_EVENT_BYTES = 8 * MAX_REPLY_CHARACTERS
 JOBS_PER_POOL = 50
 
 _HINT = {
-    "role": "user",
+    "role": NOTE,
     "content": "Your last reply could not be parsed. Send one short tool call in the exact format, or text.",
 }
 
@@ -68,6 +70,7 @@ class _Request:
     on_status: OnStatus
     meter: Meter
     max_tokens: int | None
+    may_call: bool = True
 
 
 class ModelClient:
@@ -81,15 +84,31 @@ class ModelClient:
         self, messages: Messages, tools: Tools, on_status: OnStatus, meter: Meter | None = None
     ) -> Reply:
         """The reply's `usage` is that of its own request. The meter also gets that of those which failed."""
-        request = _Request(messages, tools, on_status, meter or Meter(), self.settings.max_tokens)
+        return await self._retried(
+            _Request(messages, tools, on_status, meter or Meter(), self.settings.max_tokens)
+        )
+
+    async def complete_in_words(
+        self, messages: Messages, tools: Tools, on_status: OnStatus, meter: Meter
+    ) -> Reply:
+        """Asks for no call. The tools stay, which keeps the server's cache, and some servers demand them."""
+        request = _Request(messages, tools, on_status, meter, self.settings.max_tokens, may_call=False)
+        # Ollama ignores `tool_choice`, and a few servers refuse it.
+        with suppress(RefusalError):
+            if (reply := await self._retried(request)).is_answer:
+                return reply
+        return await self._retried(replace(request, tools=[]))
+
+    async def _retried(self, request: _Request) -> Reply:
+        messages = request.messages
 
         async def on_retry(error: BaseException) -> None:
             nonlocal request
             if isinstance(error, UnreadableCallError):
                 # Unchanged, the request would get the same reply.
-                request = replace(request, messages=[*messages, _HINT])
+                request = replace(request, messages=in_turns([*messages, _HINT]))
             log.warning("model_retry", error=str(error))
-            await on_status(one_line(f"Trying the model again. {error}", 200))
+            await request.on_status(one_line(f"Trying the model again. {error}", 200))
 
         async for attempt in model_attempts(self.settings.retry_seconds, on_retry):
             with attempt:
@@ -123,6 +142,7 @@ class ModelClient:
             "model": self.settings.name,
             "messages": request.messages,
             "tools": request.tools or None,
+            "tool_choice": "none" if request.tools and not request.may_call else None,
             "stream": True,
             "stream_options": {"include_usage": True},
             "temperature": self.settings.temperature,
@@ -183,7 +203,8 @@ class ModelClient:
             reason = self._endpoint.quote(builder.finish_reason or "")
             raise FaultError(f"The model's reply broke off before its end. The server's reason: {reason}.")
         if is_streamed and builder.finish_reason is None:
-            raise FaultError("The model's reply broke off before its end.")
+            # Ollama ends a stream like this when it cannot parse a call, once it has sent any reasoning.
+            raise UnreadableCallError("The model's reply broke off before its end.")
 
     def _add(self, data: bytes, builder: ReplyBuilder) -> None:
         text = data.decode(errors="replace")

@@ -36,6 +36,10 @@ class ContextOverflowError(ModelError):
         self.context_tokens = context_tokens
 
 
+class RefusalError(ModelError):
+    """The server does not take the request as it is."""
+
+
 class FaultError(ModelError):
     """The server failed on this request. It may not on the next, but often does."""
 
@@ -76,7 +80,7 @@ def _classify(status: int, body: str, message: str, retry_after: str) -> ModelEr
         return ModelError(f"{message} ({_NOT_FOUND_FIX})")
     if httpx.codes.is_server_error(status):
         return UnreadableCallError(message) if _PARSING.search(body) else FaultError(message)
-    return ModelError(message)
+    return RefusalError(message)
 
 
 def _text(body: str) -> str:

@@ -56,6 +56,11 @@ def reasoning_in(extra: Mapping[str, Any]) -> str:
     return "".join(text for text in texts if isinstance(text, str))
 
 
+def blank_reasoning(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """For a message that we write in a model's name. A server that sends reasoning may demand the field."""
+    return {name: "" for name in REASONING_FIELDS if isinstance(fields.get(name), str)}
+
+
 def _size(value: Any) -> int:
     return len(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 

@@ -11,6 +11,7 @@ from guestyard_worker.model.extras import joined, merge, reasoning_in
 from guestyard_worker.model.reasoning import split_reasoning
 from guestyard_worker.model.text_calls.finding import MAX_CALLS, Tools, recover_calls
 from guestyard_worker.model.tokens import CHARACTERS_PER_TOKEN
+from guestyard_worker.model.turns import ASSISTANT_FILLER
 
 # The text, the reasoning and the calls together. A worker handles each reply on its one event loop.
 MAX_REPLY_CHARACTERS = 2 * 2**20
@@ -97,6 +98,8 @@ class ReplyBuilder:
         for call in calls:
             if ids[call.model_call_id] > 1:
                 call.model_call_id = None
+        # A small model may copy what we wrote in its name, which is no report.
+        text = "" if text == ASSISTANT_FILLER else text
         return Reply(
             text=text, calls=calls, extra=storable_arguments(joined(self._extra)), cut=cut and not calls
         )

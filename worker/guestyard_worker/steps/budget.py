@@ -27,7 +27,7 @@ class Budget:
         """The time that a model needs for a last report."""
         if not self.ends_with_report:
             return 0
-        # That call has no tools, so the server's cache misses and it is slower than any before it.
+        # If the model still makes a call, it is asked again without tools, and the server's cache misses.
         slowest = max((reply.seconds for reply in self.journal.transcript.replies()[-10:]), default=0)
         return min(max(self.seconds / 20, 3 * slowest, 1), self.seconds / 4)
 
