@@ -80,6 +80,7 @@ class LimitSettings(Section):
     stop_seconds: Seconds = 60
     question_seconds: Seconds = 3600
     follow_up_seconds: Seconds = 24 * 3600
+    keep_seconds: Seconds = 900
     hold_seconds: Seconds = 86400
     queued_per_owner: Positive = 1000
     queued: Positive = 100_000

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -16,9 +17,9 @@ from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_entries
 from guestyard.store.quotes import NewEvent, arguments_for
 from guestyard.store.views import job_from_view, question_argument
-from guestyard.types.errors import StoreUnavailableError
+from guestyard.types.errors import LeaseLostError, StoreUnavailableError
 from guestyard.types.guests import GuestRecord
-from guestyard.types.jobs import Message, Outcome, Question, Usage
+from guestyard.types.jobs import Message, Outcome, Question, State, Usage
 from guestyard.types.masks import Masks
 from guestyard.types.network import NetworkUse
 from guestyard.types.spec import JobSpec, Save
@@ -50,29 +51,24 @@ class OutputMark:
     offset: int
 
 
+@dataclass(frozen=True)
+class Visits:
+    """How many visits a job has had, and how long ago its guest was last in use."""
+
+    count: int
+    quiet_seconds: float
+
+
 class Attempt:
     def __init__(self, backend: Backend, token: str, view: Reply) -> None:
-        record = view["record"]
         self.token = token
         spec = from_json(view["spec"])
         self.spec = JobSpec.model_validate(spec)
-        # As it stood when this attempt began.
-        self.job = job_from_view(view, spec)
         self.guest = GuestRecord.model_validate(view["guest"])
         # Its worker sets these. A journal masks the transcript, and this class all other text.
         self.masks = Masks()
-        self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}
-        self.is_finishing = "finishing" in record
-        # Otherwise the job's end is followed by one.
-        self.has_made_last_save = False
-        self.steps, self.usage = self.job.steps, self.job.usage
-        # By the owner, as of the last write.
-        self.messages_sent = int(record.get("messages", 0))
-        call_id, _, offset = record.get("output_at", ":0").partition(":")
-        self.output_mark = OutputMark(call_id, int(offset))
-        # The last that this attempt has set.
-        self.status: str | None = None
-        self._set_deadline(self.job.limits.seconds - self.job.seconds)
+        self._read(view, spec)
+        self._stays = 0
         self._backend = backend
         self._writes = 0
         self._last_save: Reply = {}
@@ -81,6 +77,30 @@ class Attempt:
         self._is_off_the_clock = False
         self._open_calls = 0
         self._last_call_at = time.monotonic()
+
+    def _read(self, view: Reply, spec: Reply | None = None) -> None:
+        record = view["record"]
+        # As it stood when this attempt began, or when it last began or ceased to wait.
+        self.job = job_from_view(view, spec)
+        self.answers: dict[str, str] = {record["answered_id"]: record["answer"]} if "answer" in record else {}
+        self.is_finishing = "finishing" in record
+        # Otherwise the job's end is followed by one.
+        self.has_made_last_save = False
+        # How often a message has sent the job back to work. Its limits hold for each round, so these two
+        # count from the start of this one.
+        self.round = int(record.get("rounds", 0))
+        self.steps, self.usage = self.job.steps, self.job.usage
+        if self.round:
+            earlier = from_json(record["earlier"])
+            self.steps -= int(earlier.pop("steps"))
+            self.usage += Usage(**{name: -amount for name, amount in Usage(**earlier)})
+        # By the owner, as of the last write.
+        self.messages_sent = int(record.get("messages", 0))
+        call_id, _, offset = record.get("output_at", ":0").partition(":")
+        self.output_mark = OutputMark(call_id, int(offset))
+        # The last that this attempt has set.
+        self.status: str | None = None
+        self._set_deadline(int(record["limit_ms"]) / 1000 - self.job.seconds)
 
     async def record(
         self,
@@ -168,19 +188,50 @@ class Attempt:
         await self._backend.insist("network_use", id=self.job.id, token=self.token, use=use.model_dump_json())
 
     async def finish(self, outcome: Outcome) -> None:
-        safe = outcome.model_dump(exclude_none=True, exclude={"judgement"}) | {
-            "report": self._safe(outcome.report)
-        }
-        await self._end_with_last_save(
-            "end_attempt",
-            outcome=safe,
-            is_saved=self.has_made_last_save,
-            judgement=outcome.judgement and outcome.judgement.model_dump_json(),
-        )
+        await self._end_with_last_save("end_attempt", **self._ending(outcome))
 
-    async def ask(self, question: Question) -> None:
-        """Let go of the job until the question is answered. The guest stays."""
-        await self._end_with_last_save("end_attempt", question=question_argument(question))
+    async def ask(
+        self, question: Question, *, kept: Outcome | None = None, visits: int = 0, stay: bool = False
+    ) -> None:
+        """Have the job wait, with its guest. With `kept` it has its report, and will end in that way.
+
+        Unless it is to `stay` for its visitors, the attempt lets go. `visits` is how many it knows of.
+        """
+        self._stays += stay
+        reply = await self._end_with_last_save(
+            "end_attempt",
+            **(self._ending(kept) if kept else {}),
+            question=question_argument(question),
+            visits=visits,
+            stay=self._stays if stay else None,
+        )
+        if not stay:
+            return
+        if "job" not in reply:
+            raise LeaseLostError("The job was asked to finish, so it is not kept.")
+        self._read(reply["job"])
+        # After a lost reply it may be running again. Only `visits` starts its clock then.
+        self.job.state = State.WAITING
+
+    async def visits(self, *, in_use: bool = False) -> Visits:
+        """`in_use` says that a visit is in progress. `job` changes here, if it waited and now goes on."""
+        is_waiting = self.job.state is State.WAITING
+        reply = await self._run("presence", in_use=in_use, waiting=is_waiting)
+        if "job" in reply:
+            self._read(reply["job"])
+        return Visits(reply["visits"], reply.get("quiet_seconds", math.inf))
+
+    async def note_use(self) -> None:
+        """A visit is in progress. Like `record_network_use`, this is no sign that the attempt is at work."""
+        await self._backend.insist("presence", id=self.job.id, token=self.token, in_use=True)
+
+    async def end_visits(self, visits: int) -> None:
+        """Let go of a job that still waits. `visits` is how many the attempt knows of."""
+        await self._end_with_last_save("end_attempt", visits_over=True, visits=visits)
+
+    async def end_keeping(self) -> None:
+        """After the last save of a kept job, which now ends as it was going to."""
+        await self._end_with_last_save("end_attempt", keeping_over=True)
 
     async def guest_lost(self, why: str) -> None:
         await self._run("end_attempt", guest_lost=self._safe(why))
@@ -202,14 +253,23 @@ class Attempt:
     def _safe(self, text: str) -> str:
         return storable(self.masks.hide(text))
 
+    def _ending(self, outcome: Outcome) -> Reply:
+        fields = outcome.model_dump(exclude_none=True, exclude={"judgement"})
+        return {
+            "outcome": fields | {"report": self._safe(outcome.report)},
+            "is_saved": self.has_made_last_save,
+            "judgement": outcome.judgement and outcome.judgement.model_dump_json(),
+        }
+
     def _set_deadline(self, seconds_left: float) -> None:
         # Each write renews it, because an outage of Redis costs the job no time.
         self._deadline = time.monotonic() + seconds_left
 
-    async def _end_with_last_save(self, script: str, **ending: object) -> None:
-        while "behind" in await self._run(script, **ending, saved=self._last_save.get("saved")):
+    async def _end_with_last_save(self, script: str, **ending: object) -> Reply:
+        while "behind" in (reply := await self._run(script, **ending, saved=self._last_save.get("saved"))):
             log.warning("save_sent_again")
             await self._run("save", **self._last_save)
+        return reply
 
     async def _write(self, **write: object) -> Reply:
         recent = self._acknowledged

@@ -61,6 +61,8 @@ _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
         "A job takes at most {} messages. Let it finish, and submit a new one.",
     ),
     "held": (ConflictError, HELD),
+    "nothing_to_enter": (ConflictError, "The job {}, so it has no guest to enter."),
+    "kept": (ConflictError, "This job is kept, and asks nothing. Finish it, or send a task a message."),
     "already_over": (ConflictError, "The job is ending or over."),
     "owner_queue_full": (QueueFullError, "You already have {} jobs waiting. Let some start, or cancel some."),
     "author_queue_full": (QueueFullError, "This agent's author has {} jobs waiting. Try again later."),

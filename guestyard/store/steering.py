@@ -1,4 +1,4 @@
-"""What people do to a job while it works: tell it something, have it finish, and hold it."""
+"""What people do to a job while it works: tell it something, visit it, have it finish, and hold it."""
 
 import secrets
 
@@ -22,6 +22,10 @@ class Steering:
 
     async def finish(self, job_id: str) -> Job:
         return await self._job("finish", id=job_id)
+
+    async def visit(self, job_id: str) -> Job:
+        """Sees that a worker holds the job, which may yet be queued. Repeat it until the worker answers."""
+        return await self._job("visit", id=job_id)
 
     async def hold(self, job_id: str, why: str) -> Job:
         question = Question(id=secrets.token_hex(16), kind="operator", text=why)

@@ -7,7 +7,7 @@ from guestyard.store.needs import in_words
 from guestyard.types.jobs import OBSTACLES, Job, Question, State, Usage, describe
 
 _COPIED = ("id", "owner", "attempts", "steps", "files_note", "ran_unconfirmed")
-_COPIED_WHEN_FINAL = ("reason", "report", "exit_code", "release_url", "release_note")
+_COPIED_WITH_REPORT = ("reason", "report", "exit_code", "release_url", "release_note")
 _TIMES = ("created_at", "started_at", "finished_at")
 _USAGE = tuple(Usage.model_fields)
 
@@ -21,19 +21,20 @@ def job_from_view(view: Reply, spec: Reply | None = None) -> Job:
     """`spec` is the view's own, from a caller that has parsed it already."""
     record = view["record"]
     state = State(record["state"])
-    has_ended = "finished_at" in record or state.is_final
+    has_report = "finished_at" in record or "kept" in record or state.is_final
     obstacle, guest = view.get("obstacle"), _guest(view)
     # Plain values, validated in one call. This is on the way from the queue to a worker.
     fields = {"check_results": [], **(spec or from_json(view["spec"]))}
-    for name in _COPIED + _COPIED_WHEN_FINAL if has_ended else _COPIED:
+    for name in _COPIED + _COPIED_WITH_REPORT if has_report else _COPIED:
         if name in record:
             fields[name] = record[name]
     fields |= {name: int(record[name]) / 1000 for name in _TIMES if name in record}
     fields |= {name: from_json(record[name]) for name in ("base", "saved", "network_use") if name in record}
-    if has_ended and "judgement" in record:
+    if has_report and "judgement" in record:
         fields |= from_json(record["judgement"])
     fields |= {
         "state": state,
+        "ends_as": None if "finished_at" in record else record.get("kept"),
         "status": _status(view, state, guest),
         "question": _question(view),
         "guest": guest,
@@ -57,6 +58,8 @@ def _status(view: Reply, state: State, guest: Reply | None) -> str:
         return f"{describe(state)}, but the guest is not confirmed off"
     if "hold" in record and state is State.WAITING:
         return "Held by an operator"
+    if "kept" in record and state is State.WAITING:
+        return f"{describe(State(record['kept']))}, and its guest is kept"
     return record.get("status") or describe(state)
 
 

@@ -12,6 +12,7 @@ FOR_LINKS = (
     *("limits.seconds", "limits.steps", "limits.tokens", "limits.cost"),
     *("state", "status", "question", "ran_unconfirmed", "guest", "queue_position", "waiting_for", "obstacle"),
     *("reason", "report", "exit_code", "acceptance", "acceptance_reason", "check_results"),
+    *("keep", "ends_as"),
     *("base", "saved", "files_note", "files_url", "release_url", "release_note"),
     *("attempts", "steps", "seconds", "usage", "created_at", "started_at", "finished_at"),
 )

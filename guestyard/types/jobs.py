@@ -120,7 +120,7 @@ def describe(state: State, obstacle: str | None = None) -> str:
 
 class Question(BaseModel):
     id: str
-    kind: Open[Literal["confirm", "ask", "operator"]]
+    kind: Open[Literal["confirm", "ask", "operator", "kept"]]
     text: str
     options: list[str] = []
     # An `ask` that puts a plan up for approval. The agent's own questions never are, whatever their options.
@@ -129,16 +129,16 @@ class Question(BaseModel):
     seen: bool = False
     # When it ends unanswered, and what the job then does. The store fills both in.
     deadline: float | None = None
-    on_silence: Open[Literal["run", "cancel", "fail"]] | None = None
+    on_silence: Open[Literal["run", "cancel", "fail", "end"]] | None = None
 
     def silence_warning(self, zone: tzinfo | None = None) -> str:
         """The deadline and what follows it as a sentence, by default in local time. Empty if unknown."""
-        what = {"run": "runs", "cancel": "is cancelled", "fail": "fails"}.get(self.on_silence or "")
-        if self.deadline is None or what is None:
+        what = {"run": "runs", "cancel": "is cancelled", "fail": "fails", "end": "ends"}
+        if self.deadline is None or self.on_silence not in what:
             return ""
         when = datetime.fromtimestamp(self.deadline, UTC).astimezone(zone)
-        who = "no admin releases it" if self.kind == "operator" else "nobody answers"
-        return f"If {who} by {when:%Y-%m-%d %H:%M:%S %Z}, the job {what}."
+        who = {"operator": "no admin releases it", "kept": "nobody uses it"}.get(self.kind, "nobody answers")
+        return f"If {who} by {when:%Y-%m-%d %H:%M:%S %Z}, the job {what[self.on_silence]}."
 
 
 class JobGuest(BaseModel):
@@ -193,6 +193,8 @@ class Job(Judgement, PublicSpec):
     report: str | None = None
     exit_code: int | None = None
     question: Question | None = None
+    # Of a kept job, which has its report already: the state in which it will end.
+    ends_as: State | None = None
     # Nobody answered its `if_watched` confirmation, so it went ahead.
     ran_unconfirmed: bool = False
     guest: JobGuest | None = None
@@ -222,6 +224,11 @@ class Job(Judgement, PublicSpec):
     def has_ended(self) -> bool:
         """Also in a final state that this version does not know."""
         return self.state.is_final or self.finished_at is not None
+
+    @property
+    def is_kept(self) -> bool:
+        """It has its report, and waits with its guest running."""
+        return self.question is not None and self.question.kind == "kept"
 
 
 class JobPage(BaseModel):

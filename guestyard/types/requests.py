@@ -22,6 +22,7 @@ JobKind = Literal["task", "script", "replay"]
 # The field of a request that asks for each kind.
 FIELD_OF_KIND: dict[JobKind, str] = {"task": "task", "script": "script", "replay": "calls"}
 ConfirmMode = Literal["never", "if_watched", "required"]
+Keep = Literal["never", "on_failure", "always"]
 Decision = Literal["run", "change", "cancel"]
 ReplayableTool = Literal[
     "shell",
@@ -148,6 +149,8 @@ class JobOptions(Body):
     network: NetworkRule | None = None
     setup: Commands = []
     env: Variables = {}
+    # When the guest stays after the report.
+    keep: Keep = "never"
 
 
 class JobRequest(JobOptions):

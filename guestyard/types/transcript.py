@@ -25,7 +25,10 @@ Topic = Literal[
     "stock",
     "repeat",
     "wrap_up",
+    "visit",
+    "resumed",
 ]
+Way = Literal["command", "terminal", "port", "screen"]
 
 
 def new_call_id() -> str:
@@ -190,6 +193,22 @@ class Verdict(Judgement, _Entry):
     usage: Usage = Usage()
 
 
+class Visit(_Entry):
+    """The owner or an admin stepped in. What they did in a terminal or on the screen is not recorded."""
+
+    type: Literal["visit"] = "visit"
+    way: Open[Way]
+    # Who, as an owner's name.
+    by: str
+
+
+class Resumed(_Entry):
+    """A message has sent the kept job back to work, with fresh limits. The job's first round is 0."""
+
+    type: Literal["resumed"] = "resumed"
+    round: int
+
+
 def screenshot_blob(screenshot_id: str) -> str:
     return f"screenshots/{screenshot_id}.png"
 
@@ -207,6 +226,8 @@ _Known = (
     | Verdict
     | SetupCall
     | SetupResult
+    | Visit
+    | Resumed
 )
 ENTRY_TYPES = [kind.model_fields["type"].default for kind in get_args(_Known)]
 

@@ -6,7 +6,7 @@
 --            once_key?  the same in each retry of this call
 -- Writes:    job:ID, events:ID, and the job's place in the queues. It may end the job
 -- Reply:     {job}
--- Refusals:  not_found, stale_question
+-- Refusals:  not_found, stale_question, kept
 -- Includes:  base, ending, jobs, queue, workers
 
 local job = load_job(args.id)
@@ -14,6 +14,7 @@ if not job then return refuse('not_found') end
 -- A retried call must not answer the question that came after its own.
 if args.once_key and args.once_key == job.answer_key then return {show = job.id} end
 if job.question_id ~= args.question_id then return refuse('stale_question') end
+if job.kept and args.decision ~= 'cancel' then return refuse('kept') end
 
 local event = {question_id = args.question_id, decision = args.decision, text = args.text}
 emit(job, 'answer', cjson.encode(event))

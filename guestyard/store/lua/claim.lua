@@ -26,7 +26,8 @@ for _, row in ipairs(found[2]) do
   if job and job.token then
     observe('takeover', job.renewed_at)
     revoke_token(job)
-    count_crash(job, 'crashed', 'its worker went silent.')
+    -- The attempt of a waiting job only served visitors.
+    if job.state ~= 'waiting' then count_crash(job, 'crashed', 'its worker went silent.') end
   end
   claimed[#claimed + 1] = row[1]
 end

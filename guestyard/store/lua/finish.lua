@@ -1,18 +1,26 @@
 -- Asks a job to wrap up. A new attempt does that, so whatever the last one was waiting for is dropped.
+-- A job that is asked to finish is not kept, and one that is kept ends.
 --
 -- Arguments: id
 -- Writes:    job:ID, guest:ID, ready. It ends a job that has not started
 -- Reply:     {job}
 -- Refusals:  not_found, held
--- Includes:  base, ending, jobs, workers
+-- Includes:  base, ending, jobs, keeping, workers
 
 local job = load_job(args.id)
 if not job then return refuse('not_found') end
-if job.outcome or job.finishing or job.inbox_closed then return {show = job.id} end
+if job.outcome or job.finishing then return {show = job.id} end
+if job.inbox_closed and not job.kept then
+  -- It is wrapping up already.
+  write_job(job, {keep_declined = 1})
+  return {show = job.id}
+end
 if job.hold and job.state == 'waiting' then return refuse('held') end
 
 write_job(job, {finishing = 1})
-if job.state == 'running' then
+if job.kept then
+  end_keeping(job)
+elseif job.state == 'running' then
   hand_over(job)
 elseif job.state == 'waiting' then
   go_on(job)

@@ -5,7 +5,7 @@
 -- Writes:    job:ID, guest:ID, ready, the guests' upkeep
 -- Reply:     {job}
 -- Refusals:  not_found, already_over
--- Includes:  base, ending, jobs, workers
+-- Includes:  base, ending, jobs, keeping, workers
 
 local job = load_job(args.id)
 if not job then return refuse('not_found') end
@@ -16,6 +16,6 @@ if args.question and not job.hold then
   if job.state == 'running' or job.state == 'waiting' then freeze(job) end
 elseif job.hold and not args.question then
   write_job(job, {hold = false, hold_id = false})
-  if job.state == 'waiting' then go_on(job) end
+  if job.state == 'waiting' then (job.kept and not job.finishing and keep_again or go_on)(job) end
 end
 return {show = job.id}

@@ -5,7 +5,7 @@
 -- Writes:    meta, timers, aside, passed, workers, index:STATE:SCOPE, expired, guest:ID.
 --            It queues, ends and deletes jobs
 -- Reply:     empty
--- Includes:  admit, base, ending, guests, jobs, needs, obstacles, offers, queue, workers
+-- Includes:  admit, base, ending, guests, jobs, keeping, needs, obstacles, offers, queue, workers
 
 local TIMERS, SCAN, MIN_GAP_MS = 200, 200, 100
 
@@ -37,6 +37,7 @@ local ON_DEADLINE = {
     fail_as_late(job, 'time_limit', 'The job reached its time limit.')
   end,
   waiting = function(job)
+    if job.kept and not job.hold then return end_keeping(job) end
     local why = job.hold and 'No admin released the job in time.' or "Nobody answered the agent's question in time."
     stop(job, 'failed', 'unanswered', why)
   end,
@@ -113,6 +114,8 @@ local function tend_jobs_that_no_worker_can_run()
       write_job(job, {passed_at = now})
     elseif job.state == 'starting' then
       requeue(job)
+    elseif job.state == 'waiting' then
+      park(job)
     else
       fail_if_nobody_came(job, tonumber(job.passed_at), lacks)
     end

@@ -1,7 +1,6 @@
-"""One attempt at a job: load, attach, continue. A first start, a take-over and an answer all come here."""
+"""One attempt: load, attach, continue. A first start, a take-over, an answer and a visit all come here."""
 
 import asyncio
-from contextlib import aclosing
 
 import structlog
 
@@ -11,16 +10,16 @@ from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
 from guestyard.types.errors import GuestyardError, LeaseLostError, StoreUnavailableError
-from guestyard.types.jobs import Outcome, Question, Reason, State
+from guestyard.types.jobs import Outcome, Reason, State
 from guestyard_vmpool.pool.pool import Pool
 from guestyard_vmpool.providers.interface import GuestLostError, InstanceDownError, ProviderError
+from guestyard_worker.engine.phases import LastWord, finishing, go_through_phases
 from guestyard_worker.kinds.kind import Services, Work
-from guestyard_worker.kinds.registry import KINDS
 from guestyard_worker.model.client import ModelClients
-from guestyard_worker.saves.project_folder import ProjectFolder, RestoreError
+from guestyard_worker.saves.project_folder import ProjectFolder
 from guestyard_worker.saves.secrets import load_secrets
 from guestyard_worker.steps.journal import Journal
-from guestyard_worker.steps.network import recording_hosts
+from guestyard_worker.steps.presence import Presence
 from guestyard_worker.steps.screenshots import Screenshots
 
 log = structlog.get_logger()
@@ -49,7 +48,7 @@ class AttemptRunner:
 
     async def _run_and_report(self, attempt: Attempt) -> None:
         try:
-            ending = await self._continue(attempt)
+            last_word = await self._continue(attempt)
         except LeaseLostError:
             raise
         except InstanceDownError as error:
@@ -64,14 +63,9 @@ class AttemptRunner:
             known = isinstance(error, GuestyardError) and not isinstance(error, StoreUnavailableError)
             await attempt.crashed(str(error) if known else f"{type(error).__name__}. See the worker's log.")
         else:
-            if isinstance(ending, Question):
-                await attempt.ask(ending)
-                log.info("question_asked")
-            else:
-                await attempt.finish(ending)
-                log.info("attempt_finished", state=ending.state, reason=ending.reason)
+            await last_word()
 
-    async def _continue(self, attempt: Attempt) -> Outcome | Question:
+    async def _continue(self, attempt: Attempt) -> LastWord:
         job = attempt.job
         journal = Journal(
             attempt, await until_redis_answers(lambda: self._services.store.jobs.transcript(job.id))
@@ -83,22 +77,18 @@ class AttemptRunner:
         except InstanceDownError:
             raise
         except ProviderError as error:
-            return Outcome.failed(Reason.START_FAILED, str(error))
+            if job.state is State.WAITING:
+                # Only its visitors needed the guest.
+                raise
+            return finishing(attempt, Outcome.failed(Reason.START_FAILED, str(error)))
         guest.add_variables(attempt.spec.env)
         guest.secrets = secrets
         guest.masks = attempt.masks
         folder = ProjectFolder(attempt, guest, self._settings, self._saves)
-        work = Work(journal, guest, Screenshots(guest, self._services.blobs, journal), folder, self._services)
+        screenshots = Screenshots(guest, self._services.blobs, journal)
         try:
-            return await folder.around(lambda: _drive(work))
-        except RestoreError as error:
-            return Outcome.failed(Reason.START_FAILED, str(error))
+            return await go_through_phases(
+                Work(journal, guest, screenshots, folder, self._services, Presence(journal))
+            )
         finally:
             await guest.aclose()
-
-
-async def _drive(work: Work) -> Outcome | Question:
-    # Makes the job `running`, and so starts its clock.
-    await work.journal.add()
-    async with aclosing(work.guest.screen), recording_hosts(work.journal.attempt, work.guest):
-        return await work.setup().run() or await KINDS[work.spec.kind](work)

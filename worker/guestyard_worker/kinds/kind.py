@@ -15,6 +15,7 @@ from guestyard_worker.saves.project_folder import ProjectFolder
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.checks import Checks
 from guestyard_worker.steps.journal import Journal
+from guestyard_worker.steps.presence import Presence
 from guestyard_worker.steps.screenshots import Screenshots
 from guestyard_worker.steps.setup import Setup
 from guestyard_worker.steps.toolbox import Toolbox
@@ -41,6 +42,7 @@ class Work:
     screenshots: Screenshots
     folder: ProjectFolder
     services: Services
+    presence: Presence
 
     @property
     def job(self) -> Job:

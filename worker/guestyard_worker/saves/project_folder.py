@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 from guestyard.common.tasks import background, cancel_all
@@ -81,11 +81,7 @@ class ProjectFolder:
     async def around(self, work: Callable[[], Awaitable[Outcome | Question]]) -> Outcome | Question:
         """`work` makes the attempt's first write. If it is cancelled nothing is saved, to end at once."""
         title = title_of(self._attempt.job)
-        try:
-            # Nothing has run in the guest of a job that is still starting.
-            if self._attempt.job.state is State.STARTING:
-                await self._restore()
-            await self._mask_secrets()
+        async with self._open():
             async with background(self._save_on_a_timer()):
                 try:
                     ending = await work()
@@ -98,6 +94,24 @@ class ProjectFolder:
                 await self.save(title)
                 return ending
             return self._judged(ending, await self.save(title, "ending"))
+
+    @asynccontextmanager
+    async def saving(self) -> AsyncIterator[None]:
+        """For a job that has done its work, or waits. In the block it saves on the timer and on request."""
+        async with self._open():
+            async with background(self._save_on_a_timer()):
+                yield
+            # The attempt may go on, and half a save would mislead its next.
+            await asyncio.gather(*self._saving)
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[None]:
+        try:
+            # Nothing has run in the guest of a job that is still starting.
+            if self._attempt.job.state is State.STARTING:
+                await self._restore()
+            await self._mask_secrets()
+            yield
         finally:
             await cancel_all(self._saving)
             self._history.drop_workspace()
@@ -125,7 +139,7 @@ class ProjectFolder:
             while True:
                 await asyncio.sleep(self._limits.autosave_seconds)
                 # A save holds the job's deadline off, which only its last one may do.
-                if self._attempt.seconds_left() > 0:
+                if self._attempt.seconds_left() > 0 or self._attempt.job.state is State.WAITING:
                     await self.save("Save the work in progress", "timer")
 
     async def _restore(self) -> None:

@@ -22,6 +22,7 @@ from guestyard.types.transcript import (
     Topic,
     Transcript,
     Verdict,
+    Visit,
 )
 
 # Events are for watching. The transcript has the whole text.
@@ -66,6 +67,8 @@ def _event(entry: Entry, job_id: str) -> NewEvent | None:
         return "message", {"role": "assistant", "text": clip(entry.text, EVENT_CHARACTERS)}
     if isinstance(entry, Verdict) and entry.reviewer:
         return "review", {"passed": entry.acceptance == "accepted", "text": entry.review}
+    if isinstance(entry, Visit):
+        return "visit", {"way": entry.way, "by": entry.by}
     if isinstance(entry, Screenshot):
         url = f"/v1/jobs/{job_id}/screenshot?id={entry.screenshot_id}"
         return "screenshot", entry.model_dump(exclude={"type", "helper"}) | {"url": url}

@@ -97,10 +97,11 @@ local function loose_ends(job)
   return notes
 end
 
--- Decides how the job ends. If it already has an outcome, that one is kept.
+-- Decides how the job ends. An outcome that it already has stands, and so does that of a kept job.
 local function stop(job, state, reason, report, exit_code)
   if job.outcome then return end
-  write_job(job, {outcome = state, reason = reason, report = report .. loose_ends(job), exit_code = exit_code})
+  if not job.kept then write_job(job, {reason = reason, report = report .. loose_ends(job), exit_code = exit_code}) end
+  write_job(job, {outcome = job.kept or state})
   leave_owner_queue(job)
   need_no_worker(job)
   -- The worker that destroys the guest first stops its commands, and saves what no attempt has.

@@ -69,6 +69,6 @@ end
 local function question_terms(job)
   local due = call('ZSCORE', key('timers'), 'state:' .. job.id)
   local unconfirmed = job.confirm == 'if_watched' and 'run' or 'cancel'
-  local on_silence = job.state == 'confirming' and unconfirmed or 'fail'
+  local on_silence = job.state == 'confirming' and unconfirmed or job.kept and 'end' or 'fail'
   return {deadline = due and tonumber(due) / 1000 or nil, on_silence = on_silence}
 end

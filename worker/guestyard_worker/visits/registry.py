@@ -1,0 +1,14 @@
+"""Every service for visitors. Add a new one here."""
+
+from typing import NoReturn, Protocol
+
+from guestyard_worker.kinds.kind import Work
+from guestyard_worker.steps.presence import Presence
+
+
+class Service(Protocol):
+    async def __call__(self, work: Work, presence: Presence, /) -> NoReturn:
+        """Runs from the attempt's first write until it is cancelled. An error from it ends the attempt."""
+
+
+SERVICES: list[Service] = []
