@@ -13,6 +13,7 @@ from guestyard.types.requests import (
     FilledText,
     JobLimits,
     ReplayableTool,
+    ResultSchema,
     ShortText,
     Source,
     matching,
@@ -37,6 +38,7 @@ class AgentOptions(Body):
     tools: Annotated[list[ToolName], Field(max_length=50)] | None = None
     limits: JobLimits = JobLimits()
     checks: Commands = []
+    result_schema: ResultSchema | None = None
     plan: bool = False
     unattended: bool = False
     run_as_author: bool = False

@@ -13,6 +13,7 @@ FOR_LINKS = (
     *("state", "status", "question", "ran_unconfirmed", "guest", "queue_position", "waiting_for", "obstacle"),
     *("reason", "report", "exit_code", "acceptance", "acceptance_reason", "check_results"),
     *("keep", "ends_as"),
+    *("result", "result_schema"),
     *("base", "saved", "files_note", "files_url", "release_url", "release_note"),
     *("attempts", "steps", "seconds", "usage", "created_at", "started_at", "finished_at"),
 )

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, tzinfo
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 from guestyard.types.network import NetworkUse
 from guestyard.types.spec import InputFile, PublicSpec, Save
@@ -61,12 +61,14 @@ Acceptance = Literal["accepted", "unaccepted", "unchecked"]
 AcceptanceReason = Literal[
     "checks_passed",
     "checks_failed",
+    "result_invalid",
     "review_passed",
     "review_failed",
     "review_unavailable",
     "nothing_to_check",
     "cut_short",
 ]
+RESULT_CHARACTERS = 250_000
 # The options of the `ask` question that puts a plan to the owner. Any other answer asks for a change.
 PLAN_OPTIONS = ["approve", "cancel"]
 HELD = "An operator holds this job, and only an admin's release lets it go on."
@@ -174,6 +176,11 @@ class Judgement(BaseModel):
     check_results: list[CheckResult] = []
 
 
+class JudgedResult(Judgement):
+    # A task's last answer: with a `result_schema` the value that fits it, and without one the agent's words.
+    result: JsonValue = None
+
+
 class Message(BaseModel):
     """What an owner says to a job while it works."""
 
@@ -182,7 +189,7 @@ class Message(BaseModel):
     files: list[InputFile] = []
 
 
-class Job(Judgement, PublicSpec):
+class Job(JudgedResult, PublicSpec):
     """What was asked for, and how it stands. Times are seconds since 1970, by Redis's clock."""
 
     id: str
@@ -219,6 +226,12 @@ class Job(Judgement, PublicSpec):
     created_at: float
     started_at: float | None = None
     finished_at: float | None = None
+
+    @property
+    def has_result(self) -> bool:
+        """Tells a null that fits the schema from no result."""
+        was_tried = self.result_schema is not None and self.acceptance_reason is not None
+        return self.result is not None or (was_tried and self.acceptance != "unaccepted")
 
     @property
     def has_ended(self) -> bool:
@@ -260,7 +273,7 @@ class Outcome(BaseModel):
     reason: Reason
     report: str
     exit_code: int | None = None
-    judgement: Judgement | None = None
+    judgement: JudgedResult | None = None
 
     @classmethod
     def failed(cls, reason: Reason, report: str) -> "Outcome":

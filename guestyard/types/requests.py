@@ -1,5 +1,6 @@
 """What clients send, and how it is checked."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,8 @@ from guestyard.types.variables import Secrets, Variables, check_names_differ
 
 MAX_TEXT = 20_000
 MAX_DEPTH = 20
+# A schema takes two levels for each of its value's.
+MAX_SCHEMA_DEPTH = 64
 PROJECT_NAME = r"[a-z0-9][a-z0-9-]{0,29}[a-z0-9]"
 PROJECT_RULE = "a project name is 2 to 31 lower-case letters, digits and inner hyphens"
 AGENT_NAME = r"[a-z0-9][a-z0-9._-]{0,62}"
@@ -65,15 +68,21 @@ def _storable(text: str) -> str:
     return text
 
 
-def _storable_within(value: JsonValue, depth: int = 0) -> JsonValue:
-    if depth > MAX_DEPTH:
-        raise ValueError(f"must not be nested more than {MAX_DEPTH} deep")
+def _storable_within(value: JsonValue, depth: int = 0, most: int = MAX_DEPTH) -> JsonValue:
+    if depth > most:
+        raise ValueError(f"must not be nested more than {most} deep")
     if isinstance(value, str):
         _storable(value)
     elif isinstance(value, dict | list):
         for part in [*value, *value.values()] if isinstance(value, dict) else value:
-            _storable_within(part, depth + 1)
+            _storable_within(part, depth + 1, most)
     return value
+
+
+def _small_schema(schema: JsonValue) -> JsonValue:
+    if len(json.dumps(schema, ensure_ascii=False, separators=(",", ":"))) > MAX_TEXT:
+        raise ValueError(f"must be at most {MAX_TEXT} characters as JSON, since the agent has to read it")
+    return _storable_within(schema, most=MAX_SCHEMA_DEPTH)
 
 
 def _not_blank(text: str) -> str:
@@ -86,6 +95,7 @@ Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_storable)]
 ShortText = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
 Commands = Annotated[list[FilledText], Field(max_length=20)]
+ResultSchema = Annotated[dict[str, JsonValue], AfterValidator(_small_schema)]
 
 
 class Body(BaseModel):
@@ -144,6 +154,7 @@ class JobOptions(Body):
     unattended: bool = False
     labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
     checks: Commands = []
+    result_schema: ResultSchema | None = None
     plan: bool = False
     # None stands for the image's rule.
     network: NetworkRule | None = None

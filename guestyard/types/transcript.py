@@ -190,6 +190,8 @@ class Verdict(Judgement, _Entry):
     reviewer: str | None = None
     review: str = ""
     reviewed: str | None = None
+    # Why the report does not fit the job's `result_schema`.
+    problem: str = ""
     usage: Usage = Usage()
 
 

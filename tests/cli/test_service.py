@@ -152,6 +152,17 @@ async def test_run_asks_for_the_plans_approval_and_gives_the_checks_verdict(term
     assert (done.code, "I will touch a." in done.err, "2 of 2 passed" in done.out) == (0, True, True)
 
 
+@pytest.mark.slow
+async def test_run_with_a_schema_prints_only_a_result_that_fits(terminal, yard, model):
+    terminal.environment |= {"GUESTYARD_URL": yard.url, "GUESTYARD_KEY": secret("alice")}
+    (terminal.folder / "schema.json").write_text('{"type": "array"}')
+    fits = await terminal.run("run", model.script(say("They are: [1, 2]")), "--result-schema", "schema.json")
+    misfit = await terminal.run("run", model.script(say("{}")), "--result-schema", "schema.json")
+
+    assert (fits.code, fits.out) == (0, "[1, 2]\n")
+    assert (misfit.code, misfit.out, "does not fit" in misfit.err) == (1, "", True)
+
+
 @pytest.mark.parametrize(
     ("url", "limit"), [("http://gpu-box:8080/v1", 1), ("https://models.example.org/v1", None)]
 )

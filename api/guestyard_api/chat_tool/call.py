@@ -213,6 +213,7 @@ class ToolCall:
                 include={"image", "project", "model", "checks", "plan", "limits", "env", "network"}
             ),
             task=task,
+            result_schema=old.result_schema,
             confirm="required",
             files=[file.id for file in old.files],
             labels={strings.EDIT_LABEL: old.id},

@@ -13,6 +13,7 @@ from guestyard.types.requests import AnswerRequest, ConfirmMode, JobLimits, JobO
 from guestyard.types.spec import JobSource, JobSpec, Limits
 from guestyard_api.jobs import origins
 from guestyard_api.jobs.pasted_secrets import hidden, refuse_in_names
+from guestyard_api.jobs.result_schemas import check_schema
 from guestyard_api.web.auth import Caller
 from guestyard_api.web.services import Services
 
@@ -75,6 +76,8 @@ def job_spec(request: JobRequest, least_confirm: ConfirmMode, rules: Rules, sett
         secret_names=sorted(request.secrets),
     )
     _check_waits(spec)
+    if spec.result_schema is not None and spec.kind != "task":
+        raise InvalidRequestError("result_schema", "only a task has an agent to give a result; leave it out")
     if why := settings.network_refusal(spec.image, spec.network):
         raise InvalidRequestError("network", why)
     if request.calls and len(request.calls) > spec.limits.steps:
@@ -93,6 +96,7 @@ async def submit(
     spec.files = await services.store.uploads.resolve(caller.owner, request.files)
     spec.owner_email = caller.email
     refuse_in_names(spec, masks)
+    await check_schema(services, spec.result_schema)
     if request.source and request.source.upload is not None:
         await origins.check_upload(services, caller, request.source.upload)
     calls, secrets = request.calls or (), request.secrets

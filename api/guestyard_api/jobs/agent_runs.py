@@ -17,6 +17,7 @@ from guestyard.types.requests import ConfirmMode, JobLimits, JobRequest, explain
 from guestyard.types.spec import InputFile, JobSpec, PastMessage, ProjectRef
 from guestyard_api.jobs import actions, origins
 from guestyard_api.jobs.pasted_secrets import hidden, refuse_in_names
+from guestyard_api.jobs.result_schemas import check_schema
 from guestyard_api.web.auth import Caller
 from guestyard_api.web.services import Services
 
@@ -43,6 +44,7 @@ async def save(services: Services, caller: Caller, name: str, definition: AgentD
         field, why = explain(error.errors()[0])
         raise InvalidRequestError(field or "secrets", why) from None
     refuse_in_names(await _spec(services, checked, "A trial.", "never"), masks)
+    await check_schema(services, checked.result_schema)
     # Those that stay are not written again, which could undo a change made meanwhile.
     checked.secrets = definition.secrets
     return await services.store.agents.save(name, checked, caller.owner, is_admin=caller.has("admin"))

@@ -1,5 +1,6 @@
 """Takes the values of secrets out of the other fields of a request, where its sender has pasted them."""
 
+import json
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -45,6 +46,7 @@ def refuse_in_names(spec: JobSpec, masks: Masks) -> None:
         "secrets": spec.secret_names,
         "network": spec.network if isinstance(spec.network, list) else None,
         "conversation": spec.conversation,
+        "result_schema": spec.result_schema and json.dumps(spec.result_schema, ensure_ascii=False),
     }
     for field, value in names.items():
         refuse_in(field, value, masks)

@@ -24,6 +24,8 @@ class Services:
     metrics: DeploymentMetrics
     # Each diff, bundle and source takes room on the disk while it is worked on.
     heavy_work: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
+    # Each starts a process.
+    schema_checks: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
 
 
 async def services_of(request: Request) -> Services:

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Awaitable
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+from pydantic_core import from_json
 from typer import Argument, Option
 
 from guestyard.client.async_client import AsyncClient
@@ -59,6 +60,16 @@ def _for_embedding(settings: Settings, no_isolation: bool, *, model: str | None,
     if is_task and (chosen := settings.models.get((model or unnamed).strip().lower())):
         asyncio.run(check_reachable(chosen))
     return settings
+
+
+def _schema_in(path: Path) -> dict[str, Any]:
+    try:
+        schema = from_json(read_saved(path), allow_inf_nan=False)
+    except ValueError as error:
+        raise SetupError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(schema, dict):
+        raise SetupError(f"{path} must hold a JSON Schema, which is a JSON object.")
+    return schema
 
 
 def demo(
@@ -139,6 +150,10 @@ def run(
     check: Annotated[
         list[str] | None, Option(help="A command that must pass afterwards. May be repeated.")
     ] = None,
+    result_schema: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A JSON Schema that the result must fit. The result is then printed."),
+    ] = None,
     plan: Annotated[
         bool, Option("--plan", help="Approve the agent's plan before it changes anything.")
     ] = False,
@@ -173,6 +188,7 @@ def run(
         options=options_to_repeat(config, url),
     )
     run_files.check()
+    schema = _schema_in(result_schema) if result_schema else None
     text = None
     if script:
         text = (
@@ -200,6 +216,7 @@ def run(
             confirm="required" if confirm else None,
             unattended=unattended,
             checks=check,
+            result_schema=schema,
             plan=plan,
             limits={limit: value for limit, value in asked.items() if value is not None},
         )

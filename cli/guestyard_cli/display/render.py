@@ -1,5 +1,6 @@
 """Jobs and the pool, drawn for a person."""
 
+import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
@@ -91,9 +92,14 @@ def question_text(question: Question) -> str:
 
 
 def print_ending(job: Job) -> None:
-    """The report goes to standard output alone, so that it can be piped."""
+    """The report goes to standard output alone, so that it can be piped. With a schema, the result does."""
     errors.print()
-    print_report(job.report or "")
+    if job.result_schema is None:
+        print_report(job.report or "")
+    else:
+        errors.print(plain(job.report or ""))
+        if job.has_result:
+            print(json.dumps(job.result), flush=True)
     summary = f"\n{job.state} ({job.reason}): {counted(job.steps, 'step')}, {job.seconds:.1f} s"
     if job.guest and job.guest.state != "stopped":
         summary += ". The guest is not yet confirmed off"

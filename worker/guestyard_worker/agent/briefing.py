@@ -11,6 +11,7 @@ from guestyard_worker.agent.asking import AskUser
 from guestyard_worker.agent.commit import Commit, about_files
 from guestyard_worker.agent.helpers import Delegate
 from guestyard_worker.agent.prompts import prompt_text
+from guestyard_worker.agent.result import about_result
 from guestyard_worker.model.tokens import count_tokens
 from guestyard_worker.tools.registry import SHELLS, guest_tools
 from guestyard_worker.tools.tool import Tool
@@ -56,7 +57,16 @@ class Briefing:
         facts = _SYSTEMS[self.image.os] | {"guidance": SHELLS[self.image.os].readers.guidance()}
         parts = [prompt_text(name).format(**facts) for name in names]
         return "\n\n".join(
-            filter(None, [*parts, about_files(self.job), self.surroundings, self.job.instructions])
+            filter(
+                None,
+                [
+                    *parts,
+                    about_files(self.job),
+                    self.surroundings,
+                    self.job.instructions,
+                    about_result(self.job),
+                ],
+            )
         )
 
     def _history(self) -> list[Prompt]:

@@ -8,6 +8,7 @@ from guestyard.types.transcript import Prompt, Verdict
 from guestyard_worker.agent.inbox import Inbox
 from guestyard_worker.agent.loop import Loop
 from guestyard_worker.agent.plan import is_planning, put_to_owner
+from guestyard_worker.agent.result import AS_JSON, read_result
 from guestyard_worker.agent.review import Reviewer
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.checks import Checks
@@ -58,13 +59,14 @@ class Conclusion:
 
         if may_go_on() and await inbox.read():
             return None
-        verdict = await judge(self.checks, self.reviewer.of(outcome.report))
+        result = await read_result(journal)
+        verdict = await judge(self.checks, self.reviewer.of(outcome.report), result.problem)
         if may_go_on() and (note := self._revision(verdict)):
             await journal.add(note)
             return None
         if may_go_on() and await inbox.read(close="if_empty"):
             return None
-        return with_verdict(outcome, verdict)
+        return with_verdict(outcome, verdict, result.value)
 
     def _revision(self, verdict: Verdict) -> Prompt | None:
         """The note that sends failed work back, if another try could help."""
@@ -73,6 +75,11 @@ class Conclusion:
         unchanged = verdict.reviewed and sum(each.reviewed == verdict.reviewed for each in verdicts) > 1
         if unchanged or len(journal.said("revise")) >= self.revisions or self.budget.running_out():
             return None
+        misfit = verdict.problem and f"It does not fit the JSON Schema: {verdict.problem}."
+        if verdict.acceptance_reason == "result_invalid":
+            return Prompt(
+                role="user", topic="revise", text=f"Your report was not accepted. {misfit} {AS_JSON}"
+            )
         if verdict.acceptance_reason == "checks_failed":
             failed = [result for result in verdict.check_results if not result.passed][:FAILURES_SHOWN]
             why = "\n\n".join(
@@ -83,6 +90,7 @@ class Conclusion:
             why = f"A reviewer rejected it: {verdict.review}"
         else:
             return None
+        why = f"{misfit}\n\n{why}".strip()
         text = (
             f"Your report was not accepted. {why}\n\nFix the work, then report again. If you cannot, say so."
         )

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from guestyard.types.jobs import Reason
 from guestyard.types.transcript import Prompt, Reply, Result, Topic, Transcript
+from guestyard_worker.agent.plan import is_planning
+from guestyard_worker.agent.result import AS_JSON
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.toolbox import Toolbox
@@ -73,6 +75,8 @@ def _due(toolbox: Toolbox, stock_steps: int, wrap_up: Reason | None) -> Iterator
     steps = len(journal.transcript.replies())
     if wrap_up:
         ask = "Call no more tools. Write your report: what is done, what is not, and what you found."
+        if journal.attempt.job.result_schema is not None and not (journal.helper or is_planning(journal)):
+            ask = f"You have no tools now. {AS_JSON} If you do not know it, say so, and invent nothing."
         yield _say("wrap_up", "", f"{toolbox.budget.describe(wrap_up)} {ask}")
         return
     yield from _time(toolbox.budget)

@@ -12,6 +12,7 @@ from guestyard.types.text import one_line
 from guestyard.types.transcript import Call, Prompt, Reply, Result, Verdict
 from guestyard_worker.agent.model_calls import ModelCalls
 from guestyard_worker.agent.prompts import prompt_text
+from guestyard_worker.agent.result import about_result
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.client import ContextOverflowError, ModelError
 from guestyard_worker.model.meter import BudgetSpentError, Meter
@@ -62,6 +63,7 @@ class Reviewer:
         asked = [
             each.text for each in transcript.every(Prompt) if each.role == "user" and each.topic in _SHOWN
         ]
+        asked += filter(None, [about_result(self.budget.journal.attempt.job)])
         steps = [_step(call, result) for call, result in self.budget.journal.whole.finished_calls()]
         # A call that is made again with the same result is no new evidence.
         shown = digest(asked, report, sorted(set(steps)))
