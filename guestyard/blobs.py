@@ -58,6 +58,8 @@ def _bucket(url: str, settings: BlobSettings) -> S3Store:
             "timeout": timedelta(days=1),
             "read_timeout": timedelta(seconds=SILENCE_SECONDS),
         },
+        # Some servers lack that call, and we delete one blob at a time anyway.
+        disable_bulk_delete=True,
         retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=RETRY_SECONDS)},
         **{name: value for name, value in config.items() if value},
     )

@@ -31,6 +31,7 @@ from guestyard.settings.fields import (
 from guestyard.settings.files import FileSettings
 from guestyard.settings.gitea import GiteaName, GiteaSettings
 from guestyard.settings.instances import InstanceSettings
+from guestyard.settings.models import ModelSettings as ModelSettings
 from guestyard.settings.proxmox import ProxmoxSettings
 from guestyard.settings.qemu import QemuSettings
 from guestyard.settings.redis_url import check_redis_url, uses_tls
@@ -113,34 +114,6 @@ class AgentSettings(Section):
     helper_steps: Positive = 20
     helpers_per_job: Count = 5
     helpers: Positive = 10
-
-
-class ModelSettings(Section):
-    base_url: str
-    name: Annotated[str, Field(min_length=1)]
-    api_key: Token | None = None
-    context_tokens: Annotated[Positive, Field(ge=1024)] = 32768
-    vision: bool = False
-    temperature: Annotated[float, Field(ge=0)] | None = None
-    max_tokens: Positive | None = None
-    silence_seconds: Seconds = 900
-    retry_seconds: Annotated[float, Field(ge=0)] = 600
-    max_concurrent: Positive | None = None
-    fallback: Name | None = None
-    # Of a million tokens.
-    prompt_price: Annotated[float, Field(ge=0, le=10**9)] = 0
-    completion_price: Annotated[float, Field(ge=0, le=10**9)] = 0
-
-    @model_validator(mode="before")
-    @classmethod
-    def _less_patient_with_a_fallback(cls, data: object) -> object:
-        return {"retry_seconds": 30, **data} if isinstance(data, Mapping) and data.get("fallback") else data
-
-    @field_validator("base_url")
-    @classmethod
-    def _base_url(cls, url: str) -> str:
-        check_url(url.strip(), "http", "https")
-        return url.strip().rstrip("/").removesuffix("/chat/completions")
 
 
 class KeySettings(Section):

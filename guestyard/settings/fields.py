@@ -1,6 +1,6 @@
 """The types and the base class that all settings are built from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -98,17 +98,22 @@ class Section(BaseModel):
     def _read_secret_files(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data, Mapping):
             return data
-        data = dict(data)
-        for name in SECRETS:
-            if name not in cls.model_fields or f"{name}_file" not in data:
-                continue
-            if name in data:
-                raise ValueError(f"set {name} or {name}_file, not both")
-            try:
-                data[name] = read_saved(resolve_path(str(data.pop(f"{name}_file")), info)).strip()
-            except SetupError as error:
-                raise ValueError(f"{name}_file: {error}") from None
-        return data
+        return with_secret_files(data, (name for name in SECRETS if name in cls.model_fields), info)
+
+
+def with_secret_files(table: Mapping[str, Any], names: Iterable[str], info: ValidationInfo) -> dict[str, Any]:
+    """The table, with the text of each NAME_file as NAME."""
+    data = dict(table)
+    for name in names:
+        if f"{name}_file" not in data:
+            continue
+        if name in data:
+            raise ValueError(f"set {name} or {name}_file, not both")
+        try:
+            data[name] = read_saved(resolve_path(str(data.pop(f"{name}_file")), info)).strip()
+        except SetupError as error:
+            raise ValueError(f"{name}_file: {error}") from None
+    return data
 
 
 def _absolute(path: str | Path, info: ValidationInfo) -> Path:

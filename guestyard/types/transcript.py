@@ -82,7 +82,7 @@ class Reply(_Entry):
     model: str | None = None
     seconds: float = 0
     estimated_tokens: int = 0
-    # The size of the context, where the server tells it and would cut a longer request without a word.
+    # The size of the context, where the server tells it.
     context_tokens: int | None = None
     # Set on the last reply of a loop that was cut short, which could make no call and is not a step.
     wraps_up: Reason | None = None

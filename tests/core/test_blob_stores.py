@@ -7,6 +7,7 @@ import pytest
 
 from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
 from guestyard.saves import expiry
+from tests.rig.s3_server import LOGIN
 
 EXPIRED = "0" * 32
 
@@ -95,3 +96,19 @@ async def test_a_bucket_that_refuses_a_write_is_an_error_of_the_store(deploy, s3
     blobs = Blobs(deploy(blobs=s3_server.settings() | change).settings)
     with pytest.raises(BlobStoreError):
         await blobs.put(EXPIRED, "a", b"data")
+
+
+async def test_a_blob_is_deleted_without_the_bulk_call_that_some_servers_lack(deploy):
+    requests = []
+
+    async def answer(reader, writer):
+        requests.append((await reader.readuntil(b"\r\n\r\n")).split()[0])
+        writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1") as server:
+        endpoint = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        await Blobs(
+            deploy(blobs={"url": "s3://yard", "endpoint": endpoint, **LOGIN}).settings
+        ).uploads.remove(["a"])
+    assert requests == [b"DELETE"]

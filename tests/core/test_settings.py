@@ -176,3 +176,31 @@ def test_a_wrong_setting_is_named_and_no_secret_is_repeated(load, text, named):
 def test_a_mistyped_variable_is_named(load, variable, named):
     with pytest.raises(SetupError, match=named):
         load(**{variable: "1"})
+
+
+def test_a_models_headers_are_secrets_that_may_come_from_files(load, tmp_path):
+    (tmp_path / "key").write_text("from-a-file\n")
+    text = SAMPLE.replace('"qwen3"', '"qwen3"\nheaders = { api-key_file = "key", X-Team = "blue-team" }')
+    model = load(text).models["default"]
+
+    values = {name: value.get_secret_value() for name, value in model.headers.items()}
+    assert values == {"api-key": "from-a-file", "X-Team": "blue-team"}
+    assert "blue-team" not in repr(model) + model.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('headers = { "X-Key: hunter2" = "" }', "a header's name"),
+        ('headers = { X-Key = "hunter2\\nHost: other" }', "printable ASCII"),
+        ('headers = "X-Key: hunter2"', "headers"),
+        ('headers = { Content-Length = "1" }', "Content-Length is set by Guestyard"),
+        ("extra_body = { stream = false }", "stream is set by Guestyard"),
+        ("extra_body = { max_completion_tokens = 9 }", "setting max_tokens"),
+        ("extra_body = { since = 2020-01-01 }", "no date"),
+    ],
+)
+def test_a_header_or_a_field_that_cannot_be_sent_is_refused(load, line, cause):
+    with pytest.raises(SetupError, match=cause) as caught:
+        load(SAMPLE.replace('"qwen3"', f'"qwen3"\n{line}'))
+    assert "hunter2" not in str(caught.value)

@@ -3,6 +3,8 @@
 import math
 import re
 import subprocess
+import textwrap
+import tomllib
 
 import pytest
 
@@ -13,6 +15,7 @@ from tests.rig.basics import need
 
 KEDA = "keda.enabled=true"
 OWN_REDIS = "redis.enabled=false,settings.redis_url.secretName=s,settings.redis_url.key=k"
+MODEL = "settings.models.m.base_url=http://model/v1,settings.models.m.name=m"
 REFUSED = {
     "replicas=3": "'replicas' not allowed",
     "service.port=99999": "/service/port",
@@ -22,6 +25,7 @@ REFUSED = {
     "settings.instances.pve.provider=sandbox": "/settings/instances/pve/provider",
     "settings.instances.pve.ca_file=/etc/ca.pem": "/settings/instances/pve/ca_file",
     "settings.keys.admin.secret=hunter2": "/settings/keys/admin/secret",
+    f"{MODEL},settings.models.m.headers.X-Key=hunter2": "/settings/models/m/headers/X-Key",
     "settings.redis_url=redis://:hunter2@redis": "/settings/redis_url",
     "redis.enabled=false": "redis.enabled, settings.redis_url",
     "settings.blobs.folder=/blobs": "settings.blobs.folder: the pods cannot share",
@@ -43,6 +47,17 @@ def render(assignments, files=MINIMAL):
 
 def test_the_schema_has_todays_settings():
     assert chart_schema.FILE.read_text() == chart_schema.current(), "Run `make chart`."
+
+
+@pytest.mark.slow
+def test_a_models_header_comes_from_a_secret_and_its_extra_body_may_nest():
+    more = ["headers.X-Key.secretName=s", "headers.X-Key.key=k", "extra_body.plugins[0].id=web"]
+    text = render(",".join([MODEL, *(f"settings.models.m.{each}" for each in more)])).stdout
+    lines = textwrap.dedent("\n".join(re.findall(r'^ *"models"\..*', text, re.MULTILINE)))
+    model = tomllib.loads(lines)["models"]["m"]
+
+    assert model["headers"] == {"X-Key_file": "secret/s/k"}
+    assert model["extra_body"] == {"plugins": [{"id": "web"}]}
 
 
 def test_a_ca_can_still_be_read_after_kubernetes_has_updated_its_volume(tmp_path):

@@ -78,7 +78,26 @@
   {{- if and (kindIs "map" $value) $value -}}
     {{- include "guestyard.toml" (list (printf "%s%s." $prefix (toJson $name)) $value) -}}
   {{- else if not (kindIs "invalid" $value) -}}
-    {{- printf "%s%s = %s\n" $prefix (toJson $name) (toJson $value) -}}
+    {{- printf "%s%s = %s\n" $prefix (toJson $name) (include "guestyard.tomlValue" (list $value)) -}}
   {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* JSON is TOML, but for a table in a list, as extra_body may have. Takes a list of the one value. */}}
+{{- define "guestyard.tomlValue" -}}
+{{- $value := first . -}}
+{{- $parts := list -}}
+{{- if kindIs "map" $value -}}
+  {{- range $name, $each := $value -}}
+    {{- $parts = append $parts (printf "%s = %s" (toJson $name) (include "guestyard.tomlValue" (list $each))) -}}
+  {{- end -}}
+  {{- printf "{%s}" (join ", " $parts) -}}
+{{- else if kindIs "slice" $value -}}
+  {{- range $value -}}
+    {{- $parts = append $parts (include "guestyard.tomlValue" (list .)) -}}
+  {{- end -}}
+  {{- printf "[%s]" (join "," $parts) -}}
+{{- else -}}
+  {{- toJson $value -}}
 {{- end -}}
 {{- end -}}

@@ -3,6 +3,9 @@ import json
 
 import pytest
 
+from guestyard.types.transcript import Compaction, Reply, ToolCall
+from guestyard_worker.agent.compaction import size
+from guestyard_worker.agent.messages import Messages
 from guestyard_worker.model.tokens import count_tokens
 from tests.rig.model_server import Raw, call, calls, say, shell
 from tests.worker.agent.rig import extends, last_said, models, said
@@ -97,3 +100,30 @@ async def test_a_task_that_cannot_fit_fails_by_name_and_is_never_sent(deploy, mo
 
     assert (job.reason, model.requests) == ("model_error", [])
     assert "a context of 2048" in job.report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("served", "settings", "result_tokens"),
+    [(4096, {}, 512), (40_000, {}, 5000), (40_000, {"context_tokens": 8000}, 1000)],
+    ids=["smaller", "larger", "limited"],
+)
+async def test_the_context_is_the_servers_unless_the_settings_ask_for_less(
+    deploy, model, served, settings, result_tokens
+):
+    model.pages["/props"] = {"default_generation_settings": {"n_ctx": served}}
+    yard = await deploy(models=models(model, **settings)).serve()
+    await yard.run(model.script(shell("seq 2500"), say("Done.")))
+
+    (result,) = said(model.requests[1], "tool")
+    assert count_tokens(result) == pytest.approx(result_tokens, rel=0.15)
+
+
+def test_a_signature_takes_no_room():
+    def room_taken(**extra):
+        reply = Reply(
+            model="m", calls=[ToolCall(id="1", name="shell", arguments={}, extra=extra)], extra=extra
+        )
+        return size(Messages(Compaction(model="m", result_tokens=100), False, {}).parts([reply]))
+
+    assert room_taken(signature="Ab3/" * 1000) == room_taken() < room_taken(reasoning="Let me see.")

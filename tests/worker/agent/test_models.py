@@ -1,11 +1,12 @@
 import asyncio
+import threading
 
 import pytest
 
 from guestyard.types.errors import SetupError
 from tests.rig.basics import free_port, until
-from tests.rig.model_server import call, delta, say, shell, sse
-from tests.worker.agent.rig import Held, models
+from tests.rig.model_server import Raw, call, delta, say, shell, sse
+from tests.worker.agent.rig import Held, extends, last_said, models, said
 
 
 async def test_a_fallback_takes_over_and_keeps_the_job_across_a_hand_over(deploy, model):
@@ -79,3 +80,42 @@ async def test_max_concurrent_holds_across_workers_in_order_and_the_wait_costs_n
     assert [job.report for job in done] == ["First.", "Next.", "Next."]
     assert [request["messages"][1]["content"] for request in model.requests[:3]] == [job.task for job in jobs]
     assert done[1].seconds > before
+
+
+async def test_a_fallback_gets_the_first_models_steps_as_text_with_the_last_results(deploy, model):
+    spare = {"spare": {"base_url": model.url, "name": "spare"}}
+    yard = await deploy(models=models(model, fallback="spare") | spare).serve()
+    steps = iter([shell("echo one"), shell("seq 40"), Raw(b"no", 400), shell("echo own"), say("Done.")])
+    job = await yard.run(model.script(lambda request: next(steps)))
+
+    *_, taking_over, last = model.requests
+    assert (job.report, said(taking_over, "tool"), said(last, "tool")) == ("Done.", [], ["own"])
+    assert "echo one -> ok" in last_said(taking_over)
+    assert "\n".join(map(str, range(1, 41))) in last_said(taking_over)
+    assert extends(last, taking_over)
+
+
+@pytest.mark.slow
+async def test_requests_that_together_fill_the_servers_context_go_one_at_a_time(yard, model):
+    crowded = Raw(b'{"error": {"code": 500, "message": "Context size has been exceeded."}}', 500)
+    all_three, retried = threading.Barrier(3, timeout=60), Held(say("Done."))
+
+    def step(request):
+        if len(model.requests) > 3:
+            return retried(request)
+        all_three.wait()
+        return crowded
+
+    jobs = [await yard.client().submit(model.script(step)) for _ in range(3)]
+
+    async def two_wait():
+        statuses = [(await yard.client().get(job.id)).status for job in jobs]
+        return retried.asked and statuses.count("Waiting for a turn at the model") == 2
+
+    await until(two_wait)
+    assert len(model.requests) == 4
+    retried.release()
+    assert [(await yard.final(job)).report for job in jobs] == ["Done."] * 3
+
+    hopeless = await yard.run(model.script(crowded))
+    assert (hopeless.reason, "max_concurrent = 1" in hopeless.report) == ("model_error", True)

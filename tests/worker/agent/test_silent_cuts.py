@@ -170,5 +170,5 @@ async def test_a_review_is_cut_to_the_size_that_the_server_tells(deploy, model):
     steps = iter([shell(f"yes 'some words in step {n}' | head -n 900") for n in range(8)])
     job = await yard.run(model.script(lambda request: next(steps, None) or say("Finished.")))
 
-    first, second = (len(review["messages"][1]["content"]) // 4 for review in model.reviews)
-    assert (job.acceptance, first > SIZE > second) == ("accepted", True)
+    (tokens,) = (len(review["messages"][1]["content"]) // 4 for review in model.reviews)
+    assert (job.acceptance, tokens < SIZE) == ("accepted", True)

@@ -159,10 +159,9 @@ async def test_a_diagnosis_finds_the_true_context_size(model, path, body):
     model.pages[path] = body
 
     called, context = await diagnose_model(ModelSettings(base_url=model.url, name="m"))
-    assert (called.fix, "context_tokens = 4096" in context.fix) == (None, True)
-    assert (await diagnose_model(ModelSettings(base_url=model.url, name="m", context_tokens=4096)))[
-        1
-    ].fix is None
+    assert (called.fix, context.fix, "gives 4096 tokens" in context.detail) == (None, None, True)
+    _, context = await diagnose_model(ModelSettings(base_url=model.url, name="m", context_tokens=32768))
+    assert "Remove context_tokens = 32768" in context.fix
 
 
 async def test_a_diagnosis_notices_a_server_that_drops_tools(model):

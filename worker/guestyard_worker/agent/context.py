@@ -79,13 +79,11 @@ class Context:
         await self.journal.add(view, status="Shortening the conversation")
 
     def _view(self, name: str, model: ModelSettings) -> Compaction:
-        """The last compaction, within the size that the server told with its last reply."""
-        view, last = self._recorded_view(name, model), self._last_reply(name)
-        told = last.context_tokens if last else None
-        if told and told < (view.context_tokens or model.context_tokens):
-            result_tokens = min(view.result_tokens, _result_tokens(told))
-            return view.model_copy(update={"context_tokens": told, "result_tokens": result_tokens})
-        return view
+        """The last compaction, within the model's context, which may have shrunk since."""
+        view = self._recorded_view(name, model)
+        context_tokens = view.context_tokens and min(view.context_tokens, model.context_tokens)
+        result_tokens = min(view.result_tokens, _result_tokens(model.context_tokens))
+        return view.model_copy(update={"context_tokens": context_tokens, "result_tokens": result_tokens})
 
     def _last_reply(self, name: str) -> Reply | None:
         return next(

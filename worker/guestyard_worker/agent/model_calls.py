@@ -6,6 +6,9 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any
 
+from tenacity import retry_if_exception_type, stop_after_attempt, wait_random
+
+from guestyard.common.retries import attempts
 from guestyard.settings import ModelSettings
 from guestyard.store.coordination import Coordination
 from guestyard.types.errors import LeaseLostError
@@ -14,12 +17,15 @@ from guestyard.types.text import one_line
 from guestyard.types.transcript import Fallback, Reply, Verdict
 from guestyard_worker.agent.context import Context
 from guestyard_worker.model.client import ContextOverflowError, ModelClients, ModelError
+from guestyard_worker.model.errors import CrowdedError
 from guestyard_worker.model.meter import Meter
 from guestyard_worker.steps.journal import Journal
 
 Parts = Sequence[Mapping[str, Any]]
 
 MAX_NON_ANSWERS = 3
+# Another worker, or another program, may crowd a request that has waited for its turn.
+MAX_CROWDINGS = 5
 WAITING = "Waiting for the model"
 
 
@@ -39,6 +45,17 @@ async def off_the_clock(journal: Journal, status: str) -> AsyncIterator[None]:
     await journal.add(clock="run")
 
 
+@asynccontextmanager
+async def _spending(journal: Journal, meter: Meter) -> AsyncIterator[None]:
+    """Records the tokens of a request that is cut off, since its caller never will."""
+    try:
+        yield
+    except (asyncio.CancelledError, LeaseLostError):
+        if meter.usage.total_tokens:
+            await journal.attempt.add_usage(meter.usage)
+        raise
+
+
 class ModelCalls:
     def __init__(self, clients: ModelClients, coordination: Coordination, journal: Journal) -> None:
         self._clients = clients
@@ -51,6 +68,13 @@ class ModelCalls:
 
     def settings(self, name: str) -> ModelSettings:
         return self._clients.get(name).settings
+
+    async def sized(self, name: str) -> ModelSettings:
+        """The settings, with the context that the model really has as `context_tokens`."""
+        client = self._clients.get(name)
+        last = next((each for each in reversed(self._journal.whole.replies()) if each.model == name), None)
+        served = (last.context_tokens if last else None) or await client.served.before_request()
+        return client.settings.model_copy(update={"context_tokens": client.settings.usable_context(served)})
 
     def unpriced(self) -> list[str]:
         """The models that have replied in this job, and whose settings do not even say that they are free."""
@@ -93,17 +117,19 @@ class ModelCalls:
     ) -> Reply:
         client = self._clients.get(name)
         complete = client.complete if may_call else client.complete_in_words
-        async with self._slot(name, journal):
-            if not journal.has_status(status):
-                await journal.set_status(status)
-            started = time.monotonic()
-            try:
-                async with asyncio.timeout(seconds()):
-                    reply = await complete(messages, tools, journal.set_status, meter)
-            except (asyncio.CancelledError, LeaseLostError):
-                if meter.usage.total_tokens:
-                    await journal.attempt.add_usage(meter.usage)
-                raise
+
+        async def on_crowding(_state: object) -> None:
+            self._clients.note_crowding(name)
+
+        is_crowded, stop = retry_if_exception_type(CrowdedError), stop_after_attempt(MAX_CROWDINGS)
+        async for attempt in attempts(is_crowded, wait_random(0, 1), stop, on_crowding):
+            with attempt:
+                async with self._slot(name, journal), _spending(journal, meter):
+                    if not journal.has_status(status):
+                        await journal.set_status(status)
+                    started = time.monotonic()
+                    async with asyncio.timeout(seconds()):
+                        reply = await complete(messages, tools, journal.set_status, meter)
         discarded = Usage(**{kind: amount - getattr(reply.usage, kind) for kind, amount in meter.usage})
         took = round(time.monotonic() - started, 3)
         return reply.model_copy(
@@ -115,18 +141,19 @@ class ModelCalls:
     ) -> Reply:
         _refuse_if_mute(name, context.journal)
         while True:
-            messages, estimate = await context.request(name, self.settings(name))
+            model = await self.sized(name)
+            messages, estimate = await context.request(name, model)
             try:
                 reply = await self.call(
                     name, context.journal, messages, context.tools, seconds, WAITING, meter, may_call=may_call
                 )
             except ContextOverflowError as error:
-                await context.shrink(name, self.settings(name), error)
+                await context.shrink(name, model, error)
             else:
                 return reply.model_copy(update={"estimated_tokens": estimate})
 
     def _slot(self, name: str, journal: Journal) -> AbstractAsyncContextManager[None]:
-        if (limit := self.settings(name).max_concurrent) is None:
+        if (limit := self._clients.max_concurrent(name)) is None:
             return nullcontext()
         return self._coordination.turn(
             f"model:{name}", limit, lambda: off_the_clock(journal, "Waiting for a turn at the model")

@@ -95,7 +95,7 @@ class Reviewer:
 
     async def _ask(self, name: str, case: Callable[[int], str], meter: Meter) -> Reply:
         """`case` writes the question to fit a context of so many tokens, which the server may say is less."""
-        size = self.models.settings(name).context_tokens
+        size = (await self.models.sized(name)).context_tokens
         while True:
             messages = [
                 {"role": "system", "content": prompt_text("review")},

@@ -44,7 +44,10 @@ async def _attachments(api: Api) -> Finding:
     limits = await api.call("GET", "/settings/attachment")
     if not limits["enabled"]:
         return Finding("zip", "Attachments are off.", fix="Set ENABLED = true under [attachment] in app.ini.")
-    return Finding("zip", f"Gitea's limit for one is {limits['max_size']} MB.")
+    # The API does not tell the limit for releases.
+    newer = "FILE_MAX_SIZE under [repository.release] in app.ini"
+    older = f"A Gitea without that setting allows {limits['max_size']} MB"
+    return Finding("zip", f"Attachments are on. The limit for one is {newer}. {older}.")
 
 
 async def _reader(api: Api, name: str, key: KeySettings) -> Finding:

@@ -28,7 +28,7 @@ async def run_task(work: Work) -> Outcome | Question:
     def brief(model: str) -> Briefing:
         return Briefing(job, work.guest.image, models.settings(model), about_surroundings(job, work.guest))
 
-    briefing = brief(job.model or "")
+    briefing = replace(brief(job.model or ""), model=await models.sized(job.model or ""))
     toolbox = _toolbox(work, briefing, models)
     inbox = Inbox(journal, work.guest, models, work.services.blobs)
     if not journal.said("task"):

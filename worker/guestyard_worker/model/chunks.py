@@ -44,6 +44,13 @@ class _Choice(BaseModel):
 class TokenCounts(BaseModel):
     prompt_tokens: NonNegativeInt | None = Field(None, lt=2**32)
     completion_tokens: NonNegativeInt | None = Field(None, lt=2**32)
+    total_tokens: NonNegativeInt | None = Field(None, lt=2**33)
+
+    @property
+    def written(self) -> int:
+        """Gemini counts thinking only in the total, and bills it as output."""
+        rest = (self.total_tokens or 0) - self.prompt_tokens if self.prompt_tokens else 0
+        return max(self.completion_tokens or 0, rest)
 
 
 class Chunk(BaseModel):

@@ -17,6 +17,7 @@ from guestyard.settings import ModelSettings
 from guestyard.types.jobs import Usage
 from guestyard.types.text import one_line
 from guestyard.types.transcript import Reply
+from guestyard_worker.model.body import BodyWriter
 from guestyard_worker.model.chunks import Chunk
 from guestyard_worker.model.endpoint import Endpoint
 from guestyard_worker.model.errors import (
@@ -33,6 +34,7 @@ from guestyard_worker.model.meter import BudgetSpentError, Meter, priced
 from guestyard_worker.model.probing import Messages
 from guestyard_worker.model.progress import OnStatus, watch
 from guestyard_worker.model.retries import model_attempts
+from guestyard_worker.model.served import ServedContext
 from guestyard_worker.model.stream import MAX_REPLY_CHARACTERS, ReplyBuilder
 from guestyard_worker.model.text_calls.finding import Tools
 from guestyard_worker.model.tokens import estimate_tokens
@@ -47,6 +49,8 @@ log = structlog.get_logger()
 MAX_EVENT_BYTES = 8 * MAX_REPLY_CHARACTERS
 # httpcore goes through all of a pool's connections several times for each request.
 JOBS_PER_POOL = 50
+# How long a model's requests go one at a time, once several have together filled its context.
+CROWDED_SECONDS = 900
 
 _HINT = {
     "role": NOTE,
@@ -76,9 +80,11 @@ class _Request:
 class ModelClient:
     def __init__(self, settings: ModelSettings, http: httpx.AsyncClient) -> None:
         self.settings = settings
+        self.served = ServedContext(settings, http)
         self._http = http
         self._endpoint = Endpoint(settings)
-        self._truncation = TruncationCheck(settings, http)
+        self._writer = BodyWriter(settings)
+        self._truncation = TruncationCheck(settings, self.served)
 
     async def complete(
         self, messages: Messages, tools: Tools, on_status: OnStatus, meter: Meter | None = None
@@ -116,16 +122,16 @@ class ModelClient:
         return reply
 
     async def _counted(self, request: _Request) -> Reply:
-        name, started, body = self.settings.name, time.monotonic(), self._body(request)
+        name, started = self.settings.name, time.monotonic()
 
         async def count(messages: Messages) -> int | None:
             request.meter.check()
             probe = replace(request, messages=messages, max_tokens=1)
-            return (await self._send(probe, self._body(probe)))[0].prompt_tokens
+            return (await self._send_as_taken(probe))[0].prompt_tokens
 
         request.meter.check()
         try:
-            builder, usage = await self._send(request, body)
+            builder, usage, body = await self._send_as_taken(request)
             await self._truncation.refuse_if_cut(
                 request.messages, body, builder.prompt_tokens, builder.fingerprint, count
             )
@@ -134,22 +140,23 @@ class ModelClient:
             raise
         _CALLS.labels(name, "ok").inc()
         _SECONDS.labels(name).observe(time.monotonic() - started)
-        facts = {"usage": usage, "context_tokens": self._truncation.size}
+        facts = {"usage": usage, "context_tokens": self.served.tokens}
         return builder.build(request.tools).model_copy(update=facts)
 
     def _body(self, request: _Request) -> bytes:
-        fields = {
-            "model": self.settings.name,
-            "messages": request.messages,
-            "tools": request.tools or None,
-            "tool_choice": "none" if request.tools and not request.may_call else None,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            "temperature": self.settings.temperature,
-            "max_tokens": request.max_tokens,
-        }
-        given = {name: value for name, value in fields.items() if value is not None}
-        return json.dumps(given, ensure_ascii=False).encode()
+        return self._writer.write(request.messages, request.tools, request.max_tokens, request.may_call)
+
+    async def _send_as_taken(self, request: _Request) -> tuple[ReplyBuilder, Usage, bytes]:
+        """Sends it again at once if the server refuses a field that it can do without."""
+        body = self._body(request)
+        while True:
+            try:
+                return *await self._send(request, body), body
+            except RefusalError as error:
+                self._writer.learn(str(error))
+                refused, body = body, self._body(request)
+                if body == refused:
+                    raise
 
     async def _send(self, request: _Request, body: bytes) -> tuple[ReplyBuilder, Usage]:
         builder, usage = ReplyBuilder(), Usage()
@@ -167,8 +174,8 @@ class ModelClient:
         return builder, usage
 
     async def _post(self, body: bytes, builder: ReplyBuilder, meter: Meter) -> None:
-        url = f"{self._endpoint.url}/chat/completions"
-        headers = {"Content-Type": "application/json"} | self._endpoint.headers
+        url = self._endpoint.url("/chat/completions")
+        headers = {"content-type": "application/json"} | self._endpoint.headers
         timeout = httpx.Timeout(None, connect=10)
         try:
             async with self._http.stream(
@@ -248,10 +255,19 @@ class ModelClients:
     def __init__(self, models: Mapping[str, ModelSettings], max_jobs: int) -> None:
         prices = {"prompt_price", "completion_price"}
         self.unpriced = [name for name, each in models.items() if not prices & each.model_fields_set]
+        self._crowded_until: dict[str, float] = {}
         self._pools = [open_http() for _ in range(0, max_jobs, JOBS_PER_POOL)]
         self._clients = {
             name: [ModelClient(settings, http) for http in self._pools] for name, settings in models.items()
         }
+
+    def note_crowding(self, name: str) -> None:
+        log.warning("model_crowded", model=name, fix="Set max_concurrent = 1, or give it a larger context.")
+        self._crowded_until[name] = time.monotonic() + CROWDED_SECONDS
+
+    def max_concurrent(self, name: str) -> int | None:
+        is_crowded = time.monotonic() < self._crowded_until.get(name, 0)
+        return 1 if is_crowded else self.get(name).settings.max_concurrent
 
     def get(self, name: str | None) -> ModelClient:
         if name is None or name not in self._clients:

@@ -19,14 +19,17 @@ class Endpoint:
         key = settings.api_key.get_secret_value() if settings.api_key else ""
         basic = _basic_token(parts)
         # The login travels as a header, because HTTP libraries put the URL in their logs and errors.
-        self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        self.address = self.url.partition("?")[0]
+        self._parts = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="")
+        self.address = self._parts._replace(query="").geturl()
         self.host = parts.hostname or ""
         authorization = f"Basic {basic}" if basic else f"Bearer {key}" if key else None
-        self.headers = {"Authorization": authorization} if authorization else {}
+        given = {name.lower(): value.get_secret_value() for name, value in settings.headers.items()}
+        self.headers = ({"authorization": authorization} if authorization else {}) | given
         login = [basic, basic.rstrip("="), unquote(parts.username or ""), unquote(parts.password or "")]
         login += [parts.username or "", parts.password or ""]
         keys = [key, *(value for _, value in parse_qsl(parts.query))]
+        # A server may repeat the token of "Bearer TOKEN" alone.
+        keys += [secret for value in given.values() for secret in (value, value.partition(" ")[2])]
         self._labels = {
             spelling: label
             for label, secrets in (("[login]", login), ("[key]", keys))
@@ -34,6 +37,14 @@ class Endpoint:
             for spelling in _spellings(secret)
         }
         self._secrets = re.compile("|".join(map(_pattern, sorted(self._labels, key=len, reverse=True))))
+
+    def url(self, path: str) -> str:
+        """Of a route of the OpenAI-compatible API. The query stays, as Azure needs its `api-version`."""
+        return self._parts._replace(path=self._parts.path + path).geturl()
+
+    def native_url(self, path: str) -> str:
+        """Of one of the server's own routes, which lie beside /v1."""
+        return self._parts._replace(path=self._parts.path.removesuffix("/v1") + path).geturl()
 
     def quote(self, text: str) -> str:
         """A server's words without our credentials, which servers repeat in their errors."""

@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from guestyard.types.errors import GuestyardError
-from guestyard_worker.model.context import says_overflow, size_named_in
+from guestyard_worker.model.overflow import says_overflow, size_named_in
 
 _OUTAGE_STATUSES = (408, 429, 502, 503, 504, 529)
 _PARSING = re.compile(r"pars(e|ing)|syntax error|invalid character|unexpected (end|EOF)", re.IGNORECASE)
@@ -18,8 +18,11 @@ _PARSING = re.compile(r"pars(e|ing)|syntax error|invalid character|unexpected (e
 _FIXES = {
     "image input is not supported": "Set vision = false for this model.",
     "does not support tools": "Use a model whose chat template has tools.",
+    "set reasoning_effort to 'none'": 'Set extra_body = { reasoning_effort = "none" } for this model.',
     "insufficient_quota": "The account has no credit left.",
 }
+_CROWDED = "Context size has been exceeded"
+_CROWDED_FIX = "The server's requests share one context. Set max_concurrent = 1, or give it a larger one."
 _NOT_FOUND_FIX = "Check the model's name, and that base_url ends as the server expects, often in /v1."
 
 
@@ -38,6 +41,10 @@ class ContextOverflowError(ModelError):
 
 class RefusalError(ModelError):
     """The server does not take the request as it is."""
+
+
+class CrowdedError(ModelError):
+    """Requests that ran at once have together filled the context. llama.cpp then fails them all."""
 
 
 class FaultError(ModelError):
@@ -72,6 +79,8 @@ def _classify(status: int, body: str, message: str, retry_after: str) -> ModelEr
     for sign, fix in _FIXES.items():
         if sign in body:
             return ModelError(f"{message} ({fix})")
+    if _CROWDED in body:
+        return CrowdedError(f"{message} ({_CROWDED_FIX})")
     if status in _OUTAGE_STATUSES:
         return OutageError(message, _seconds(retry_after))
     if status == httpx.codes.REQUEST_ENTITY_TOO_LARGE or says_overflow(body):

@@ -45,9 +45,8 @@ async def count_padded(messages: Messages, count: Count, words: int = 0) -> int:
 class HiddenSize:
     """What a server's counts have shown of a context whose size it does not tell."""
 
-    def __init__(self, most_needed: int) -> None:
+    def __init__(self) -> None:
         self.at_least = 0
-        self._most_needed = most_needed
         self._under = math.inf
         self._forget_at = 0.0
 
@@ -57,9 +56,9 @@ class HiddenSize:
         if read >= self.at_least:
             self.at_least, self._forget_at = read, time.monotonic() + REMEMBER_SECONDS
 
-    async def read_it_all(self, messages: Messages, read: int, count: Count) -> bool:
+    async def read_it_all(self, messages: Messages, read: int, count: Count, most_needed: int) -> bool:
         """Tries for room to spare first, since each such request empties the server's cache."""
-        wanted = int(min(read + self.at_least, (self.at_least + self._under) / 2, self._most_needed))
+        wanted = int(min(read + self.at_least, (self.at_least + self._under) / 2, most_needed))
         is_worth_it = wanted >= self.at_least + SMALLEST_GAIN
         try:
             with suppress(ContextOverflowError):
@@ -70,7 +69,7 @@ class HiddenSize:
             raise
         except ModelError:
             # Ollama takes these requests, so this is another server, and no other is known to cut one.
-            self.note(self._most_needed)
+            self.note(most_needed)
             return True
         if is_whole and is_worth_it:
             self._under = wanted

@@ -46,7 +46,7 @@ class ReplyBuilder:
     @property
     def completion_tokens(self) -> int:
         """A count that came before the reply's end may be out of date."""
-        reported, estimate = self._usage.completion_tokens or 0, self.written // CHARACTERS_PER_TOKEN
+        reported, estimate = self._usage.written, self.written // CHARACTERS_PER_TOKEN
         return reported if reported and self.finish_reason else max(reported, estimate)
 
     @property

@@ -4,13 +4,9 @@ Ollama drops whole messages from the front, except system messages and the last 
 If that is not enough, it cuts tokens. Either way it reports only how many tokens it kept.
 """
 
-import time
 from typing import NoReturn
 
-import httpx
-
 from guestyard.settings import ModelSettings
-from guestyard_worker.model.context import OLLAMA_PAGE, served_context
 from guestyard_worker.model.errors import ContextOverflowError
 from guestyard_worker.model.probing import (
     Count,
@@ -20,13 +16,12 @@ from guestyard_worker.model.probing import (
     droppable,
     may_have_lost_one,
 )
+from guestyard_worker.model.served import ServedContext
 from guestyard_worker.model.tokens import likely_tokens, surely_exceeds
 
 SMALLEST_CONTEXT = 512
 # A count this near the context's size leaves no room for a reply, and is what a cut of tokens leaves.
 FULL_WITHIN = 8
-# A server that does not tell the size of its context is asked ever less often, down to once in this time.
-MAX_UNTOLD_SECONDS = 300
 OLLAMA_FINGERPRINT = "fp_ollama"
 # Ollama's context on a small machine, unless the operator sets another.
 OLLAMA_DEFAULT = 4096
@@ -34,20 +29,17 @@ OLLAMA_OLD_DEFAULT = 2048
 
 
 class TruncationCheck:
-    def __init__(self, settings: ModelSettings, http: httpx.AsyncClient) -> None:
-        # The context's size, as the server last told it.
-        self.size: int | None = None
+    def __init__(self, settings: ModelSettings, served: ServedContext) -> None:
         self._settings = settings
-        self._http = http
-        self._ask_at = 0.0
-        self._pause = 0.0
-        self._hidden = HiddenSize(settings.context_tokens)
+        self._served = served
+        self._hidden = HiddenSize()
 
     async def refuse_if_cut(
         self, messages: Messages, body: bytes, read: int | None, fingerprint: object, count: Count
     ) -> None:
         """A low count alone proves nothing: some servers count only the tokens that were not cached."""
-        if size := await self._told_size():
+        if (told := await self._served.after_reply()) and told.is_ollama:
+            size = told.tokens
             is_full = size - FULL_WITHIN <= (read or 0) <= size
             if (
                 is_full
@@ -61,13 +53,21 @@ class TruncationCheck:
         if read and is_round and surely_exceeds(body, read) and await count(messages) == read:
             _refuse(read)
         is_in_doubt = read and self._is_in_doubt(messages, body, read, fingerprint)
-        if read and is_in_doubt and not await self._hidden.read_it_all(messages, read, count):
+        if (
+            read
+            and is_in_doubt
+            and not await self._hidden.read_it_all(messages, read, count, self._most_needed())
+        ):
             raise ContextOverflowError(
                 "The model server silently cut the request, and does not tell the size of its context. "
                 "Raise that (OLLAMA_CONTEXT_LENGTH), or lower context_tokens.",
                 # A guess. If it is too high, the next request is found out in the same way.
                 max(OLLAMA_DEFAULT, self._hidden.at_least),
             )
+
+    def _most_needed(self) -> int:
+        """A gateway in front of Ollama may tell the size that the model could have."""
+        return self._settings.usable_context(self._served.tokens)
 
     def _is_in_doubt(self, messages: Messages, body: bytes, read: int, fingerprint: object) -> bool:
         """For a server that does not tell its size, which may be Ollama behind a proxy."""
@@ -80,17 +80,8 @@ class TruncationCheck:
         # A gateway may drop the fingerprint. Most servers without one cut nothing, so they are asked seldom.
         if size <= OLLAMA_DEFAULT:
             return read >= SMALLEST_CONTEXT and likely_tokens(body) > OLLAMA_DEFAULT
-        is_unproved = size < self._settings.context_tokens
+        is_unproved = size < self._most_needed()
         return is_unproved and _may_be_cut(messages, read, size) and likely_tokens(body) > size
-
-    async def _told_size(self) -> int | None:
-        """Asked after each reply, as the size changes when the server loads the model with other options."""
-        if time.monotonic() >= self._ask_at:
-            # Only Ollama's: the other servers that tell their size refuse a request that exceeds it.
-            self.size = await served_context(self._settings, self._http, [OLLAMA_PAGE]) or self.size
-            self._ask_at = 0 if self.size else time.monotonic() + self._pause
-            self._pause = min(4 * self._pause or 1, MAX_UNTOLD_SECONDS)
-        return self.size
 
 
 def _may_be_cut(messages: Messages, read: int, size: int) -> bool:
@@ -110,6 +101,6 @@ async def _lost_messages(messages: Messages, body: bytes, read: int | None, size
 def _refuse(size: int) -> NoReturn:
     raise ContextOverflowError(
         f"The model server silently cut the request to fit its context of {size} tokens. "
-        f"Raise that (OLLAMA_CONTEXT_LENGTH), or set context_tokens = {size}.",
+        "Raise that with OLLAMA_CONTEXT_LENGTH.",
         size,
     )
