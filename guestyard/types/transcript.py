@@ -13,6 +13,7 @@ from guestyard.types.tolerance import Open
 CallStatus = Literal[
     "ok", "failed", "timeout", "cancelled", "interrupted", "uncertain", "invalid_arguments", "refused"
 ]
+NOT_REPLAYED: tuple[CallStatus, ...] = ("refused", "invalid_arguments", "cancelled")
 Topic = Literal[
     "history",
     "task",
@@ -92,6 +93,16 @@ class Reply(_Entry):
         return bool(self.text) and not (self.calls or self.cut)
 
 
+# The arguments that each tool has gained since revision 1, which ignored them.
+_LATER_ARGUMENTS = {
+    "shell": ("cwd",),
+    "read_file": ("offset", "limit", "column", "encoding", "verbatim"),
+    "write_file": ("append", "encoding", "verbatim"),
+    "edit_file": ("encoding",),
+}
+TOOLS_REVISION = 2
+
+
 class Call(_Entry):
     """Written before a call runs. The generation names the runner that may run it."""
 
@@ -102,6 +113,16 @@ class Call(_Entry):
     generation: str
     # The job's time left as the call began. Deadlines count from it, so they survive a hand-over.
     seconds_left: float = 0
+    # Of the tools that ran it.
+    revision: int = 1
+
+    def arguments_to_replay(self) -> dict[str, Any]:
+        """Those with which today's tool does what this call did."""
+        if self.revision > 1:
+            return self.arguments
+        ignored = _LATER_ARGUMENTS.get(self.name, ())
+        read = {name: value for name, value in self.arguments.items() if name not in ignored}
+        return read | {"verbatim": True} if "verbatim" in ignored else read
 
 
 class CallEnding(_Entry):
@@ -112,8 +133,35 @@ class CallEnding(_Entry):
     seconds: float = 0
 
 
+class Page(BaseModel):
+    """Where a page that `read_file` gave starts, counted from 1, and how many lines its file has."""
+
+    line: int
+    column: int
+    lines: int
+    is_last: bool
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_last and self.line == self.column == 1
+
+
+class KeptOutput(BaseModel):
+    """The file in the guest that has a command's output, or its first `size` bytes."""
+
+    path: str
+    size: int
+    is_whole: bool
+    # The result's own `output` lacks a part.
+    is_cut: bool
+
+
 class Result(CallEnding):
     type: Literal["result"] = "result"
+    page: Page | None = None
+    kept: KeptOutput | None = None
+    # The digest of a PNG in the blob store: an image file that was read. It is not the screen.
+    image: str | None = None
 
 
 class SetupCall(_Entry):

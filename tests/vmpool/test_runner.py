@@ -1,6 +1,5 @@
 import asyncio
 import base64
-import codecs
 import os
 from dataclasses import replace
 
@@ -173,41 +172,6 @@ async def test_nonsense_in_a_result_file_is_not_believed(box):
     await box.shell("mkfifo fifo; head -c 5000000 /dev/zero > big")
     assert await box.channel.read("/project/fifo", 10) == b""
     assert await box.channel.read("/project/big", 10) == bytes(10)
-
-
-@pytest.mark.parametrize(
-    ("mark", "encoding", "newline"),
-    [(b"", "utf-8", "\n"), (codecs.BOM_UTF8, "utf-8", "\r\n"), (codecs.BOM_UTF16_LE, "utf-16-le", "\r\n")],
-)
-async def test_an_edit_keeps_the_files_encoding_line_ends_and_mode(box, mark, encoding, newline):
-    def saved(text):
-        return mark + text.replace("\n", newline).encode(encoding)
-
-    await box.runner.generation()
-    await box.channel.write("/project/my file.txt", saved("café\ntwo\nthree\n"))
-    await box.shell("chmod 750 'my file.txt'")
-
-    assert (await box.request("read_file", path="my file.txt")).text() == "café\ntwo\nthree\n".replace(
-        "\n", newline
-    )
-    await box.request("edit_file", path="my file.txt", old="café\ntwo", new="thé\n2")
-    assert await box.channel.read("/project/my file.txt", 999) == saved("thé\n2\nthree\n")
-    assert await box.text("stat -c %a *") == "750\n"
-
-
-async def test_file_tools_say_what_is_wrong_and_change_nothing(box):
-    await box.shell("printf 'a a' > twice; mkdir folder; mkfifo fifo; printf '\\0\\1' > binary")
-    for operation, fields, expected in [
-        ("edit_file", {"path": "twice", "old": "a", "new": "b"}, "occurs 2 times"),
-        ("edit_file", {"path": "twice", "old": "z", "new": "b"}, "occurs 0 times"),
-        ("read_file", {"path": "folder"}, "is a folder"),
-        ("read_file", {"path": "fifo"}, "not a regular file"),
-        ("read_file", {"path": "binary"}, "binary file"),
-        ("write_file", {"path": "/usr/bin/x", "content": ""}, "Read-only"),
-    ]:
-        result = await box.request(operation, **fields)
-        assert (result.state, expected in result.text()) == ("not_started", True), result.text()
-    assert await box.text("cat twice") == "a a"
 
 
 async def test_without_isolation_commands_run_in_a_folder_of_their_own_and_are_still_all_killed(

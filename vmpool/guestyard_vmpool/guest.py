@@ -76,22 +76,55 @@ class Guest:
         cwd: str | None = None,
         shell: WindowsShell | None = None,
         program: Sequence[str] | None = None,
+        as_shown: bool = False,
+        keep_as: str | None = None,
         on_output: OnOutput | None = None,
     ) -> RunResult:
-        """With `program`, those words are run in place of `command`, with no shell."""
-        how = {"cwd": cwd, "shell": shell, "program": program}
+        """With `program`, those words are run in place of `command`, with no shell.
+
+        `as_shown` asks for the result's `shown`. `keep_as` names a file in the guest for a long output.
+        """
+        how = {"cwd": cwd, "shell": shell, "program": program, "as_shown": as_shown, "keep_as": keep_as}
         return await self._call("shell", key, on_output, command=command, timeout_seconds=seconds, **how)
 
-    async def read_file(self, path: str, *, key: CallKey | None = None) -> RunResult:
-        return await self._call("read_file", key, path=path)
+    async def read_file(
+        self,
+        path: str,
+        *,
+        offset: int = 1,
+        limit: int | None = None,
+        column: int = 1,
+        page_bytes: int | None = None,
+        encoding: str | None = None,
+        verbatim: bool = False,
+        key: CallKey | None = None,
+    ) -> RunResult:
+        """One page of text. Bytes that are not of its encoding are refused, unless `verbatim`."""
+        place = {"offset": offset, "limit": limit, "column": column, "page_bytes": page_bytes}
+        return await self._call(
+            "read_file", key, None, path=path, encoding=encoding, verbatim=verbatim, **place
+        )
 
     async def write_file(
-        self, path: str, content: str, *, append: bool = False, key: CallKey | None = None
+        self,
+        path: str,
+        content: str,
+        *,
+        append: bool = False,
+        encoding: str | None = None,
+        verbatim: bool = False,
+        key: CallKey | None = None,
     ) -> RunResult:
-        return await self._call("append_file" if append else "write_file", key, path=path, content=content)
+        """A file that exists keeps its encoding and line ends, unless `verbatim`."""
+        operation = "append_file" if append else "write_file"
+        return await self._call(
+            operation, key, path=path, content=content, encoding=encoding, verbatim=verbatim
+        )
 
-    async def edit_file(self, path: str, old: str, new: str, *, key: CallKey | None = None) -> RunResult:
-        return await self._call("edit_file", key, path=path, old=old, new=new)
+    async def edit_file(
+        self, path: str, old: str, new: str, *, encoding: str | None = None, key: CallKey | None = None
+    ) -> RunResult:
+        return await self._call("edit_file", key, path=path, old=old, new=new, encoding=encoding)
 
     async def cancel(self, key: CallKey) -> RunResult:
         """Stop a call, or see that it never starts. Returns its own result if it had already ended."""

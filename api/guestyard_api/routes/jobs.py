@@ -18,7 +18,7 @@ from guestyard.types.requests import (
     ReplayRequest,
     Source,
 )
-from guestyard.types.transcript import Transcript
+from guestyard.types.transcript import NOT_REPLAYED, Transcript
 from guestyard_api.jobs import actions
 from guestyard_api.jobs.idempotency import IdempotencyKey, fingerprint, once_for, or_earlier_job
 from guestyard_api.web.auth import Owner, OwnJob
@@ -129,10 +129,10 @@ async def replay_job(
     transcript = await services.store.jobs.transcript(job.id)
     calls = [
         RecordedCall.model_validate(
-            {"name": call.name, "arguments": call.arguments, "ok": result.status == "ok"}
+            {"name": call.name, "arguments": call.arguments_to_replay(), "ok": result.status == "ok"}
         )
         for call, result in transcript.finished_calls()
-        if call.name in _REPLAYABLE and result.status not in ("refused", "invalid_arguments", "cancelled")
+        if call.name in _REPLAYABLE and result.status not in NOT_REPLAYED
     ]
     if not calls:
         raise ConflictError("This job has finished no tool call, so there is nothing to replay.")

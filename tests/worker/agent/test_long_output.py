@@ -41,5 +41,7 @@ async def test_the_report_the_events_and_the_model_are_told_how_much_output_is_m
     await yard.run(model.script(shell(command), say("Counted.")))
 
     (event,) = await yard.events(script, "tool_result")
-    texts = [script.report, event["output"], *said(model.requests[-1], "tool")]
+    cut, _, where = said(model.requests[-1], "tool")[0].rpartition("\n")
+    assert where.startswith("[The whole output is in ")
+    texts = [script.report, event["output"], cut]
     assert [accounted_for(text) for text in texts] == [size] * 3

@@ -4,9 +4,12 @@ import codecs
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field, model_validator
 
 from guestyard.types.text import gap, storable
+
+Count = Annotated[int, Field(ge=0, lt=2**50)]
+GuestPath = Annotated[str, Field(max_length=4096), AfterValidator(storable)]
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,7 @@ def _decode(data: bytes, *, cut_start: bool, cut_end: bool) -> tuple[str, int, i
     return storable(text), start, len(decoder.getstate()[0])
 
 
-class RunResult(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    state: Literal["running", "exited", "timeout", "cancelled", "not_started", "interrupted"]
-    exit_code: Annotated[int, Field(ge=-(2**31), lt=2**32)] | None = None
-    seconds: Annotated[float, Field(ge=0, le=10**9)] = 0
+class Output(BaseModel):
     # `head` is the start of the output and `tail` its end. Between them lies what `total` adds.
     total: Annotated[int, Field(lt=2**50)] = 0
     head: Base64Bytes = b""
@@ -49,12 +47,46 @@ class RunResult(BaseModel):
     def _gap(self) -> int:
         return self.total - len(self.head) - len(self.tail)
 
+    @property
+    def is_cut(self) -> bool:
+        return self._gap > 0
+
     def text(self) -> str:
         if not self._gap:
             return _decode(self.head + self.tail, cut_start=False, cut_end=False)[0]
         head, _, before = _decode(self.head, cut_start=False, cut_end=True)
         tail, behind, _ = _decode(self.tail, cut_start=True, cut_end=False)
         return head + gap(before + self._gap + behind, "bytes") + tail
+
+
+class KeptFile(BaseModel):
+    path: GuestPath
+    size: Count
+    # False if the output was longer than the file may be.
+    is_whole: bool
+
+
+class PagePlace(BaseModel):
+    """Where a page starts, counted from 1, and how many lines its file has."""
+
+    line: Count
+    column: Count
+    lines: Count
+    is_last: bool
+
+
+class RunResult(Output):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    state: Literal["running", "exited", "timeout", "cancelled", "not_started", "interrupted"]
+    exit_code: Annotated[int, Field(ge=-(2**31), lt=2**32)] | None = None
+    seconds: Annotated[float, Field(ge=0, le=10**9)] = 0
+    # Of a command, if asked for: its output as a terminal shows it, and the file that has all of that.
+    shown: Output | None = None
+    kept: KeptFile | None = None
+    # Of `read_file`: where the page is, or else the path of a file that is an image.
+    page: PagePlace | None = None
+    image: GuestPath | None = None
 
     def since(self, offset: int) -> Chunk | None:
         """What is new for a reader who has had `offset` bytes."""

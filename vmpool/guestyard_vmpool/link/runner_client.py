@@ -11,7 +11,7 @@ from guestyard_vmpool.link.tunnel import Tunnel
 from guestyard_vmpool.providers.interface import Channel, ChannelError
 from guestyard_vmpool.runner.wire import BATCH_BYTES, HEAD_BYTES, TAIL_BYTES
 
-MAX_RESULT_BYTES = 2 * (HEAD_BYTES + TAIL_BYTES)
+MAX_RESULT_BYTES = 4 * (HEAD_BYTES + TAIL_BYTES)
 # On average, because each may be written to Redis. A runner sends four a second.
 RESULTS_A_SECOND = 10
 

@@ -13,7 +13,8 @@ from typing import Any, Callable
 from .capture import Capture
 from .commands import cancel, prepare_next_command, run_command
 from .connections import Call
-from .files import OPERATIONS
+from .files import use_file
+from .kept_output import capture_for
 from .other_runners import follow, pass_on, runner_of
 from .packing import pack
 from .pieces import read_piece, write_piece
@@ -81,7 +82,7 @@ class Calls:
             self._finish(request, _not_started(error, Capture()))
 
     def _perform(self, request: dict[str, Any], data: bytes) -> dict[str, Any]:
-        started, capture, operation = time.monotonic(), Capture(request.get("masks")), request["operation"]
+        started, capture, operation = time.monotonic(), capture_for(request), request["operation"]
         result: dict[str, Any] = {"state": "exited"}
         try:
             if operation not in AFTER_A_STOP:
@@ -93,8 +94,8 @@ class Calls:
                 answer, result["data"] = TRANSFERS[operation](request, data, self._state.folder)
                 capture.add(json.dumps(answer).encode())
             else:
-                capture.add(OPERATIONS[operation](request).encode("utf-8", "surrogateescape"))
-            result.update(capture.final())
+                result.update(use_file(request, capture))
+            result = {**capture.final(), **result}
         except Exception as error:
             result = _not_started(error, capture)
         return dict(result, seconds=time.monotonic() - started)

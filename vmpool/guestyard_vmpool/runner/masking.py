@@ -9,14 +9,17 @@ CUT = b"[...]"
 
 
 class Masker:
-    def __init__(self, texts: Mapping[str, str]) -> None:
-        """`texts` has the text that each mark stands for."""
+    def __init__(self, texts: Mapping[str, str], *, has_marks: bool = False) -> None:
+        """`texts` has the text that each mark stands for. A stream that `has_marks` was masked before."""
         # Some Windows programs write UTF-16. Without its last NUL, Latin text matches in either byte order.
         self._marks = {
             pattern: mark.encode()
             for mark, text in texts.items()
             for pattern in (text.encode(), text.encode("utf-16-le").rstrip(b"\0"))
         }
+        if has_marks:
+            # Each stays as it is, although its own letters may spell a secret.
+            self._marks.update({mark.encode(): mark.encode() for mark in texts})
         self._held = b""
         # These count from the start of what is held: where the last mark ends, and each pattern's last match.
         self._covered = 0

@@ -12,6 +12,10 @@ VERSION = 3
 HEAD_BYTES = 16 * 1024
 TAIL_BYTES = 48 * 1024
 LIVE_BYTES = 8 * 1024
+# An output that is no longer than this is kept in no file, so it is never cut.
+SHORT_OUTPUT_BYTES = 100
+# The most that the file tools read, and that is kept of one output.
+TEXT_FILE_BYTES = 16 * 2**20
 BEAT_SECONDS = 1.0
 # The most of a file or an archive that one request or result carries.
 BATCH_BYTES = 2**20

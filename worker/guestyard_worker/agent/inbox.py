@@ -1,11 +1,8 @@
 """Passes the owner's messages, and the files that come with them, to the agent."""
 
 import asyncio
-import io
 from collections.abc import Sequence
 from contextlib import suppress
-
-from PIL import Image, ImageOps
 
 from guestyard.blobs import BlobMissingError, Blobs, BlobStoreError
 from guestyard.store.attempt import Closing
@@ -17,12 +14,10 @@ from guestyard_vmpool.link.transfer import TransferError
 from guestyard_worker.agent.model_calls import ModelCalls
 from guestyard_worker.saves.inputs import place_inputs, read_input
 from guestyard_worker.steps.journal import Journal
-from guestyard_worker.steps.pictures import Pictures, Scaled
-from guestyard_worker.tools.screen import SCREENSHOT_BOX
+from guestyard_worker.steps.pictures import Pictures
+from guestyard_worker.tools.images import MAX_IMAGE_BYTES, decode_image
 
 MAX_IMAGES = 4
-MAX_IMAGE_BYTES = 20 * 2**20
-MAX_IMAGE_PIXELS = 50_000_000
 
 
 class Inbox:
@@ -55,9 +50,8 @@ class Inbox:
         for file in files if models.settings(models.current()).vision else ():
             if len(digests) < MAX_IMAGES and file.size <= MAX_IMAGE_BYTES:
                 with suppress(BlobMissingError, BlobStoreError):
-                    if picture := await asyncio.to_thread(_decode, await read_input(self._blobs, file)):
-                        await self._pictures.store(picture)
-                        digests.append(picture.digest)
+                    if picture := await asyncio.to_thread(decode_image, await read_input(self._blobs, file)):
+                        digests.append(await self._pictures.keep(picture))
         return digests
 
     async def _prompt(self, message: Message) -> Prompt:
@@ -70,18 +64,3 @@ class Inbox:
             except (BlobMissingError, BlobStoreError, TransferError) as error:
                 text += f"\n\n[These could not be delivered: {names}. {error}]"
         return Prompt(role="user", topic="message", text=text, images=await self.images_among(message.files))
-
-
-def _decode(data: bytes) -> Scaled | None:
-    # Pillow's decoders raise many kinds of error on a damaged file, which is still there for the agent.
-    with (
-        suppress(Exception),
-        Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP", "BMP")) as image,
-    ):
-        image.draft("RGB", SCREENSHOT_BOX)
-        if image.width * image.height <= MAX_IMAGE_PIXELS:
-            upright = ImageOps.exif_transpose(image).convert("RGBA")
-            return Scaled.of(
-                Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
-            )
-    return None

@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass
 
 from guestyard.types.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
+from guestyard_worker.agent.results import fitted_result
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.extras import reasoning_in
 from guestyard_worker.model.tokens import TOKENS_PER_IMAGE, count_tokens
 from guestyard_worker.model.turns import FRAME_TOKENS, NOTE, Message
 from guestyard_worker.model.wire import assistant_message, one_message_each, wire_id
-from guestyard_worker.steps.reports import result_text
 
 _NEVER_DROPPED = ("task", "message", "plan_change", "plan_approval")
 # These never go inside a tool result, where the guest could forge them and a model may rightly ignore them.
@@ -108,8 +108,15 @@ class Messages:
         if is_kept:
             if caller := self._callers.get(call.id):
                 self._parts.append(caller)
-            text = result.output if is_owners else clip_tokens(result_text(result), self.view.result_tokens)
+            text = (
+                result.output
+                if is_owners
+                else fitted_result(result, self.view.result_tokens, vision=self._vision)
+            )
             self._parts.append(self._part({"role": "tool", "tool_call_id": wire_id(call), "content": text}))
+            if result.image and self._vision:
+                caption = {"role": "user", "content": f"The image {call.arguments['path']}:"}
+                self._pictures[call.id] = self._part(caption, result.image)
         elif is_owners:
             text = (
                 f"You asked: {clip_tokens(str(call.arguments['question']), 200)}\nI answered: {result.output}"

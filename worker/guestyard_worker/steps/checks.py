@@ -47,7 +47,9 @@ class Checks:
         key = CallKey(check.call_id, check.generation)
         seconds = min(self.command_seconds, self.journal.attempt.seconds_left())
         run = await (
-            self.guest.cancel(key) if self._is_over() else self.guest.run(check.command, seconds, key=key)
+            self.guest.cancel(key)
+            if self._is_over()
+            else self.guest.run(check.command, seconds, key=key, as_shown=True)
         )
         result = recorded(key.id, ToolResult.of(run))
         if result.status in ("timeout", "cancelled") and self._is_over():

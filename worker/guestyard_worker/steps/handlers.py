@@ -8,7 +8,7 @@ from guestyard.blobs import BlobStoreError
 from guestyard.store.attempt import OutputMark
 from guestyard.types.jobs import Question
 from guestyard.types.network import NetworkUse
-from guestyard.types.transcript import Call, CallStatus, Entry, Result
+from guestyard.types.transcript import NOT_REPLAYED, Call, CallStatus, Entry, Result
 from guestyard_vmpool.guest import CallKey, Guest
 from guestyard_vmpool.link.output import RunResult
 from guestyard_worker.steps.budget import Budget
@@ -36,14 +36,25 @@ class Handler(ABC, Generic[T]):
         return Result(call_id=call.call_id, status=status, output="")
 
 
-def recorded(call_id: str, result: ToolResult) -> Result:
+def recorded(call_id: str, result: ToolResult, image: str | None = None) -> Result:
     return Result(
         call_id=call_id,
         status=result.status,
         output=result.output,
         exit_code=result.exit_code,
         seconds=result.seconds,
+        page=result.page,
+        kept=result.kept,
+        image=image,
     )
+
+
+def _output_file(journal: Journal) -> str | None:
+    """Named by a count of the commands that a replay would run, so that a replay makes the same files."""
+    if journal.attempt.spec.kind not in ("task", "replay"):
+        return None
+    ran = (call.name for call, result in journal.whole.finished_calls() if result.status not in NOT_REPLAYED)
+    return f"{sum(name == 'shell' for name in ran) + 1}.txt"
 
 
 class GuestHandler(Handler[GuestTool]):
@@ -64,21 +75,27 @@ class GuestHandler(Handler[GuestTool]):
             seconds=min(tool.seconds() or self._command_seconds, self._budget.working_seconds()),
             on_output=OutputRelay(journal, call.call_id),
             seen=journal.transcript.last_seen,
+            is_for_model=journal.attempt.spec.kind == "task",
+            keep_as=lambda: _output_file(journal),
         )
         before = NetworkUse() if resumed else await network_use(self._guest)
         result = await (tool.resume if resumed else tool.perform)(self._guest, given)
         # A model is always told, since a pipe may hide the failure. A script that succeeds keeps its output.
-        if result.status != "ok" or journal.attempt.spec.kind == "task":
+        if result.status != "ok" or given.is_for_model:
             result = await with_refusals(result, self._guest, before)
         taken: list[Entry] = []
+        image = None
         try:
+            if result.image and given.is_for_model:
+                image = await self._screenshots.pictures.keep(result.image)
             if result.picture:
                 taken.append(await self._screenshots.keep(result.picture, call.call_id))
         except BlobStoreError as error:
             # A call that only looks has failed without its picture. Any other has still been done.
             status = "failed" if tool.risk == "read" else result.status
-            result = replace(result, status=status, output=f"{result.output} There is no screenshot. {error}")
-        return [recorded(call.call_id, result), *taken]
+            what = "picture of it" if result.image else "screenshot"
+            result = replace(result, status=status, output=f"{result.output} There is no {what}. {error}")
+        return [recorded(call.call_id, result, image), *taken]
 
     async def stop(self, tool: GuestTool, call: Call, status: CallStatus) -> Result:
         result = await tool.stop(self._guest, CallKey(call.call_id, call.generation))

@@ -59,7 +59,7 @@ def _event(entry: Entry, job_id: str) -> NewEvent | None:
         }
         return "tool_call", {"call_id": entry.call_id, "name": entry.name, "arguments": shown}
     if isinstance(entry, Result | Checked):
-        fields = entry.model_dump(exclude={"type", "helper"}) | {
+        fields = entry.model_dump(exclude={"type", "helper", "page", "kept", "image"}) | {
             "output": clip(entry.output, EVENT_CHARACTERS)
         }
         return "tool_result" if isinstance(entry, Result) else "check", fields

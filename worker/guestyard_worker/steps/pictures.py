@@ -1,5 +1,6 @@
 """Pictures as a model gets them: scaled, and kept in the blob store under their digest."""
 
+import asyncio
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,6 +38,12 @@ class Pictures:
 
     async def store(self, picture: Scaled) -> None:
         await self._blobs.put(self._job_id, screenshot_blob(picture.digest), picture.png)
+
+    async def keep(self, picture: Image.Image) -> str:
+        """Scales and stores it. Returns its digest."""
+        scaled = await asyncio.to_thread(Scaled.of, picture)
+        await self.store(scaled)
+        return scaled.digest
 
     async def load(self, digest: str) -> bytes | None:
         """None if it is missing or damaged. A model server would refuse every request that held it."""

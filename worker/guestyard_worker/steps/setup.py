@@ -90,7 +90,9 @@ class Setup:
                 run = await guest.cancel(key)
             else:
                 relay = OutputRelay(budget.journal, call.call_id)
-                run = await guest.run(command.script, budget.working_seconds(), key=key, on_output=relay)
+                run = await guest.run(
+                    command.script, budget.working_seconds(), key=key, as_shown=True, on_output=relay
+                )
         finally:
             guest.variables = usual
         if (result := ToolResult.of(run)).status != "ok":

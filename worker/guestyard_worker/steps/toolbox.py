@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from guestyard.types.jobs import Question, Reason
 from guestyard.types.requests import explain
 from guestyard.types.text import one_line
-from guestyard.types.transcript import Call, CallStatus, Entry, Reply, Result, ToolCall
+from guestyard.types.transcript import TOOLS_REVISION, Call, CallStatus, Entry, Reply, Result, ToolCall
 from guestyard_vmpool.guest import Guest
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.handlers import Ending, GuestHandler, Handler
@@ -103,6 +103,7 @@ class Toolbox:
             arguments=call.arguments,
             generation=(await self.guest.new_key(call.id)).generation,
             seconds_left=self.journal.attempt.seconds_left(),
+            revision=TOOLS_REVISION,
         )
 
     def _checked(self, call: ToolCall, *, resumed: bool) -> Tool:
@@ -121,7 +122,7 @@ class Toolbox:
         except ValidationError as error:
             problems += [": ".join(explain(detail, "argument")) for detail in error.errors()[:PROBLEMS_SHOWN]]
         if problems:
-            names = ", ".join(offered.model_fields) or "no arguments"
+            names = ", ".join(offered.definition()["function"]["parameters"]["properties"]) or "no arguments"
             raise NotRunError(
                 f"Nothing ran. {'; '.join(problems)}. {call.name} takes {names}.", "invalid_arguments"
             )

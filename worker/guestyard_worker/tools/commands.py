@@ -25,7 +25,14 @@ class _Command(GuestTool):
 
     async def perform(self, guest: Guest, call: GuestCall) -> ToolResult:
         run = await guest.run(
-            self.command, call.seconds, key=call.key, cwd=self.cwd, on_output=call.on_output, **self._how()
+            self.command,
+            call.seconds,
+            key=call.key,
+            cwd=self.cwd,
+            as_shown=call.is_for_model,
+            keep_as=call.keep_as(),
+            on_output=call.on_output,
+            **self._how(),
         )
         return ToolResult.of(run)
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from PIL import Image
 
-from guestyard.types.transcript import CallStatus, Screenshot
+from guestyard.types.transcript import CallStatus, KeptOutput, Page, Screenshot
 from guestyard_vmpool.guest import CallKey, Guest, OnOutput
 from guestyard_vmpool.link.output import RunResult
 from guestyard_worker.tools.tool import Tool
@@ -28,6 +28,10 @@ class GuestCall:
     on_output: OnOutput | None = None
     # Finds the screenshot that the caller's coordinates refer to.
     seen: Callable[[], Screenshot | None] = lambda: None
+    # A model gets output as a terminal shows it, and shorter pages. A program gets the text as it is.
+    is_for_model: bool = False
+    # Gives the name of the file in which to keep a long output, if it is to be kept.
+    keep_as: Callable[[], str | None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,17 @@ class ToolResult:
     seconds: float = 0
     # The screen as the call left it.
     picture: Image.Image | None = None
+    # An image file that it read.
+    image: Image.Image | None = None
+    page: Page | None = None
+    kept: KeptOutput | None = None
 
     @classmethod
     def of(cls, run: RunResult) -> Self:
         status = _STATUS.get(run.state, "failed" if run.exit_code else "ok")
-        return cls(status, run.text(), run.exit_code, round(run.seconds, 3))
+        output = run.shown or run
+        kept = KeptOutput(**run.kept.model_dump(), is_cut=output.is_cut) if run.kept else None
+        return cls(status, output.text(), run.exit_code, round(run.seconds, 3), kept=kept)
 
 
 class GuestTool(Tool):

@@ -1,0 +1,111 @@
+"""Replaces one piece of a text, or shows why that piece cannot be told."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Iterable, Iterator
+
+from .text_files import last_line_end, split_lines, with_line_ends
+
+MAX_COUNTED = 100
+PLACES_SHOWN = 4
+LINES_SHOWN = 10
+LINE_CHARACTERS = 200
+# The search for the nearest text is slow, so in a long file it looks only at lines that share a word.
+MAX_COMPARED = 5000
+
+
+def edited(text: str, old: str, new: str, name: str, secrets: Iterable[str]) -> str:
+    """`name` is the file's. An LF in `old` matches either line end."""
+    if "\r" in old and old in text:
+        searched = text
+    else:
+        searched, old = text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
+    starts = list(islice(_starts(searched, old), MAX_COUNTED + 1))
+    if len(starts) != 1:
+        quotes = _Quotes(text, secrets)
+        if starts:
+            raise ValueError(_ambiguous(quotes, [searched.count("\n", 0, start) for start in starts], name))
+        raise ValueError(_missing(quotes, old, name))
+    start, end = starts[0], starts[0] + len(old)
+    # Whole lines are replaced, so that each can be given its own end again.
+    lines, first, last = split_lines(text), searched.count("\n", 0, start), searched.count("\n", 0, end)
+    before, after = "".join(lines[:first]), "".join(lines[last + 1 :])
+    from_here, to_here = searched.rfind("\n", 0, start) + 1, searched.find("\n", end) + 1 or len(searched)
+    middle = searched[from_here:start] + new + searched[end:to_here]
+    is_about_line_ends = searched is text and old != new and old.replace("\r", "") == new.replace("\r", "")
+    if not is_about_line_ends:
+        middle = with_line_ends(middle, "".join(lines[first : last + 1]), last_line_end(before))
+    return before + middle + after
+
+
+def _starts(text: str, part: str) -> Iterator[int]:
+    """Also of matches that overlap."""
+    start = text.find(part)
+    while start >= 0:
+        yield start
+        start = text.find(part, start + 1)
+
+
+class _Quotes:
+    def __init__(self, text: str, secrets: Iterable[str]) -> None:
+        self.lines = [line.rstrip("\r\n") for line in split_lines(text)]
+        self._secrets = list(secrets)
+
+    def of(self, start: int, end: int) -> str:
+        """With no line numbers, since a model copies them."""
+        return "\n".join(map(self._shortened, self.lines[max(start, 0) : end]))
+
+    def _shortened(self, line: str) -> str:
+        if len(line) <= LINE_CHARACTERS:
+            return line
+        # Half of a secret would not be masked.
+        starts = (start for secret in self._secrets for start in _starts(line, secret))
+        if any(start < LINE_CHARACTERS for start in starts):
+            return "[a long line]"
+        return line[:LINE_CHARACTERS] + "[...]"
+
+
+def _ambiguous(quotes: _Quotes, rows: list[int], name: str) -> str:
+    count = f"over {MAX_COUNTED}" if len(rows) > MAX_COUNTED else len(rows)
+    shown = list(dict.fromkeys(rows))[:PLACES_SHOWN]
+    places = "".join(f"\nAt line {row + 1}:\n{quotes.of(row - 1, row + 2)}" for row in shown)
+    return f"The old text occurs {count} times in {name}. Add a nearby line to old and to new.{places}"
+
+
+def _missing(quotes: _Quotes, old: str, name: str) -> str:
+    wanted = old.strip("\n").split("\n")
+    start = _nearest(quotes.lines, wanted)
+    if start is None:
+        return f"The old text is not in {name}. Read the file, and copy the text exactly."
+    pairs = enumerate(zip(quotes.lines[start:], wanted))
+    differs = next((number for number, (has, wants) in pairs if has != wants), 0)
+    first = start + (max(differs - 2, 0) if len(wanted) > LINES_SHOWN else 0)
+    quoted = quotes.of(first, min(first + LINES_SHOWN, start + len(wanted)))
+    return f"The old text is not in {name}. Copy it exactly. The nearest is at line {first + 1}:\n{quoted}"
+
+
+def _nearest(lines: list[str], wanted: list[str]) -> int | None:
+    """The line at which the text most like `wanted` starts. White space and case count for nothing."""
+    # Here, because few requests need it and it would slow the runner's start.
+    from difflib import SequenceMatcher, get_close_matches
+
+    have, want = ([" ".join(line.lower().split()) for line in each] for each in (lines, wanted))
+    short = [line[:LINE_CHARACTERS] for line in have]
+    starts: list[int] = []
+    for number in sorted(range(len(want)), key=lambda each: -len(want[each]))[:3]:
+        if anchor := want[number][:LINE_CHARACTERS]:
+            compared = list(dict.fromkeys(short))
+            if len(compared) > MAX_COMPARED:
+                words = set(anchor.split())
+                compared = sorted(compared, key=lambda line: len(words.difference(line.split())))
+            close = get_close_matches(anchor, compared[:MAX_COMPARED])
+            rows = [row for row, line in enumerate(have) if anchor in line]
+            rows = rows or [row for row, line in enumerate(short) if line in close]
+            starts += [max(row - number, 0) for row in rows[:20]]
+
+    def likeness(start: int) -> float:
+        pairs = zip(short[start : start + LINES_SHOWN], want)
+        return sum(SequenceMatcher(None, has, wants[:LINE_CHARACTERS]).ratio() for has, wants in pairs)
+
+    return max(dict.fromkeys(starts), key=likeness, default=None)

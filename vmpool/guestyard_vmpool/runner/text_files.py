@@ -1,0 +1,94 @@
+"""A file's bytes as text, and new text as bytes in the same encoding and with the same line ends."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from typing import NamedTuple
+
+# The mark of UTF-32 starts like that of UTF-16, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+# What Python decodes a byte to that is not of the encoding, and encodes back to the same byte.
+STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+class TextFile(NamedTuple):
+    text: str = ""
+    mark: bytes = b""
+    encoding: str = "utf-8"
+    # Its lines end in CR alone. In `text` they end in LF.
+    has_cr_ends: bool = False
+
+    def encode(self, text: str) -> bytes:
+        """Without the mark."""
+        text = text.replace("\r\n", "\n").replace("\n", "\r") if self.has_cr_ends else text
+        try:
+            return text.encode(self.encoding, "surrogateescape")
+        except UnicodeEncodeError as error:
+            character = error.object[error.start]
+            raise ValueError(f"The file's encoding, {self.encoding}, has no {character!r}.") from None
+
+
+def decoded(data: bytes, encoding: str | None) -> TextFile | None:
+    """None for a binary file. Nothing is guessed: it is in `encoding` or UTF-8, unless it has a mark."""
+    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+    encoding = _MARKS.get(mark) or known_encoding(encoding)
+    try:
+        text = data[len(mark) :].decode(encoding, "surrogateescape")
+    except UnicodeError:
+        return None
+    if "\0" in text:
+        return None
+    has_cr_ends = "\n" not in text and "\r" in text
+    return TextFile(text.replace("\r", "\n") if has_cr_ends else text, mark, encoding, has_cr_ends)
+
+
+def known_encoding(name: str | None) -> str:
+    try:
+        "a".encode(name or "utf-8")
+    except (LookupError, UnicodeError):
+        raise ValueError(f"There is no encoding named {name}. Examples are utf-8 and cp1252.") from None
+    return codecs.lookup(name or "utf-8").name
+
+
+def split_lines(text: str) -> list[str]:
+    """With their ends. Unlike `str.splitlines`, it counts lines as grep and editors do."""
+    return _LINE.findall(text)
+
+
+def last_line_end(text: str) -> str:
+    return "\r\n" if text.endswith("\r\n", 0, text.rfind("\n") + 1) else "\n"
+
+
+def with_line_ends(new: str, old: str, usual: str = "\n") -> str:
+    """Models write LF whatever the file has, so each LF becomes the end of the old line in its place.
+
+    `usual` is for an old text with no line end.
+    """
+    crlf, all_ends = old.count("\r\n"), old.count("\n")
+    if crlf in (0, all_ends):
+        return _ending_in(new, last_line_end(old) if all_ends else usual)
+    # Here, because few requests need it and it would slow the runner's start.
+    from difflib import SequenceMatcher
+
+    old_lines, new_lines = split_lines(old), split_lines(new)
+    ends = [last_line_end(line) for line in old_lines if line.endswith("\n")]
+    had, has = ([line.rstrip("\r\n") for line in lines] for lines in (old_lines, new_lines))
+    for _, old_start, old_end, start, end in SequenceMatcher(None, had, has).get_opcodes():
+        for number in range(start, end):
+            # A line that replaces none takes after the one before it.
+            model = max(min(old_start + number - start, old_end - 1, len(ends) - 1), 0)
+            new_lines[number] = _ending_in(new_lines[number], ends[model])
+    return "".join(new_lines)
+
+
+def _ending_in(text: str, end: str) -> str:
+    """A CRLF in the new text was meant, and stays."""
+    return text.replace("\r\n", "\n").replace("\n", end) if end == "\r\n" else text
