@@ -206,7 +206,7 @@ async def test_the_guest_agent_is_restarted_if_it_never_lets_go_of_a_file_that_t
 import pathlib, subprocess, sys
 sys.path.insert(0, "{runner.folder}/runner.pyz")
 import runner
-runner.__path__ += [sys.path[0] + part + "/runner" for part in (".1", ".2")]
+runner.__path__ += [sys.path[0] + part + "/runner" for part in (".1", ".2", ".3")]
 from runner import windows
 old, new, calls = pathlib.Path("C:/old"), pathlib.Path("C:/new"), []
 old.touch(); new.touch(); leaked = old.open()

@@ -208,7 +208,7 @@ async def test_a_long_result_is_cut_for_the_model_and_kept_for_people(deploy, mo
     (seen,) = tool_results(model.requests[-1])
     assert len(seen) < 1100
     assert seen.startswith("1\n2\n")
-    assert seen.endswith("5000")
+    assert "\n5000\n[The whole output is in " in seen
     (_, result), *_ = (await yard.client().transcript(job.id)).finished_calls()
     assert result.output.split() == [str(n) for n in range(1, 5001)]
 

@@ -10,7 +10,7 @@ from importlib.util import MAGIC_NUMBER
 
 PROGRAM = "runner.pyz"
 # So that each part fits in one write to any guest.
-PARTS = 3
+PARTS = 4
 # The stock importer compiles each module twice, the first time only to learn its file's name.
 _MAIN = f"""
 import os, sys, zipimport
