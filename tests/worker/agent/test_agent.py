@@ -129,7 +129,7 @@ async def test_bad_calls_are_explained_to_the_model_and_kept_out_of_its_history(
     assert "not a valid JSON object" in not_json
     assert "command: this argument is required" in missing_argument
     assert "The tools are: shell" in unknown
-    assert "No such file" in no_file
+    assert "There is no file missing.txt" in no_file
     assert failed == "[exit code 3]"
     assert model.requests[-1]["messages"][2]["tool_calls"][0]["function"]["arguments"] == "{}"
     statuses = [event["status"] for event in await yard.events(job, "tool_result")]
