@@ -24,7 +24,7 @@ from guestyard.types.errors import ApiError
 from guestyard.types.files import JobFiles, ProjectList
 from guestyard.types.guests import PoolStatus
 from guestyard.types.jobs import Event, Job, JobPage, State
-from guestyard.types.requests import ConfirmMode, Decision
+from guestyard.types.requests import ConfirmMode, Decision, Keep
 from guestyard.types.spec import InputFile
 from guestyard.types.text import storable
 from guestyard.types.transcript import Transcript
@@ -50,7 +50,7 @@ class AsyncClient:
         retry_seconds: float = 120,
     ) -> None:
         self._api = Connection(url, key, user, retry_seconds)
-        self.url = self._api.url
+        self.url, self.key = self._api.url, self._api.key
 
     async def __aenter__(self) -> Self:
         return self
@@ -82,6 +82,7 @@ class AsyncClient:
         checks: Sequence[str] | None = None,
         result_schema: Mapping[str, Any] | None = None,
         plan: bool | None = None,
+        keep: Keep | None = None,
         limits: Mapping[str, float] | None = None,
         labels: Mapping[str, str] | None = None,
         idempotency_key: str | None = None,
@@ -114,6 +115,7 @@ class AsyncClient:
             checks=checks,
             result_schema=None if result_schema is None else dict(result_schema),
             plan=plan,
+            keep=keep,
             limits=limits,
             labels=labels,
         )
@@ -130,7 +132,7 @@ class AsyncClient:
         return Job.model_validate(await self._api.request("GET", _path(job_id)))
 
     async def wait(self, job_id: str, timeout: float | None = None) -> Job:
-        """The job once it is final or has an open question, or as it stands after `timeout` seconds."""
+        """The job once it is final, kept or has a question, or as it stands after `timeout` seconds."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while True:
             seconds = min(max(deadline - time.monotonic(), 0), LONG_POLL_SECONDS)
@@ -161,12 +163,12 @@ class AsyncClient:
         return Job.model_validate(await self._api.request("POST", _path(job_id, "/typing"), body=body))
 
     async def tell(self, job_id: str, text: str, *, files: Sequence[Upload] = ()) -> Job:
-        """Steer a job."""
+        """Steer a job, or send a kept task back to work."""
         body = {"text": text, "files": await self._upload_ids(files)}
         return await self._create(_path(job_id, "/messages"), body, None)
 
     async def finish(self, job_id: str) -> Job:
-        """Have the job wrap up now, with a best-effort report."""
+        """Have the job wrap up now, with a best-effort report. A kept job ends."""
         return Job.model_validate(await self._api.request("POST", _path(job_id, "/finish")))
 
     async def hold(self, job_id: str, reason: str | None = None) -> Job:

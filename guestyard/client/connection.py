@@ -27,6 +27,7 @@ class Connection:
         key = (key or os.environ.get("GUESTYARD_KEY", "")).strip()
         if not (key and key.isascii() and key.isprintable()):
             raise SetupError("An API key in printable ASCII is needed. Pass one, or set GUESTYARD_KEY.")
+        self.key = key
         headers = {"Authorization": f"Bearer {key}".encode()}
         if user:
             headers["X-Guestyard-User"] = user.encode()

@@ -20,6 +20,7 @@ class Figures(BaseModel):
     ages: dict[str, float]
     ready: int
     off_the_clock: int
+    kept: int
     memory: Memory
 
     def count(self, *name: object) -> int:

@@ -21,7 +21,7 @@ def job_in(record: Record) -> Job:
 
 
 async def read(backend: Backend, job_id: str) -> Record | None:
-    """A job that still runs is recorded as crashed, which is true if this is the last record made of it."""
+    """A live job is recorded as it ends if this is its last record: as crashed, unless it is kept."""
     async with backend.connection() as redis, redis.pipeline() as pipe:
         pipe.hgetall(backend.key("job", job_id))
         pipe.hgetall(backend.key("spec", job_id))
@@ -31,7 +31,9 @@ async def read(backend: Backend, job_id: str) -> Record | None:
     if not State(job["state"]).is_final:
         for name in ("status", "question", "running_since", "hold"):
             job.pop(name, None)
-        job |= {"state": State.FAILED, "outcome": State.FAILED, "reason": Reason.CRASHED, "report": _NO_END}
+        if "kept" not in job:
+            job |= {"reason": Reason.CRASHED, "report": _NO_END}
+        job["state"] = job["outcome"] = job.get("kept", State.FAILED)
         job["finished_at"] = str(int(time.time() * 1000))
     return {"spec": spec, "job": job}
 

@@ -83,6 +83,7 @@ WaitingFor = Literal[
 OBSTACLES: dict[str, tuple[WaitingFor, str]] = {
     "paused": ("paused", "an admin to resume the queue"),
     "project": ("project", "an earlier job on the same project to end"),
+    "kept_job": ("project", "a kept job on the same project to be finished"),
     "owner_cap": ("owner_cap", "one of the owner's other jobs to end"),
     "deployment_cap": ("deployment_cap", "a free guest in this deployment"),
     "instance_cap": ("instance_cap", "a free guest"),
@@ -237,6 +238,11 @@ class Job(JudgedResult, PublicSpec):
     def has_ended(self) -> bool:
         """Also in a final state that this version does not know."""
         return self.state.is_final or self.finished_at is not None
+
+    @property
+    def outcome(self) -> State | None:
+        """The state in which it has ended, or in which a kept job will."""
+        return self.state if self.has_ended else self.ends_as
 
     @property
     def is_kept(self) -> bool:

@@ -18,13 +18,14 @@ from guestyard.common.tasks import background, repeat
 from guestyard.links import Links
 from guestyard.store.jobs import Once, digest
 from guestyard.types.errors import (
+    ConflictError,
     InvalidRequestError,
     JobNotFoundError,
     QueueFullError,
     StaleQuestionError,
     StoreUnavailableError,
 )
-from guestyard.types.jobs import Job, Reason, State
+from guestyard.types.jobs import Job, Message, Reason, State
 from guestyard.types.requests import PROJECT_NAME, PROJECT_RULE, ConfirmMode, Decision, JobRequest, Text
 from guestyard_api.chat_tool import strings
 from guestyard_api.chat_tool.dialogs import Dialog, Response, is_edited
@@ -176,9 +177,16 @@ class ToolCall:
         return Reply(strings.after_cancel(job, was_over or job.state in (State.DONE, State.FAILED)))
 
     async def _answer(self, job: Job, text: str) -> Reply:
+        store, once = self.services.store, self.origin.message_id and digest(self.origin.message_id, text)
+        if job.is_kept and job.kind == "task":
+            message = Message(text=(await store.secrets.masks_of(job)).hide(text))
+            try:
+                return await self._wait(await store.steering.tell(job.id, message, once))
+            except ConflictError as error:
+                return _cannot(str(error))
         if job.question and (job.question.kind != "ask" or job.question.plan):
             return _cannot(strings.not_for_the_model(job, self.origin.links.base))
-        jobs, once = self.services.store.jobs, self.origin.message_id and digest(self.origin.message_id, text)
+        jobs = store.jobs
         try:
             job = await jobs.answer(job.id, job.question.id if job.question else "", None, text, once)
         except StaleQuestionError:
@@ -191,7 +199,7 @@ class ToolCall:
         """Safe to repeat: once the question is settled, by whomever, this only waits."""
         job = await find_job(self.services, self.caller, response.session_id)
         text, question = (response.text or "").strip(), job.question
-        if question and question.id == response.question_id and question.kind != "operator":
+        if question and question.id == response.question_id and question.kind in ("confirm", "ask"):
             if question.kind == "confirm" and response.action == "dismiss":
                 return Reply(strings.not_confirmed(job, self.origin.links.base))
             if question.kind == "ask" and not (response.action == "accept" and text):

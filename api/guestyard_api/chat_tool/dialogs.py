@@ -37,7 +37,7 @@ class Dialog:
 
     @classmethod
     def of(cls, job: Job | None) -> Self | None:
-        if job is None or job.question is None or job.question.kind == "operator":
+        if job is None or job.question is None or job.question.kind in ("operator", "kept"):
             return None
         question, text = job.question, _shown(job.question.text)
         silence = question.silence_warning(UTC)

@@ -95,6 +95,8 @@ def after_cancel(job: Job, was_over: bool) -> str:
 def not_for_the_model(job: Job, base_url: str) -> str:
     if job.question and job.question.plan:
         return _plan_waits(job, base_url)
+    if job.is_kept:
+        return f"This job has ended its work, and has no agent to answer. {_NO_RETRY}"
     who = "the user can confirm" if job.state is State.CONFIRMING else "an operator can release"
     return (
         f"Only {who} this job, and not through you. To wait for that, call again with only {_session(job)}."
@@ -123,17 +125,30 @@ def standing(job: Job, base_url: str, watch_url: str) -> str:
     """Where a job stands: its end, its question, or that it goes on."""
     edit = f"\n\nThe user changed the task, before it ran, to:\n\n{_quote(job.task)}"
     silence = f"\n{job.question.silence_warning(UTC)}" if job.question else ""
-    return _standing(job, base_url, watch_url) + silence + (edit if EDIT_LABEL in job.labels else "")
+    return (
+        _standing(job, base_url, watch_url)
+        + _kept(job)
+        + silence
+        + (edit if EDIT_LABEL in job.labels else "")
+    )
+
+
+def _kept(job: Job) -> str:
+    if not job.is_kept:
+        return ""
+    more = f" If they ask for more work on it, call again with {_session(job)} and their words as answer."
+    return f"\nIts machine is kept for the user.{more if job.kind == 'task' else ''}"
 
 
 def _standing(job: Job, base_url: str, watch_url: str) -> str:
-    if job.state is State.DONE:
+    state = job.ends_as if job.is_kept and job.ends_as else job.state
+    if state is State.DONE:
         return (
             f"FINISHED. The agent's report:\n\n{_quote(job.report)}\n\n"
             f"{_CHECKED[job.acceptance]} {_link(job)}"
             f"Tell the user the result in a few sentences, and do not paste files. {_NO_RETRY} {_effort(job)}"
         )
-    if job.state.is_final:
+    if state.is_final:
         return _not_done(job)
     if job.question and job.question.plan:
         return (
@@ -163,7 +178,8 @@ def _standing(job: Job, base_url: str, watch_url: str) -> str:
 
 
 def _not_done(job: Job) -> str:
-    unsure = " Its machine is not yet confirmed off." if job.guest and job.guest.state != "stopped" else ""
+    may_be_on = job.guest and job.guest.state != "stopped" and not job.is_kept
+    unsure = " Its machine is not yet confirmed off." if may_be_on else ""
     kept = _link(job) if job.files_url or job.files_note else ""
     if job.reason is Reason.CHANGE_REQUESTED:
         return (

@@ -54,6 +54,8 @@ async def followed_job(services: Services, caller: Caller, request: JobRequest) 
         job = None
     if job is None or job.owner != caller.owner:
         raise InvalidRequestError("follows", "you have no job with this id, or it has expired")
+    if job.is_kept:
+        raise InvalidRequestError("follows", "that job is kept; finish it first, or send a task a message")
     if not job.state.is_final:
         raise InvalidRequestError("follows", f"that job is still {job.state}; wait until it has ended")
     return job

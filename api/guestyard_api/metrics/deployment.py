@@ -85,6 +85,7 @@ class _Snapshot:
         yield _counter("follow_ups", "Tries at webhooks and releases.", figures, tries, "kind", "result")
         yield _gauge("ready_jobs", "Jobs that need a worker, or have one.", figures.ready)
         yield _gauge("jobs_off_the_clock", "Running jobs that wait for their turn.", figures.off_the_clock)
+        yield _gauge("kept_jobs", "Jobs that have their report, and still hold a guest.", figures.kept)
         yield _gauge("admission_paused", "1 while an admin has paused admission.", pool.paused)
         text = "Processes whose settings are not those in force."
         yield _gauge("processes_with_other_settings", text, pool.processes_with_other_settings)

@@ -139,7 +139,7 @@ async def follow_file_link(
 
 async def _last_save(services: Services, job: Job) -> str:
     if (saved := (await services.saves.opened(job)).saved) is None:
-        why = job.files_note or ("It left none." if job.state.is_final else "It has saved none yet.")
+        why = job.files_note or ("It left none." if job.outcome else "It has saved none yet.")
         raise NotFoundError(f"The job has no files. {why}")
     return saved.id
 

@@ -18,7 +18,7 @@ from guestyard.types.requests import (
     ReplayRequest,
     Source,
 )
-from guestyard.types.transcript import NOT_REPLAYED, Transcript
+from guestyard.types.transcript import NOT_REPLAYED, Resumed, Transcript, Visit
 from guestyard_api.jobs import actions
 from guestyard_api.jobs.idempotency import IdempotencyKey, fingerprint, once_for, or_earlier_job
 from guestyard_api.web.auth import Owner, OwnJob
@@ -136,6 +136,8 @@ async def replay_job(
     ]
     if not calls:
         raise ConflictError("This job has finished no tool call, so there is nothing to replay.")
+    # A kept job had its time again each time that it was sent back to work.
+    seconds = job.limits.seconds * (1 + len(transcript.every(Resumed)))
     request = JobRequest(
         script=job.script,
         calls=None if job.script else calls,
@@ -143,8 +145,8 @@ async def replay_job(
         files=[file.id for file in job.files],
         source=Source(**dict(job.source)) if job.source and not job.follows else None,
         follows=job.follows,
-        limits=JobLimits(seconds=min(job.limits.seconds, (await services.store.rules()).limits.job_seconds)),
-        labels={"replay_of": job.id},
+        limits=JobLimits(seconds=min(seconds, (await services.store.rules()).limits.job_seconds)),
+        labels={"replay_of": job.id} | ({"stepped_in": "yes"} if transcript.every(Visit) else {}),
         secrets=body.secrets if body else {},
     ).model_copy(update={"setup": job.setup, "env": job.env, "network": job.network})
     # Not by `request`, which changes with the settings and as the job goes on. Format 1 stored that.

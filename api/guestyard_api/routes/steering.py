@@ -44,7 +44,7 @@ async def tell_job(
     caller: Owner,
     idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    """The agent reads it before its next step. 409 once it no longer can."""
+    """The agent reads it before its next step. 409 once it no longer can. A kept task goes back to work."""
     if job.kind != "task":
         raise ConflictError(f"This job is a {job.kind}, so no agent would read a message.")
     masks = await services.store.secrets.masks_of(job)
@@ -56,7 +56,7 @@ async def tell_job(
 
 @router.post("/finish")
 async def finish_job(job: OwnJob, services: Provided) -> Job:
-    """Stop what is running, and end with a best-effort report. Safe to repeat."""
+    """Stop what is running, and end with a best-effort report. A kept job ends. Safe to repeat."""
     return await services.store.steering.finish(job.id)
 
 

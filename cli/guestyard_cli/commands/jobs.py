@@ -14,12 +14,13 @@ from guestyard.settings.loading import load_settings
 from guestyard.types.errors import SetupError
 from guestyard.types.jobs import Job, JobPage, State
 from guestyard_cli.display import render
-from guestyard_cli.display.follow import Follower, exit_for, report_and_exit
+from guestyard_cli.display.follow import Follower, exit_for, open_question
+from guestyard_cli.display.keeping import print_ways_in
 from guestyard_cli.display.questions import interpret
 from guestyard_cli.display.terminal import notice, output, plain, print_json
 from guestyard_cli.embedded.kept_jobs import KeptJobs
 from guestyard_cli.options import AsJson, Config, JobId, Key, Url, client_for, names_a_service
-from guestyard_cli.running.job_access import find_kept
+from guestyard_cli.running.job_access import find_kept, options_to_repeat
 
 CANCEL_WAIT_SECONDS = 90
 
@@ -80,18 +81,24 @@ def show(
 def watch(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
-    """Follow a job to its end. Ctrl-C leaves it running. With --json, prints one event a line."""
+    """Follow a job to its report. Ctrl-C leaves it running. With --json, prints one event a line."""
 
     async def print_events(client: AsyncClient) -> Job:
         async with aclosing(client.events(job_id)) as events:
             async for event in events:
                 print_json(event)
+                if (question := await open_question(client, event)) and question.kind == "kept":
+                    break
         return await client.get(job_id)
 
     service = client_for(config, url, key)
     if as_json:
         raise exit_for(call(service, print_events))
-    report_and_exit(call(service, lambda client: Follower(client, job_id).to_the_end()), as_json)
+    job = call(service, lambda client: Follower(client, job_id).to_the_end())
+    render.print_ending(job)
+    if job.is_kept:
+        print_ways_in(job, options_to_repeat(config, url))
+    raise exit_for(job)
 
 
 def answer(

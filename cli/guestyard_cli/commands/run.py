@@ -19,6 +19,7 @@ from guestyard.settings.loading import load_settings
 from guestyard.types.errors import SetupError
 from guestyard.types.jobs import Job
 from guestyard.types.network import rule_from_text
+from guestyard.types.requests import Keep
 from guestyard_cli.display.terminal import errors, notice, plain
 from guestyard_cli.embedded.kept_jobs import KeptJobs
 from guestyard_cli.options import (
@@ -157,6 +158,10 @@ def run(
     plan: Annotated[
         bool, Option("--plan", help="Approve the agent's plan before it changes anything.")
     ] = False,
+    keep: Annotated[
+        Keep | None,
+        Option(metavar="WHEN", help="Keep the guest after the report: never, on_failure or always."),
+    ] = None,
     max_seconds: Annotated[float | None, Option(help="A lower time limit.")] = None,
     max_steps: Annotated[int | None, Option(help="A lower step limit.")] = None,
     max_tokens: Annotated[int | None, Option(help="A limit on tokens.")] = None,
@@ -218,6 +223,7 @@ def run(
             checks=check,
             result_schema=schema,
             plan=plan,
+            keep=keep,
             limits={limit: value for limit, value in asked.items() if value is not None},
         )
 

@@ -22,7 +22,7 @@ def tell(
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send a message to a job's agent."""
+    """Send a message to a job's agent. A kept task goes back to work."""
     job = call(client_for(config, url, key), lambda client: client.tell(job_id, text))
     _report(job, "The agent reads this before its next step.", as_json)
 
@@ -30,7 +30,7 @@ def tell(
 def finish(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
-    """Have a job wrap up now, with a best-effort report."""
+    """Have a job wrap up now, with a best-effort report. A kept job ends."""
     job = call(client_for(config, url, key), lambda client: client.finish(job_id))
     _report(job, "" if job.state.is_final else "It is wrapping up.", as_json)
 

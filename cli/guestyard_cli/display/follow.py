@@ -9,8 +9,8 @@ import typer
 from guestyard.client.async_client import AsyncClient
 from guestyard.common.tasks import background, cancel_all
 from guestyard.types.errors import GuestyardError
-from guestyard.types.jobs import Job, Question, State
-from guestyard_cli.display import questions
+from guestyard.types.jobs import Event, Job, Question, State
+from guestyard_cli.display import keeping, questions
 from guestyard_cli.display.progress import Progress
 from guestyard_cli.display.render import print_ending, question_text
 from guestyard_cli.display.terminal import notice, print_json
@@ -30,6 +30,7 @@ class Follower:
     _asking: list[asyncio.Task[None]] = field(default_factory=list, init=False)
 
     async def to_the_end(self) -> Job:
+        """On a service it also returns once the job is kept, since the guest stays without this command."""
         with self._progress.shown():
             async with background(self._cancel_if_interrupted(), self._watch_obstacles()):
                 try:
@@ -47,8 +48,11 @@ class Follower:
                 if event.type == "state" and not event.is_final:
                     await self._look_for_obstacle()
                 self._progress.draw(event)
-                if event.type == "question":
-                    await self._consider(Question.model_validate(event.model_dump()["question"]))
+                if not (question := await open_question(self.client, event)):
+                    continue
+                if question.kind == "kept" and not self.only_client:
+                    return
+                self._consider(question)
 
     async def _watch_obstacles(self) -> None:
         """No event says that a job's worker has died, or that all workers are full."""
@@ -61,14 +65,16 @@ class Follower:
         with suppress(GuestyardError):
             self._progress.show_obstacle(await self.client.get(self.job_id))
 
-    async def _consider(self, question: Question) -> None:
-        still_open = (await self.client.get(self.job_id)).question
-        if still_open is None or still_open.id != question.id:
-            return
+    def _consider(self, question: Question) -> None:
         if question.kind == "operator":
-            notice(question_text(still_open))
+            notice(question_text(question))
         else:
-            self._asking = [asyncio.create_task(self._ask(still_open))]
+            asking = self._stay_with_guest() if question.kind == "kept" else self._ask(question)
+            self._asking = [asyncio.create_task(asking)]
+
+    async def _stay_with_guest(self) -> None:
+        with self._progress.paused():
+            await keeping.stay_with_guest(self.client, self.job_id)
 
     async def _ask(self, question: Question) -> None:
         with self._progress.paused():
@@ -90,8 +96,16 @@ class Follower:
         await self.client.cancel(self.job_id)
 
 
+async def open_question(client: AsyncClient, event: Event) -> Question | None:
+    """The question of this event, as it stands now, unless it has closed."""
+    if event.type != "question":
+        return None
+    question = (await client.get(event.job_id)).question
+    return question if question and question.id == event.model_dump()["question"]["id"] else None
+
+
 def succeeded(job: Job) -> bool:
-    return job.state is State.DONE and job.acceptance != "unaccepted"
+    return job.outcome is State.DONE and job.acceptance != "unaccepted"
 
 
 def exit_for(job: Job) -> typer.Exit:
@@ -103,8 +117,3 @@ def report(job: Job, as_json: bool) -> None:
         print_json(job)
     else:
         print_ending(job)
-
-
-def report_and_exit(job: Job, as_json: bool) -> None:
-    report(job, as_json)
-    raise exit_for(job)

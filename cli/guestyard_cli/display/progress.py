@@ -33,6 +33,8 @@ def _note(kind: str, fields: dict[str, Any]) -> tuple[str, str] | None:
         case "review":
             verdict, style = ("passed", "green") if fields["passed"] else ("failed", "red")
             return f"[review {verdict}] {fields['text']}", style
+        case "visit":
+            return f"[{fields['by']} stepped in: {fields['way']}]", "dim"
         case "saved":
             return f"[saved {counted(fields['files'], 'file')}] {fields['note'] or ''}".strip(), "dim"
     return None

@@ -100,10 +100,15 @@ def print_ending(job: Job) -> None:
         errors.print(plain(job.report or ""))
         if job.has_result:
             print(json.dumps(job.result), flush=True)
-    summary = f"\n{job.state} ({job.reason}): {counted(job.steps, 'step')}, {job.seconds:.1f} s"
-    if job.guest and job.guest.state != "stopped":
+    print_summary(job)
+
+
+def print_summary(job: Job) -> None:
+    state = job.outcome or job.state
+    summary = f"\n{state} ({job.reason}): {counted(job.steps, 'step')}, {job.seconds:.1f} s"
+    if job.has_ended and job.guest and job.guest.state != "stopped":
         summary += ". The guest is not yet confirmed off"
-    errors.print(plain(summary, _STYLES.get(job.state, "")))
+    errors.print(plain(summary, _STYLES.get(state, "")))
     _print_rows(errors, _results(job))
 
 
@@ -111,6 +116,7 @@ def print_job(job: Job) -> None:
     rows = {
         "id": job.id,
         "state": f"{job.state} ({job.reason or job.status})",
+        "kept": job.ends_as and f"it will end as {job.ends_as}",
         job.kind: one_line(_request(job), 200),
         "owner": job.owner,
         "image": job.image,
@@ -129,14 +135,15 @@ def print_job(job: Job) -> None:
         "exit code": job.exit_code,
     }
     _print_rows(output, rows | _results(job))
-    if text := job.report or (job.question and question_text(job.question)):
+    for text in filter(None, (job.report, job.question and question_text(job.question))):
         output.print(plain(f"\n{text}"))
 
 
 def print_jobs(page: JobPage) -> None:
     table = _table("ID", "STATE", "CREATED", "TASK")
     for job in page.jobs:
-        state = f"{job.state} ({job.obstacle})" if job.obstacle else job.state
+        detail = job.obstacle or (job.is_kept and "kept")
+        state = f"{job.state} ({detail})" if detail else job.state
         _add(table, job.id, state, _when(job.created_at), one_line(_request(job), 50))
     _print(table)
     if page.next:

@@ -144,7 +144,7 @@ class _Recorder:
 
     async def record(self) -> None:
         for job in (await self._store.jobs.page()).jobs:
-            progress = (job.state.is_final, job.base, job.saved)
+            progress = (job.state.is_final, job.ends_as, job.base, job.saved)
             if self._recorded.get(job.id) != progress:
                 await self._keep(job)
                 self._recorded[job.id] = progress

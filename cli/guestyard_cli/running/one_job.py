@@ -12,6 +12,7 @@ from guestyard.client.async_client import AsyncClient
 from guestyard.common.tasks import cancel_all
 from guestyard.types.jobs import Job
 from guestyard_cli.display.follow import Follower, exit_for, report
+from guestyard_cli.display.keeping import print_ways_in
 from guestyard_cli.display.terminal import errors, plain
 from guestyard_cli.running.run_files import RunFiles, Taken
 from guestyard_cli.signals import on_signals
@@ -32,6 +33,8 @@ def run_to_the_end(
     report(job.model_copy(update={"files_url": None}) if is_embedded else job, as_json)
     for line in taken.lines:
         errors.print(line)
+    if job.is_kept:
+        print_ways_in(job, files.options if files else ())
     raise exit_for(job) if taken.is_complete else Exit(1)
 
 

@@ -104,7 +104,7 @@ class RunFiles:
             await taken.attempt(access, taking.apply_change(access, target, self.branch))
         elif self.apply or (not self.out and (self.folder or await _began_with_a_source(client, job))):
             if self.apply:
-                why = "was not accepted" if job.state == "done" else "did not succeed"
+                why = "was not accepted" if job.outcome == "done" else "did not succeed"
                 taken.lines.append(plain(f"Nothing was applied, because the job {why}.", "yellow"))
             if job.saved:
                 place = target if target.is_dir() else None

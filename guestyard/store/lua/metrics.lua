@@ -8,7 +8,7 @@
 --            leave?   stop being the reporter
 -- Reads:     metrics, guests, guest:ID, job:ID, index:STATE:SCOPE, ready
 -- Writes:    reporter
--- Reply:     {counts, buckets, ages, ready, off_the_clock}. Empty if another process is the reporter
+-- Reply:     {counts, buckets, ages, ready, off_the_clock, kept}. Empty if another process is the reporter
 -- Includes:  base, guests, jobs, metrics
 
 local reporter = key('reporter')
@@ -26,12 +26,14 @@ end
 
 local oldest = call('ZRANGE', key('index', 'queued', 'all'), 0, 0)[1]
 local ages = {queued = age(oldest and call('HGET', key('job', oldest), 'moved_at')), step = 0, stopping = 0}
-local off_the_clock = 0
+local off_the_clock, kept = 0, 0
 for _, id in ipairs(call('SMEMBERS', key('guests'))) do
   local guest = read_guest(id)
   ages.stopping = math.max(ages.stopping, age(guest.discarded_at))
   local job = guest.job and read_job(guest.job) or {}
-  if job.running_since then
+  if job.kept and not job.outcome then
+    kept = kept + 1
+  elseif job.running_since then
     -- Measured by the job's own clock, because a job that waits for its turn has not stalled.
     ages.step = math.max(ages.step, seconds_run(job) - tonumber(job.progress_ms or 0) / 1000)
   elseif job.state == 'running' then
@@ -40,5 +42,5 @@ for _, id in ipairs(call('SMEMBERS', key('guests'))) do
 end
 return {
   counts = read_hash(key('metrics')) or {}, buckets = BUCKETS, ages = ages,
-  ready = call('XLEN', key('ready')), off_the_clock = off_the_clock,
+  ready = call('XLEN', key('ready')), off_the_clock = off_the_clock, kept = kept,
 }

@@ -232,3 +232,18 @@ async def test_a_host_that_was_refused_is_among_the_details(yard, browser):
 
     await page.goto(f"{yard.url}/#/jobs/{job.id}")
     await shows(part(page, "Details"), f"Refused{host}")
+
+
+async def test_a_kept_job_shows_its_report_until_it_is_finished(yard, browser):
+    page = await browser.signed_in(yard, "/new")
+    await page.get_by_label("Script").check()
+    await page.get_by_role("textbox", name="Script").fill("echo broke; exit 3")
+    await page.get_by_text("More options").click()
+    await page.get_by_label("Keep the guest").select_option("on_failure")
+    await button(page, "Start job").click()
+
+    await shows(part(page, "Report"), "broke")
+    await shows(part(page, "Question"), "If nobody uses it by")
+    await button(page, "Finish").click()
+    await button(page, "Finish job").click()
+    await has_state(page, "Failed")

@@ -79,7 +79,10 @@ class StoreMachine(RuleBasedStateMachine):
     async def submit(self, **fields):
         self.ids.append((await self.driver.submit(seconds=10_000, **fields)).id)
 
-    @rule(index=which, how=st.sampled_from(["cancel", "key", "finish", "hold", "release", "tell"]))
+    @rule(
+        index=which,
+        how=st.sampled_from(["cancel", "key", "finish", "hold", "release", "tell", "visit", "visit"]),
+    )
     @on_loop
     async def steer(self, index, how):
         job, steering = pick(self.ids, index), self.store.steering
@@ -91,6 +94,7 @@ class StoreMachine(RuleBasedStateMachine):
             "hold": lambda: steering.hold(job, "Why."),
             "release": lambda: steering.end_hold(job),
             "tell": lambda: steering.tell(job, Message(text="Hi.")),
+            "visit": lambda: steering.visit(job),
         }[how]()
 
     @rule(index=which, decision=st.sampled_from(["run", "run", "change", "cancel"]))
@@ -120,29 +124,40 @@ class StoreMachine(RuleBasedStateMachine):
 
     @rule(
         index=which,
-        how=st.sampled_from(["step", "ask", "ask", "finish", "crashed", "guest_lost", "instance_down"]),
+        how=st.sampled_from(["step", "ask", "keep", "finish", "crashed", "guest_lost", "instance_down"]),
+        stay=st.booleans(),
     )
     @on_loop
-    async def act_as_any_attempt_there_has_been(self, index, how):
+    async def act_as_any_attempt_there_has_been(self, index, how, stay):
         if not self.attempts:
             return
         attempt = pick(self.attempts, index)
-        if how in ("step", "ask"):
-            await self.write(attempt)
-        if how == "ask":
-            await attempt.ask(Question(id=attempt.token, kind="ask", text="Hm?"))
-        elif how == "finish":
-            await attempt.finish(Outcome(state="done", reason="completed", report="Did it."))
-        elif how != "step":
+        done = Outcome(state="done", reason="completed", report="Did it.")
+        if how in ("crashed", "guest_lost", "instance_down"):
             await getattr(attempt, how)("Because.")
+        elif attempt.job.state == "waiting":
+            await (attempt.visits() if stay else attempt.end_visits(1))
+        elif attempt.job.ends_as:
+            await attempt.end_keeping()
+        elif how == "finish":
+            await attempt.finish(done)
+        else:
+            await self.write(attempt)
+            if how != "step":
+                question = Question(id=attempt.token, kind="ask" if how == "ask" else "kept", text="Hm?")
+                await attempt.ask(question, kept=done if how == "keep" else None, stay=stay)
         self.assert_newest(attempt)
 
-    @rule(owner=st.sampled_from(["ann", "bob"]), how=st.sampled_from(["step", "ask", "finish"]))
-    def bring_a_job_far(self, owner, how):
+    @rule(
+        owner=st.sampled_from(["ann", "bob"]),
+        how=st.sampled_from(["step", "ask", "keep", "finish"]),
+        stay=st.booleans(),
+    )
+    def bring_a_job_far(self, owner, how, stay):
         """By single moves, few would get past their start."""
         self.submit(owner=owner, image="ubuntu", project=None, confirm="never")
         self.take_jobs(worker="w1", silence=False, at_once=True)
-        self.act_as_any_attempt_there_has_been(index=0, how=how)
+        self.act_as_any_attempt_there_has_been(index=0, how=how, stay=stay)
         self.do_upkeep(done=4, fails=False)
 
     @rule(worker=workers)
@@ -179,7 +194,9 @@ class StoreMachine(RuleBasedStateMachine):
         self.loop.run(self.check_caps(jobs))
         for job in jobs:
             self.seen[job.state] += 1
+            self.seen["kept"] += job.is_kept
             assert job.steps == self.steps[job.id]
+            assert job.ends_as is None or job.report.startswith("Did it.")
             assert job.waiting_for != "turn", "a job waits although there is room"
             if job.guest and job.started_at:
                 assert self.served.setdefault(job.guest.id, job.id) == job.id
@@ -229,9 +246,14 @@ class StoreMachine(RuleBasedStateMachine):
             assert sum(guest.instance == name for guest in guests) <= instance["max_guests"]
         assert max(Counter(job.owner for job in holding).values(), default=0) <= LIMITS["guests_per_owner"]
         assert max(Counter(job.owner for job in holding if job.project).values(), default=0) <= 1
-        assert await self.redis.xlen(self.key("ready")) == sum(
-            job.state in ("starting", "running") for job in jobs
-        )
+        ready = [fields["job"] for _, fields in await self.redis.xrange(self.key("ready"))]
+        visited = {job.id for job in jobs if job.state == "waiting" and job.question.kind != "operator"}
+        working = {job.id for job in jobs if job.state in ("starting", "running")}
+        assert len(ready) == len(set(ready))
+        assert working <= set(ready) <= working | visited
+        for job in holding:
+            is_parked = job.state == "waiting" and not (job.is_kept or job.id in ready)
+            assert (job.guest.state == "paused") == is_parked
 
     async def check_the_end(self):
         await self.driver.configure(instances={name: {"provider": "sandbox"} for name in INSTANCES})
@@ -262,4 +284,4 @@ def test_no_order_of_events_breaks_a_promise(redis_server):
     machine = functools.partial(StoreMachine, redis_server.url, seen)
     run_state_machine_as_test(machine, settings=examples(25, stateful_step_count=40))
 
-    assert set(seen) == ENDS | set(MOVES) - {None}
+    assert set(+seen) == {"kept"} | ENDS | set(MOVES) - {None}

@@ -73,7 +73,9 @@ class Conclusion:
         journal = self.budget.journal
         verdicts = journal.transcript.every(Verdict)
         unchanged = verdict.reviewed and sum(each.reviewed == verdict.reviewed for each in verdicts) > 1
-        if unchanged or len(journal.said("revise")) >= self.revisions or self.budget.running_out():
+        mark = str(journal.attempt.round) if journal.attempt.round else None
+        sent_back = sum(prompt.mark == mark for prompt in journal.said("revise"))
+        if unchanged or sent_back >= self.revisions or self.budget.running_out():
             return None
         misfit = verdict.problem and f"It does not fit the JSON Schema: {verdict.problem}."
         if verdict.acceptance_reason == "result_invalid":
@@ -94,4 +96,4 @@ class Conclusion:
         text = (
             f"Your report was not accepted. {why}\n\nFix the work, then report again. If you cannot, say so."
         )
-        return Prompt(role="user", topic="revise", text=text)
+        return Prompt(role="user", topic="revise", text=text, mark=mark)

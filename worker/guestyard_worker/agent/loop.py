@@ -2,7 +2,7 @@
 
 from guestyard.types.jobs import Outcome, Question, Reason, State
 from guestyard.types.text import clip
-from guestyard.types.transcript import Prompt, Reply
+from guestyard.types.transcript import Prompt, Reply, Resumed
 from guestyard_worker.agent.context import Context
 from guestyard_worker.agent.inbox import Inbox
 from guestyard_worker.agent.model_calls import WAITING, ModelCalls
@@ -55,7 +55,8 @@ class Loop:
 
     def _outcome(self) -> Outcome | None:
         budget, transcript = self._toolbox.budget, self._toolbox.journal.transcript
-        last = transcript.last(Reply)
+        # Once a message has sent the job back to work, its earlier report ends nothing.
+        last = None if transcript.since_reply(Resumed) else transcript.last(Reply)
         if last and last.wraps_up:
             if not last.is_answer:
                 return stopped_early(last.wraps_up, budget)

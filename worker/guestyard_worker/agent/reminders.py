@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from guestyard.types.jobs import Reason
-from guestyard.types.transcript import Prompt, Reply, Result, Topic, Transcript
+from guestyard.types.transcript import Prompt, Reply, Result, Resumed, Topic, Transcript, Visit
 from guestyard_worker.agent.plan import is_planning
 from guestyard_worker.agent.result import AS_JSON
 from guestyard_worker.steps.budget import Budget
@@ -12,6 +12,7 @@ from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.toolbox import Toolbox
 
 _SHARES = {0.1: "a tenth", 0.25: "a quarter", 0.5: "half"}
+_WAYS = {"command": "a command", "terminal": "a terminal", "port": "a forwarded port", "screen": "its screen"}
 REPEATS, REPEAT_WINDOW = 3, 6
 
 
@@ -23,9 +24,8 @@ def _time(budget: Budget) -> Iterator[Prompt]:
     left = budget.seconds_left()
     amount = f"{left / 60:.0f} minutes" if left >= 120 else f"{left:.0f} seconds"
     if share := next((name for part, name in _SHARES.items() if left <= part * budget.seconds), None):
-        yield _say(
-            "time", share, f"Less than {share} of your time is left: {amount}. Do what matters most first."
-        )
+        text = f"Less than {share} of your time is left: {amount}. Do what matters most first."
+        yield _say("time", f"{share} {budget.journal.attempt.round or ''}".strip(), text)
 
 
 def _stock(steps: int, interval: int) -> Iterator[Prompt]:
@@ -70,15 +70,31 @@ def _no_answer(toolbox: Toolbox, steps: int) -> Iterator[Prompt]:
         yield _say("no_answer", steps, "Go on with what is left. If nothing is, write your report.")
 
 
+def _resumed(transcript: Transcript) -> Iterator[Prompt]:
+    if transcript.replies() and (resumed := transcript.since_reply(Resumed)):
+        text = "You are on the same machine. You may call tools again, and your limits start afresh."
+        yield _say("resumed", resumed[-1].round, text)
+
+
+def _visits(journal: Journal) -> Iterator[Prompt]:
+    visits, told = journal.transcript.every(Visit), journal.said("visit")
+    if new := visits[int(told[-1].mark or 0) if told else 0 :]:
+        ways = " and ".join(dict.fromkeys(_WAYS.get(visit.way, visit.way) for visit in new))
+        text = f"The user has used this machine, through {ways}. They may have changed things, so look again."
+        yield _say("visit", len(visits), text)
+
+
 def _due(toolbox: Toolbox, stock_steps: int, wrap_up: Reason | None) -> Iterator[Prompt]:
     journal = toolbox.journal
     steps = len(journal.transcript.replies())
+    yield from _visits(journal)
     if wrap_up:
         ask = "Call no more tools. Write your report: what is done, what is not, and what you found."
         if journal.attempt.job.result_schema is not None and not (journal.helper or is_planning(journal)):
             ask = f"You have no tools now. {AS_JSON} If you do not know it, say so, and invent nothing."
-        yield _say("wrap_up", "", f"{toolbox.budget.describe(wrap_up)} {ask}")
+        yield _say("wrap_up", journal.attempt.round or "", f"{toolbox.budget.describe(wrap_up)} {ask}")
         return
+    yield from _resumed(journal.transcript)
     yield from _time(toolbox.budget)
     yield from _stock(steps, stock_steps)
     yield from _repeat(

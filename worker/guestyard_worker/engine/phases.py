@@ -9,6 +9,7 @@ import structlog
 
 from guestyard.store.attempt import Attempt, Visits
 from guestyard.types.jobs import Outcome, Question, Reason, State
+from guestyard.types.transcript import Resumed
 from guestyard_worker.engine.keeping import is_kept, kept_question
 from guestyard_worker.kinds.kind import Work
 from guestyard_worker.kinds.registry import KINDS
@@ -70,10 +71,13 @@ async def _work(work: Work, visitors: Visitors) -> LastWord | None:
 
 
 async def _drive(work: Work, visitors: Visitors) -> Outcome | Question:
+    journal, round_now = work.journal, work.journal.attempt.round
+    last = journal.transcript.last(Resumed)
+    is_new_round = round_now > (last.round if last else 0)
     # Makes the job `running`, and so starts its clock.
-    await work.journal.add()
+    await journal.add(*([Resumed(round=round_now)] if is_new_round else []))
     visitors.welcome()
-    async with recording_hosts(work.journal.attempt, work.guest):
+    async with recording_hosts(journal.attempt, work.guest):
         ending = await work.setup().run() or await KINDS[work.spec.kind](work)
     if isinstance(ending, Outcome) and not is_kept(work.spec, ending):
         # The last save comes next, and would miss what a visitor did after it.

@@ -21,6 +21,8 @@ async def run_replay(work: Work) -> Outcome:
         done = len(results)
         if done and calls[done - 1].ok and results[-1].status != "ok":
             why = f"Call {done} of {len(calls)} had succeeded when it was recorded, and now did not."
+            if "stepped_in" in work.spec.labels:
+                why += " Someone had stepped in on the recorded job, and what they did is not replayed."
             return stopped_early(why_failed(results[-1], budget, Reason.REPLAY_DIVERGED), budget, why)
         if done == len(calls):
             break

@@ -40,9 +40,8 @@ class Budget:
     def running_out(self) -> Reason | None:
         """Why the next call to the model must be the last."""
         attempt = self.journal.attempt
-        at_limit = (
-            len(self.journal.transcript.replies()) >= self.steps or attempt.steps >= attempt.job.limits.steps
-        )
+        own_steps = len(self.journal.transcript.replies()) if self.journal.helper else attempt.steps
+        at_limit = own_steps >= self.steps or attempt.steps >= attempt.job.limits.steps
         return self.interruption() or (Reason.STEP_LIMIT if at_limit else None)
 
     def spent(self) -> Reason | None:

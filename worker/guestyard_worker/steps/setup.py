@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from guestyard.types.jobs import Outcome, Reason
 from guestyard.types.network import NetworkUse, rule_in_words
 from guestyard.types.text import one_line
-from guestyard.types.transcript import SetupCall, SetupResult
+from guestyard.types.transcript import Resumed, SetupCall, SetupResult, Transcript
 from guestyard_vmpool.guest import CallKey, Guest
 from guestyard_worker.saves.cloning import Clone
 from guestyard_worker.saves.project_folder import ProjectFolder, RestoreError
@@ -24,6 +24,18 @@ class _Command:
     # What the report says if it fails.
     failure: str
     variables: Mapping[str, str] = field(default_factory=dict)
+
+
+def _last_try(transcript: Transcript, number: int) -> tuple[SetupCall | None, SetupResult | None]:
+    """A command that failed runs again if a message has sent the kept job back to work since."""
+    call = next((each for each in reversed(transcript.every(SetupCall)) if each.number == number), None)
+    result = next(
+        (each for each in transcript.every(SetupResult) if call and each.call_id == call.call_id), None
+    )
+    resumed, position = transcript.last(Resumed), transcript.entries.index
+    if result and result.status != "ok" and resumed and position(resumed) > position(result):
+        return None, None
+    return call, result
 
 
 @dataclass(frozen=True)
@@ -59,16 +71,13 @@ class Setup:
 
     async def _run(self, number: int, command: _Command) -> Outcome | None:
         journal, budget = self.budget.journal, self.budget
-        call = next((each for each in journal.transcript.every(SetupCall) if each.number == number), None)
+        call, result = _last_try(journal.transcript, number)
         if call is None:
             if reason := budget.interruption():
                 return Outcome.failed(reason, f"{budget.describe(reason)} Its setup had not ended.")
             key = await self.guest.new_key()
             call = SetupCall(call_id=key.id, number=number, command=command.shown, generation=key.generation)
             await journal.add(call, status=one_line(f"Setting up: {command.shown}", 160))
-        result = next(
-            (each for each in journal.transcript.every(SetupResult) if each.call_id == call.call_id), None
-        )
         if result is None:
             result = await self._finish(call, command)
             await journal.add(result)

@@ -26,7 +26,7 @@ function moreOptions(me, from) {
   const forced = me.confirm === "required";
   return h(
     "details",
-    { open: Boolean(from.checks?.length || from.plan || from.unattended) },
+    { open: Boolean(from.checks?.length || from.plan || from.unattended || (from.keep ?? "never") !== "never") },
     h("summary", "More options"),
     field("Checks", textArea("checks", 2, from.checks?.join("\n")), "Commands that must pass, one a line."),
     taskOnly(
@@ -34,6 +34,7 @@ function moreOptions(me, from) {
       tick("unattended", "Never ask me a question", from.unattended),
     ),
     tick("confirm", "Wait for my confirmation before starting", forced, forced),
+    field("Keep the guest", select("keep", ["never", "on_failure", "always"], from.keep), "To look inside after the report."),
     h("div.columns", limit("seconds", "Most seconds"), taskOnly(limit("steps", "Most steps"))),
   );
 }
@@ -49,6 +50,7 @@ function requestFrom(values, files) {
     checks: values.get("checks").split(/\r?\n/).filter((line) => line.trim()),
     plan: values.has("plan"),
     unattended: values.has("unattended"),
+    keep: values.get("keep"),
     confirm: values.has("confirm") ? "required" : null,
     limits: { seconds: number("seconds"), steps: number("steps") },
     files,

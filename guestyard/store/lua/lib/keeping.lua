@@ -4,7 +4,7 @@
 -- `reason` and `report` already. `kept_question` is its question, which a hold replaces for a while. `rounds` counts
 -- the times that a message has sent it back to work, and `earlier` is JSON: what it had spent before the last of them.
 --
--- Includes:  base, ending, jobs, metrics, states, workers
+-- Includes:  base, ending, jobs, states, workers
 
 local function open_kept_question(job)
   local question = {id = cjson.decode(job.kept_question).id, json = job.kept_question}
@@ -16,7 +16,6 @@ local function keep(job, outcome, question)
     kept = outcome.state, kept_question = question.json,
     reason = outcome.reason, report = outcome.report .. loose_ends(job), exit_code = outcome.exit_code,
   })
-  count('jobs_kept', outcome.state)
   open_kept_question(job)
 end
 

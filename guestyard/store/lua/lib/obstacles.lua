@@ -38,7 +38,10 @@ end
 local function queue_obstacle(job)
   if meta.paused then return 'paused' end
   if worker_shortage() == 'no_worker' then return 'no_worker' end
-  if not (job.lane_entry or job.aside) then return 'project' end
+  if not (job.lane_entry or job.aside) then
+    local first = job.project and call('LINDEX', key('project', job.project, job.owner), 0)
+    return first and call('HEXISTS', key('job', first), 'kept') == 1 and 'kept_job' or 'project'
+  end
   local lacks = unmet_anywhere(job.image, own_needs(job))
   if lacks then return 'no_able_worker', lacks end
   if is_at_owner_cap(job) then return 'owner_cap' end

@@ -11,6 +11,11 @@ const FINISH = {
   text: "The agent stops working and reports what it has.",
   button: ["button.primary", "Finish now"],
 };
+const END = {
+  heading: "Finish this job?",
+  text: "Your changes to its files are saved, and its guest is destroyed.",
+  button: ["button.primary", "Finish job"],
+};
 const CANCEL = {
   heading: "Cancel this job?",
   text: "It stops at once, and work that it has not saved is lost.",
@@ -20,10 +25,12 @@ const CANCEL = {
 /** Which controls apply now. */
 export function allowed({ id, kind, state, question, agent }) {
   const live = !isFinal(state) && state !== "stopping";
+  const kept = question?.kind === "kept";
   return {
     id,
-    cancel: live,
-    finish: kind === "task" && ["running", "waiting"].includes(state) && question?.kind !== "operator",
+    kept,
+    cancel: live && !kept,
+    finish: kept || (kind === "task" && ["running", "waiting"].includes(state) && question?.kind !== "operator"),
     steer: kind === "task" && live && state !== "confirming",
     again: kind !== "replay" && !agent && isFinal(state),
   };
@@ -59,7 +66,7 @@ function share(api, id) {
 }
 
 export function drawButtons(may, api, act) {
-  const finish = () => askFirst(FINISH, () => act("finish"));
+  const finish = () => askFirst(may.kept ? END : FINISH, () => act("finish"));
   const cancel = () => askFirst(CANCEL, () => act("cancel"));
   return [
     h("button", { onclick: () => share(api, may.id) }, "Share"),

@@ -64,7 +64,7 @@ export async function showJob({ main, api, me, id, signal }) {
       h(
         "div.stack",
         part(card("Question", ".question"), questionOf, (open) => drawQuestion(open, act, typing, silence)),
-        part(card("Report"), (job) => isFinal(job.state) && job, drawReport),
+        part(card("Report"), (job) => (isFinal(job.state) || job.ends_as) && job, drawReport),
         h("section.card", h("h2", "Timeline"), part(h("div"), longRequest, drawRequest), timeline.element, steer?.element),
       ),
       h(

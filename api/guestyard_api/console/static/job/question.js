@@ -38,6 +38,7 @@ const KINDS = {
   ask: { heading: "The agent asks", controls: ask },
   plan: { heading: "Approve this plan?", controls: plan },
   operator: { heading: "On hold" },
+  kept: { heading: "The guest is kept" },
 };
 
 /** Without `seen` and `deadline`, which change while the person is typing an answer. */
@@ -47,12 +48,13 @@ export function questionOf(job) {
   return { id, text, options, kind: isPlan ? "plan" : kind, quotes: kind === "confirm" && job.kind };
 }
 
-const SILENCE = { run: "runs", cancel: "is cancelled", fail: "fails" };
+const SILENCE = { run: "runs", cancel: "is cancelled", fail: "fails", end: "ends" };
+const SILENT = { operator: "no admin releases it", kept: "nobody uses it" };
 const TYPING_GAP_MS = 1000;
 
 export function silenceOf({ question }) {
   if (!question?.deadline) return null;
-  const who = question.kind === "operator" ? "no admin releases it" : "nobody answers";
+  const who = SILENT[question.kind] ?? "nobody answers";
   return `If ${who} by ${date(question.deadline)}, the job ${SILENCE[question.on_silence]}.`;
 }
 

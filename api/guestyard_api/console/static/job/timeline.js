@@ -9,6 +9,7 @@ import { Output } from "./output.js";
 
 const ASKERS = { ask: "Agent asks", operator: "Operator" };
 const DECISIONS = { run: "Confirmed", change: "Asked for a change", cancel: "Cancelled" };
+const WAYS = { command: "ran a command", terminal: "opened a terminal", port: "forwarded a port", screen: "took the screen" };
 // The other states show in what happens during them.
 const MILESTONES = { confirming: "Asked for confirmation", queued: "Queued", starting: "Starting a guest" };
 
@@ -65,7 +66,10 @@ export class Timeline {
         return this.#state(event);
       case "message":
         return [speech(event.role === "user" ? "User" : "Agent", event.text), attached(event.files ?? [])];
+      case "visit":
+        return note(`${event.by} ${WAYS[event.way] ?? "stepped in"}`);
       case "question":
+        if (event.question.kind === "kept") return note("The guest is kept");
         return ASKERS[event.question.kind] && speech(ASKERS[event.question.kind], event.question.text);
       case "saved":
         return note([`Saved ${counted(event.files, "file")}`, event.message].filter(Boolean).join(": "));
