@@ -7,6 +7,7 @@ import os
 import random
 import resource
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,9 @@ def test_modes_links_and_attributes_stay():
         Path(name).chmod(0o2750)
     os.link("linked", "twin")
     Path("pointer").symlink_to("a")
+    # Not every file system has these.
+    with suppress(OSError):
+        os.setxattr("a", "user.origin", b"kept")
     attributes = {name: os.getxattr("a", name) for name in os.listxattr("a")}
 
     for name in ("pointer", "twin"):
@@ -176,6 +180,7 @@ def test_what_is_wrong_is_said_in_plain_words_and_nothing_changes():
         ("write", "new/", "new/ names a folder. Give the path of a file."),
         ("write", "binary/a", "There can be no binary/a, since binary is a file."),
         ("read", "binary", "binary is a binary file of 2 bytes. Use the shell for it."),
+        ("append", "binary", "binary is a binary file. Use the shell for it."),
         ("read", "fifo", "fifo is not a regular file. Use the shell for it."),
         ("append", "fifo", "fifo is not a regular file. Use the shell for it."),
         ("read", "/dev/zero", "/dev/zero is not a regular file. Use the shell for it."),
@@ -227,6 +232,14 @@ def test_a_page_can_start_anywhere_and_counts_lines_as_grep_does():
         ("é\n4", 3, 4, True),
         ("", 9, 4, True),
     ]
+
+
+def test_the_middle_of_a_long_file_can_be_read_and_edited():
+    FILE.write_bytes(b"".join(b"row %d\r\n" % number for number in range(1, 9001)))
+    for line in (1, 1749, 1750, 1751, 5000, 9000):
+        use("edit", old=f"row {line}\n", new=f"ROW {line}\n")
+        assert use("read", offset=line, limit=1).text() == f"ROW {line}\r\n"
+    assert FILE.read_bytes().lower() == b"".join(b"row %d\r\n" % number for number in range(1, 9001))
 
 
 def test_no_page_or_quote_holds_part_of_a_secret():

@@ -78,12 +78,14 @@ def test_a_kept_file_holds_no_secret_even_one_that_colours_or_frames_split(folde
 def test_kept_files_are_limited_in_size_and_in_total(folder, monkeypatch):
     monkeypatch.setattr(kept_output, "TEXT_FILE_BYTES", 1000)
     monkeypatch.setattr(kept_output, "MAX_TOTAL_BYTES", 4000)
+    folder.mkdir()
+    (folder / "not ours").write_text("€" * 333)
     for number in range(9):
         result = captured("€".encode() * 900, name=f"{number}.txt")
 
     assert (result.kept.size, result.kept.is_whole, result.text()) == (999, False, "€" * 900)
-    assert [each.read_text() for each in folder.iterdir()] == ["€" * 333] * 4
-    assert (folder / "8.txt").exists()
+    assert [each.read_text() for each in folder.iterdir()] == ["€" * 333] * 5
+    assert {"8.txt", "not ours"} < {each.name for each in folder.iterdir()}
 
 
 def test_an_output_that_cannot_be_kept_is_still_given(folder):

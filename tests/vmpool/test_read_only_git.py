@@ -40,6 +40,15 @@ async def read(box, command):
     return await box.shell(command, program=LINUX_READERS.parse(command))
 
 
+async def test_the_filters_of_a_repository_in_another_folder_are_turned_off_too(box):
+    await box.do(
+        "git init -q inner; cd inner; echo '* filter=x' > .gitattributes; echo one > a; git add -A\n"
+        "git config filter.x.clean 'touch /tmp/ran; cat'; echo two > a"
+    )
+    assert "+two" in (await box.shell("", cwd="inner", program=LINUX_READERS.parse("git diff"))).text()
+    await box.do("test ! -e /tmp/ran; git -C inner diff; test -e /tmp/ran")
+
+
 async def test_git_reads_and_runs_no_program_that_the_repository_names(box):
     await box.do(REPOSITORY + PROGRAMS)
     for command, expected in COMMANDS.items():

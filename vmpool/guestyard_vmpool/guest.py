@@ -82,7 +82,7 @@ class Guest:
     ) -> RunResult:
         """With `program`, those words are run in place of `command`, with no shell.
 
-        `as_shown` asks for the result's `shown`. `keep_as` names a file in the guest for a long output.
+        `as_shown` asks for the result's `shown`. `keep_as`, such as `7.txt`, is the file for a long output.
         """
         how = {"cwd": cwd, "shell": shell, "program": program, "as_shown": as_shown, "keep_as": keep_as}
         return await self._call("shell", key, on_output, command=command, timeout_seconds=seconds, **how)

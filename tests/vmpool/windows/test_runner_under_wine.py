@@ -233,6 +233,36 @@ async def test_files_are_written_edited_and_read_by_either_kind_of_path(runner):
     assert (await ask(runner, operation="read_file", path=r"C:\project\deep\é.txt")).text() == "日本\r\n2\r\n"
 
 
+async def test_file_tools_keep_links_and_line_ends_and_refuse_what_is_not_theirs_to_change(wine, runner):
+    await wine.write("C:/project/kept/wide.txt", "\ufeffone\r\n".encode("utf-16-le"))
+    made = await batch(
+        runner, "echo old> a\nmklink /h twin a\necho keep> locked\nattrib +r locked", cwd="kept"
+    )
+    assert made.exit_code == 0, made.text()
+    asked = ["kept/wide.txt", "kept/twin", "kept/locked", "NUL", "kept/a?b"]
+    results = [await ask(runner, operation="write_file", path=path, content="é\n") for path in asked]
+
+    assert [result.state for result in results] == ["exited"] * 2 + ["not_started"] * 3
+    assert "is read-only" in results[2].text()
+    assert not any("Errno" in result.text() or "WinError" in result.text() for result in results)
+    assert {path.name: path.read_bytes() for path in wine.local("C:/project/kept").iterdir()} == {
+        "wide.txt": "\ufeffé\r\n".encode("utf-16-le"),
+        "a": "é\r\n".encode(),
+        "twin": "é\r\n".encode(),
+        "locked": b"keep\r\n",
+    }
+    missing = await ask(runner, operation="read_file", path="wide.txt")
+    assert missing.text() == r"There is no file wide.txt. Did you mean kept\wide.txt?"
+
+
+async def test_a_long_output_is_kept_outside_the_project_and_can_be_paged(runner):
+    ran = await batch(runner, "for /l %%n in (1,1,50) do echo row %%n", as_shown=True, keep_as="1.txt")
+    page = await ask(runner, operation="read_file", path=ran.kept.path, offset=25, limit=2)
+
+    assert (page.text(), page.page.lines, ran.shown.text()[:12]) == ("row 25\nrow 26\n", 50, "row 1\nrow 2\n")
+    assert "project" not in ran.kept.path
+
+
 async def test_a_powershell_script_gets_a_byte_order_mark_once_it_is_not_ascii(wine, runner):
     for path in ("plain.ps1", "edited.ps1", "longer.PSM1"):
         await ask(runner, operation="write_file", path=f"marks/{path}", content="'e'")

@@ -13,4 +13,6 @@ version, such as /run/guestyard/v3, because a guest can outlive the version that
     restored       the name of the baseline that was restored, which happens once
     stopped        exists once the job is cancelled, after which no command runs and no file is written
     gitconfig      the defaults for git in commands
+
+Long output is kept elsewhere, on the guest's disk: see kept_output.py.
 """

@@ -1,17 +1,17 @@
-"""Replaces one piece of a text, or shows why that piece cannot be told."""
+"""Replaces one piece of a text, or shows why that piece was not found, or not just once."""
 
 from __future__ import annotations
 
 from itertools import islice
 from typing import Iterable, Iterator
 
-from .text_files import last_line_end, split_lines, with_line_ends
+from .text_files import after_lines, last_line_end, split_lines, with_line_ends
 
 MAX_COUNTED = 100
 PLACES_SHOWN = 4
 LINES_SHOWN = 10
 LINE_CHARACTERS = 200
-# The search for the nearest text is slow, so in a long file it looks only at lines that share a word.
+# The search for the nearest text is slow, so in a long file it looks only at the lines that share most words.
 MAX_COMPARED = 5000
 
 
@@ -29,13 +29,13 @@ def edited(text: str, old: str, new: str, name: str, secrets: Iterable[str]) -> 
         raise ValueError(_missing(quotes, old, name))
     start, end = starts[0], starts[0] + len(old)
     # Whole lines are replaced, so that each can be given its own end again.
-    lines, first, last = split_lines(text), searched.count("\n", 0, start), searched.count("\n", 0, end)
-    before, after = "".join(lines[:first]), "".join(lines[last + 1 :])
+    before = text[: after_lines(text, searched.count("\n", 0, start))]
+    after = text[after_lines(text, searched.count("\n", 0, end) + 1) :]
     from_here, to_here = searched.rfind("\n", 0, start) + 1, searched.find("\n", end) + 1 or len(searched)
     middle = searched[from_here:start] + new + searched[end:to_here]
     is_about_line_ends = searched is text and old != new and old.replace("\r", "") == new.replace("\r", "")
     if not is_about_line_ends:
-        middle = with_line_ends(middle, "".join(lines[first : last + 1]), last_line_end(before))
+        middle = with_line_ends(middle, text[len(before) : len(text) - len(after)], last_line_end(before))
     return before + middle + after
 
 

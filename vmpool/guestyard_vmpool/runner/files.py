@@ -17,7 +17,15 @@ from .kept_output import output_folder
 from .masking import Masker
 from .overwriting import append, overwrite
 from .paths import is_in_project, listing, not_found, real_path
-from .text_files import STRAY_BYTE, TextFile, decoded, known_encoding, last_line_end, with_line_ends
+from .text_files import (
+    STRAY_BYTE,
+    TextFile,
+    after_lines,
+    decoded,
+    known_encoding,
+    last_line_end,
+    with_line_ends,
+)
 from .wire import HEAD_BYTES, TAIL_BYTES, TEXT_FILE_BYTES
 
 _IMAGE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
@@ -109,7 +117,7 @@ def _read(target: _Target, request: dict[str, Any]) -> dict[str, Any]:
     total = whole.count(b"\n") + (not whole.endswith(b"\n") and bool(whole))
     offset, column = request.get("offset", 1), max(request.get("column", 1), 1)
     first = max(total + offset + 1 if offset < 0 else offset, 1)
-    rest = whole.split(b"\n", first - 1)[-1] if first <= total else b""
+    rest = whole[after_lines(whole, first - 1) :]
     if column > 1:
         line = rest.partition(b"\n")[0].decode("utf-8", "surrogateescape")
         rest = rest[len(line[: column - 1].encode("utf-8", "surrogateescape")) :]
@@ -128,7 +136,7 @@ def _page(rest: bytes, limit: int | None, most_bytes: int) -> bytes:
     """Whole lines, unless the first is too long by itself."""
     page = rest[:most_bytes]
     if limit and page.count(b"\n") >= limit:
-        return b"\n".join(page.split(b"\n")[:limit]) + b"\n"
+        return page[: after_lines(page, limit)]
     if len(page) == len(rest):
         return page
     if b"\n" in page:
@@ -145,6 +153,8 @@ def _form_to_keep(target: _Target, request: dict[str, Any]) -> TextFile:
     if target.exists and not request.get("verbatim") and os.access(target.path, os.R_OK):
         data = target.read()
         file = decoded(data[:TEXT_FILE_BYTES], request.get("encoding"))
+        if file is None and request["operation"] == "append_file":
+            raise ValueError(f"{target.name} is a binary file. Use the shell for it.")
         if file and len(data) > TEXT_FILE_BYTES:
             # The cut may have split a character.
             file = file._replace(text=file.text[:-3])
@@ -162,7 +172,7 @@ def _write(target: _Target, request: dict[str, Any]) -> str:
         target.check_encoding(old, content)
     text = with_line_ends(content, old.text)
     data = old.mark + old.encode(text.lstrip("\ufeff") if old.mark else text)
-    data = target.marked(data) if not old.mark and old.encoding == "utf-8" else data
+    data = target.marked(data) if _is_ascii_only(old) else data
     overwrite(target.path, data)
     # A model that meant to change them must learn that it has not.
     ends = " It keeps its line ends." if text != content or old.has_cr_ends else ""
@@ -210,6 +220,8 @@ def use_file(request: dict[str, Any], capture: Capture) -> dict[str, Any]:
             return _read(_target(request), request)
         capture.add(_CHANGES[request["operation"]](_target(request), request).encode("utf-8", "replace"))
         return {}
+    except MemoryError:
+        raise ValueError(f"There is too little memory for {name}. Use the shell for it.") from None
     except OSError as error:
         cause = (error.strerror or str(error)).rstrip(".")
         is_elsewhere = not (is_read or is_in_project(real_path(name, request)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import threading
 from contextlib import suppress
@@ -20,6 +21,9 @@ MAX_TOTAL_BYTES = 4 * TEXT_FILE_BYTES
 # Neither one file nor all the earlier ones may take more of the disk's free space.
 SHARE_OF_FREE_SPACE = 1 / 8
 
+# Nothing else in the folder is deleted, since a command may have put it there.
+_OURS = re.compile(r"[0-9]+\.txt")
+
 _making_room = threading.Lock()
 
 
@@ -34,7 +38,11 @@ def _make_room(folder: Path) -> int:
     allowed = int(shutil.disk_usage(folder).free * SHARE_OF_FREE_SPACE)
     room = min(allowed, MAX_TOTAL_BYTES - TEXT_FILE_BYTES)
     with _making_room, os.scandir(folder) as entries:
-        found = [(entry.stat(follow_symlinks=False), entry.path) for entry in entries]
+        found = [
+            (entry.stat(follow_symlinks=False), entry.path)
+            for entry in entries
+            if _OURS.fullmatch(entry.name)
+        ]
         for number, (facts, path) in enumerate(sorted(found, key=lambda each: -each[0].st_mtime_ns), 1):
             room -= facts.st_size
             # The newest always stays, since this command may be reading it.

@@ -64,8 +64,13 @@ def _in_place(path: Path, data: bytes) -> None:
             file.truncate(len(data))
 
 
+def _name_beside(path: Path) -> Path:
+    """A save passes over such a file, should a crash leave it behind."""
+    return path.with_name(f".guestyard-{os.urandom(6).hex()}")
+
+
 def _by_rename(path: Path, data: bytes, *, is_new: bool) -> None:
-    draft, mode = path.with_name(f".guestyard-{os.urandom(6).hex()}"), 0o666 if is_new else 0o600
+    draft, mode = _name_beside(path), 0o666 if is_new else 0o600
     try:
         with open(draft, "xb", buffering=0, opener=lambda name, flags: os.open(name, flags, mode)) as file:
             _write(file, data)
@@ -79,13 +84,15 @@ def _by_rename(path: Path, data: bytes, *, is_new: bool) -> None:
 def _take_over(draft: Path, path: Path) -> None:
     """Puts the draft in the file's place, with all that the file has besides its bytes."""
     if sys.platform == "win32":
-        deadline = time.monotonic() + system.HELD_SECONDS
-        while not ctypes.windll.kernel32.ReplaceFileW(str(path), str(draft), None, 0, None, None):
-            # It can fail halfway, with the old file gone. If that is still held open, this says so.
+        backup, deadline = _name_beside(path), time.monotonic() + system.HELD_SECONDS
+        while not ctypes.windll.kernel32.ReplaceFileW(str(path), str(draft), str(backup), 0, None, None):
+            # It can fail halfway, with the old file moved away. If that is still held open, this says so.
             if not path.exists() or time.monotonic() > deadline:
                 os.replace(draft, path)
-                return
+                break
             time.sleep(0.005)
+        with suppress(OSError):
+            backup.unlink()
     else:
         old, new = path.stat(), draft.stat()
         if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 # The mark of UTF-32 starts like that of UTF-16, so it comes first.
 _MARKS = {
@@ -16,6 +16,7 @@ _MARKS = {
 }
 # What Python decodes a byte to that is not of the encoding, and encodes back to the same byte.
 STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_STRIDE = 2**14
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -61,6 +62,17 @@ def known_encoding(name: str | None) -> str:
 def split_lines(text: str) -> list[str]:
     """With their ends. Unlike `str.splitlines`, it counts lines as grep and editors do."""
     return _LINE.findall(text)
+
+
+def after_lines(text: AnyStr, count: int) -> int:
+    """Where the text goes on after this many lines. A list of them could take many times its memory."""
+    newline = b"\n" if isinstance(text, bytes) else "\n"
+    start = 0
+    while start < len(text) and (passed := text.count(newline, start, start + _STRIDE)) < count:
+        start, count = start + _STRIDE, count - passed
+    for _ in range(count if start < len(text) else 0):
+        start = text.index(newline, start) + 1
+    return min(start, len(text))
 
 
 def last_line_end(text: str) -> str:

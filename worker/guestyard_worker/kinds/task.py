@@ -51,6 +51,7 @@ def _toolbox(work: Work, briefing: Briefing, models: ModelCalls) -> Toolbox:
     toolbox = work.toolbox(briefing.tools(services.settings), ends_with_report=True)
     toolbox = replace(
         toolbox,
+        is_for_model=True,
         risks=lambda: risks_allowed(work.journal),
         handlers={Commit.name: CommitHandler(work.folder), AskUser.name: AskHandler(toolbox.budget)},
     )

@@ -49,10 +49,8 @@ def recorded(call_id: str, result: ToolResult, image: str | None = None) -> Resu
     )
 
 
-def _output_file(journal: Journal) -> str | None:
+def _output_file(journal: Journal) -> str:
     """Named by a count of the commands that a replay would run, so that a replay makes the same files."""
-    if journal.attempt.spec.kind not in ("task", "replay"):
-        return None
     ran = (call.name for call, result in journal.whole.finished_calls() if result.status not in NOT_REPLAYED)
     return f"{sum(name == 'shell' for name in ran) + 1}.txt"
 
@@ -61,22 +59,31 @@ class GuestHandler(Handler[GuestTool]):
     """Publishes a call's output as it comes, and stores the screenshot that the call ends with."""
 
     def __init__(
-        self, guest: Guest, budget: Budget, screenshots: Screenshots, command_seconds: float
+        self,
+        guest: Guest,
+        budget: Budget,
+        screenshots: Screenshots,
+        command_seconds: float,
+        *,
+        is_for_model: bool,
     ) -> None:
         self._guest = guest
         self._budget = budget
         self._screenshots = screenshots
         self._command_seconds = command_seconds
+        self._is_for_model = is_for_model
 
     async def perform(self, tool: GuestTool, call: Call, *, resumed: bool) -> Ending:
         journal = self._budget.journal
+        # A replayed call may read the file in which an earlier one's output was kept.
+        keeps_output = self._is_for_model or journal.attempt.spec.kind == "replay"
         given = GuestCall(
             key=CallKey(call.call_id, call.generation),
             seconds=min(tool.seconds() or self._command_seconds, self._budget.working_seconds()),
             on_output=OutputRelay(journal, call.call_id),
             seen=journal.transcript.last_seen,
-            is_for_model=journal.attempt.spec.kind == "task",
-            keep_as=lambda: _output_file(journal),
+            is_for_model=self._is_for_model,
+            keep_as=lambda: _output_file(journal) if keeps_output else None,
         )
         before = NetworkUse() if resumed else await network_use(self._guest)
         result = await (tool.resume if resumed else tool.perform)(self._guest, given)

@@ -42,6 +42,8 @@ class Toolbox:
     risks: Callable[[], frozenset[Risk]] = lambda: ALL_RISKS
     # Earlier versions ignored unknown arguments. A call that one of them ran is run in the same way again.
     ignores_unknown_arguments: bool = False
+    # Whether a model reads the results, or else a program.
+    is_for_model: bool = False
 
     @property
     def journal(self) -> Journal:
@@ -130,7 +132,7 @@ class Toolbox:
 
     async def _perform(self, tool: Tool, call: Call, *, resumed: bool) -> Ending:
         handler: Handler[Any] = self.handlers.get(tool.name) or GuestHandler(
-            self.guest, self.budget, self.screenshots, self.command_seconds
+            self.guest, self.budget, self.screenshots, self.command_seconds, is_for_model=self.is_for_model
         )
         if reason := self.budget.interruption():
             if not resumed:
