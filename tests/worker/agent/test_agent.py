@@ -148,7 +148,7 @@ async def test_text_that_cannot_be_stored_does_not_crash_the_job(yard, model):
 async def test_the_step_limit_ends_a_job_with_what_it_last_did(yard, model):
     job = await yard.run(model.script(shell("echo again")), limits={"steps": 3})
 
-    assert (job.state, job.reason, job.steps, len(model.requests)) == ("failed", "step_limit", 3, 4)
+    assert (job.state, job.reason, job.steps, len(model.requests)) == ("failed", "step_limit", 3, 5)
     assert "$ echo again\nagain" in job.report
 
 

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from guestyard.types.transcript import Compaction, Reply, ToolCall
-from guestyard_worker.agent.compaction import size
+from guestyard.types.transcript import Call, Compaction, Prompt, Reply, Result, ToolCall, Transcript
+from guestyard_worker.agent.compaction import size, without_steps_through
 from guestyard_worker.agent.messages import Messages
 from guestyard_worker.model.tokens import count_tokens
 from tests.rig.model_server import Raw, call, calls, say, shell
@@ -127,3 +127,21 @@ def test_a_signature_takes_no_room():
         return size(Messages(Compaction(model="m", result_tokens=100), False, {}).parts([reply]))
 
     assert room_taken(signature="Ab3/" * 1000) == room_taken() < room_taken(reasoning="Let me see.")
+
+
+def test_a_fallback_of_the_last_release_keeps_the_steps_that_it_made_itself():
+    entries = [Prompt(role="system", text="Work."), Prompt(role="user", text="Task.")]
+    for name in ("first", "spare"):
+        made = {"name": "shell", "arguments": {"command": name}}
+        entries += [
+            Reply(model=name, calls=[ToolCall(id=name, **made)]),
+            Call(call_id=name, generation="g", **made),
+            Result(call_id=name, status="ok", output=f"By {name}."),
+        ]
+    view = Compaction(model="spare", result_tokens=100)
+    (stored := Messages(view, False, {})).parts(entries)
+    view = without_steps_through(Transcript(entries=entries), view, stored.foreign_step, 4000)
+
+    *_, digest, own, result = (part.message for part in Messages(view, False, {}).parts(entries))
+    assert digest["content"].endswith("By first.")
+    assert (own["tool_calls"][0]["id"], result["content"]) == ("spare", "By spare.")
