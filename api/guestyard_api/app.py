@@ -14,6 +14,7 @@ from guestyard_api.metrics.requests import HttpMetrics
 from guestyard_api.routes import agents as agent_routes
 from guestyard_api.routes import files as file_routes
 from guestyard_api.routes import health as system_routes
+from guestyard_api.routes import job_list as job_list_routes
 from guestyard_api.routes import jobs as job_routes
 from guestyard_api.routes import metrics as metrics_routes
 from guestyard_api.routes import pool as pool_routes
@@ -30,6 +31,7 @@ from guestyard_api.web.unread_bodies import DiscardUnreadBody
 _ROUTES = (
     agent_routes,
     job_routes,
+    job_list_routes,
     steering_routes,
     pool_routes,
     screenshot_routes,

@@ -9,6 +9,7 @@ import uuid
 import warnings
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -23,7 +24,7 @@ from guestyard.types.agents import Agent, AgentList
 from guestyard.types.errors import ApiError
 from guestyard.types.files import JobFiles, ProjectList
 from guestyard.types.guests import PoolStatus
-from guestyard.types.jobs import Event, Job, JobPage, State
+from guestyard.types.jobs import Acceptance, Event, Job, JobPage, State
 from guestyard.types.requests import ConfirmMode, Decision, Keep
 from guestyard.types.spec import InputFile
 from guestyard.types.text import storable
@@ -141,9 +142,34 @@ class AsyncClient:
                 return job
 
     async def jobs(
-        self, *, state: State | str | None = None, cursor: str | None = None, limit: int | None = None
+        self,
+        *,
+        state: State | str | None = None,
+        q: str | None = None,
+        label: str | Sequence[str] | Mapping[str, str] | None = None,
+        project: str | None = None,
+        owner: str | None = None,
+        acceptance: Acceptance | str | None = None,
+        since: datetime | float | str | None = None,
+        id_prefix: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
     ) -> JobPage:
-        params = _present(state=state, cursor=cursor, limit=limit)
+        """The jobs that pass every filter, newest first. `label` is a mapping, or one or more NAME=VALUE."""
+        if isinstance(label, Mapping):
+            label = [f"{name}={value}" for name, value in label.items()]
+        params = _present(
+            state=state,
+            q=q,
+            label=label,
+            project=project,
+            owner=owner,
+            acceptance=acceptance,
+            since=since.timestamp() if isinstance(since, datetime) else since,
+            id_prefix=id_prefix,
+            cursor=cursor,
+            limit=limit,
+        )
         return JobPage.model_validate(await self._api.request("GET", "/v1/jobs", params=params))
 
     async def cancel(self, job_id: str, *, discard: bool = False) -> Job:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from guestyard.store.backend import Backend
 from guestyard.store.needs import needs_of_job
+from guestyard.store.search import ANY_JOB, JobFilter, search
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.types.jobs import Job, JobPage, Question, State
 from guestyard.types.requests import FIELD_OF_KIND, Decision, RecordedCall, ReplayableTool
@@ -118,9 +119,12 @@ class JobStore:
         state: State | None = None,
         before: int | None = None,
         limit: int = 50,
+        matching: JobFilter = ANY_JOB,
     ) -> JobPage:
         """The jobs of one chat, of one owner, or of all, newest first."""
         scope = f"chat:{digest(chat)}" if chat else f"owner:{owner}" if owner else "all"
+        if matching != ANY_JOB:
+            return await search(self._backend, scope, state, matching, before, limit)
         jobs: list[Job] = []
         while True:
             reply = await self._backend.run(

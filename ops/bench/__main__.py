@@ -20,6 +20,7 @@ MEASURES = (
     "first_command",
     "steps",
     "backlog",
+    "search",
     "live_jobs",
     "strays",
     "step_size",

@@ -4,11 +4,10 @@ import time
 from typing import Annotated, get_args
 
 from fastapi import APIRouter, Header, Query, Response
-from pydantic import AfterValidator
 
 from guestyard.store.needs import require_known_fields
 from guestyard.types.errors import ConflictError
-from guestyard.types.jobs import Job, JobPage, State
+from guestyard.types.jobs import Job, State
 from guestyard.types.requests import (
     AnswerRequest,
     CancelRequest,
@@ -34,12 +33,6 @@ _REPLAYABLE = get_args(RecordedCall.model_fields["name"].annotation)
 router = APIRouter(prefix="/v1/jobs", route_class=JsonRoute)
 
 
-def _known(state: State | None) -> State | None:
-    if state is not None and state not in list(State):
-        raise ValueError(f"must be one of: {', '.join(State)}")
-    return state
-
-
 def created(job: Job, response: Response) -> Job:
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return job
@@ -56,19 +49,6 @@ async def submit_job(
     once = once_for(idempotency_key, body)
     submitting = actions.submit(services, caller, body, once)
     return created(await or_earlier_job(services.store.jobs, caller.owner, once, submitting), response)
-
-
-@router.get("")
-async def list_jobs(
-    services: Provided,
-    caller: Owner,
-    links: Linked,
-    state: Annotated[State | None, AfterValidator(_known)] = None,
-    cursor: Annotated[int | None, Query(ge=0, lt=10**14)] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
-) -> JobPage:
-    page = await services.store.jobs.page(owner=caller.only_owner, state=state, before=cursor, limit=limit)
-    return JobPage(jobs=[await links.fill(job) for job in page.jobs if caller.sees(job)], next=page.next)
 
 
 @router.get("/{job_id}")

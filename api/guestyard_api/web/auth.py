@@ -71,6 +71,14 @@ class Caller:
         """The one owner whose jobs this caller sees, or None for an admin."""
         return None if "admin" in self.key.scopes else self.owner
 
+    @property
+    def only_agents(self) -> frozenset[str] | None:
+        """Without jobs:run, a key sees only its runs of the agents that it may still run."""
+        if self.has("jobs:run"):
+            return None
+        scopes = self.key.scopes
+        return frozenset(scope.removeprefix(_RUN_AGENT) for scope in scopes if scope.startswith(_RUN_AGENT))
+
     def chat(self, chat_id: str) -> str:
         return f"{self.key_name}/{chat_id}"
 
@@ -82,8 +90,7 @@ class Caller:
             raise ForbiddenError(f"This key lacks the scope {scope}. Add it to keys.{self.key_name}.scopes.")
 
     def sees(self, job: Job) -> bool:
-        """Without jobs:run, only its runs of the agents that it may still run."""
-        in_scope = self.has("jobs:run") or (job.agent is not None and self.has(run_scope(job.agent)))
+        in_scope = self.only_agents is None or job.agent in self.only_agents
         return in_scope and self.only_owner in (None, job.owner)
 
 
