@@ -226,6 +226,14 @@ class Shelf:
             return [each["path"].removeprefix(f"{self.prefix}/") for each in found]
         return []
 
+    async def sizes(self) -> dict[str, int]:
+        """Of all blobs here and below, oldest first."""
+        with suppress(BlobMissingError), _translated():
+            found = await self.backend.for_reading().list(self.prefix).collect_async()
+            oldest_first = sorted(found, key=lambda each: each["last_modified"])
+            return {each["path"].removeprefix(f"{self.prefix}/"): each["size"] for each in oldest_first}
+        return {}
+
     async def last_written(self) -> dict[str, float]:
         """For each blob and each shelf here, the time of its newest write."""
         newest: dict[str, float] = {}

@@ -12,6 +12,7 @@ from guestyard_api.console import profile_routes
 from guestyard_api.console.pages import install_console
 from guestyard_api.metrics.requests import HttpMetrics
 from guestyard_api.routes import agents as agent_routes
+from guestyard_api.routes import calls as call_routes
 from guestyard_api.routes import files as file_routes
 from guestyard_api.routes import health as system_routes
 from guestyard_api.routes import job_list as job_list_routes
@@ -29,6 +30,8 @@ from guestyard_api.web.services import Services
 from guestyard_api.web.unread_bodies import DiscardUnreadBody
 
 _ROUTES = (
+    # First, because routes are tried in order, and a call is the one request that must be quick.
+    call_routes,
     agent_routes,
     job_routes,
     job_list_routes,

@@ -18,6 +18,7 @@ from guestyard_cli.commands import run as run_commands
 from guestyard_cli.commands import servers as server_commands
 from guestyard_cli.commands import setup as setup_commands
 from guestyard_cli.commands import steering as steering_commands
+from guestyard_cli.commands.exec import exec_command
 from guestyard_cli.display.terminal import errors, escape_unencodable_output, plain
 
 app = typer.Typer(
@@ -53,6 +54,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.command("exec", rich_help_panel="Talk to a running service")(exec_command)
 app.add_typer(project_commands.app, name="projects", rich_help_panel="Take a job's work")
 app.add_typer(agent_commands.app, name="agents", rich_help_panel="Talk to a running service")
 app.add_typer(pool_commands.app, name="pool", rich_help_panel="Talk to a running service")

@@ -8,16 +8,20 @@ import time
 import uuid
 import warnings
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
 from guestyard.client.connection import LONG_POLL_SECONDS, SLOW_WORK, Connection
+from guestyard.client.guest import AsyncGuest
 from guestyard.client.local.files import OnProgress, explained, open_to_upload, replacing
 from guestyard.client.local.packing import SourceLimits, check_archive, pack_folder
 from guestyard.client.local.unpacking import Unpacked, unpack
+from guestyard.client.manual_jobs import manual_job
 from guestyard.common.retries import Outage
 from guestyard.common.sse import read_sse
 from guestyard.types.agents import Agent, AgentList
@@ -68,6 +72,7 @@ class AsyncClient:
         *,
         script: str | None = None,
         calls: Sequence[Mapping[str, Any]] | None = None,
+        manual: bool | None = None,
         image: str | None = None,
         project: str | None = None,
         files: Sequence[Upload] = (),
@@ -101,6 +106,7 @@ class AsyncClient:
             task=task,
             script=script,
             calls=calls,
+            manual=manual,
             image=image,
             project=project,
             files=await self._upload_ids(files, on_progress),
@@ -121,6 +127,22 @@ class AsyncClient:
             labels=labels,
         )
         return await self._create("/v1/jobs", body, idempotency_key)
+
+    def guest(
+        self, *, save: bool = True, keep_alive: bool = True, **options: Any
+    ) -> AbstractAsyncContextManager[AsyncGuest]:
+        """A manual job for the length of a block. `options` are those of `submit`.
+
+        Leaving the block saves the job's files and ends it. Without `save`, its files are discarded.
+        Without `keep_alive`, the job also ends after `limits.idle_seconds` with no call.
+        """
+        return manual_job(
+            self, partial(self.submit, manual=True, **options), save=save, keep_alive=keep_alive
+        )
+
+    def guest_of(self, job_id: str) -> AsyncGuest:
+        """The guest of any job that has one, or is about to. The job goes on as it would have."""
+        return AsyncGuest(self._api, job_id, _path(job_id))
 
     async def replay(
         self, job_id: str, *, secrets: Mapping[str, str] | None = None, idempotency_key: str | None = None

@@ -1,14 +1,18 @@
 """The synchronous client: the asynchronous one, driven on a thread of its own."""
 
+import asyncio
 import functools
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from concurrent import futures
+from contextlib import ExitStack, contextmanager
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from anyio.from_thread import start_blocking_portal
 
 from guestyard.client.async_client import AsyncClient
+from guestyard.client.guest import AsyncGuest
+from guestyard.client.sync_guest import Guest
 from guestyard.types.jobs import Event
 
 P = ParamSpec("P")
@@ -90,6 +94,39 @@ class Client:
     purge = _blocking(AsyncClient.purge)
     release_slot = _blocking(AsyncClient.release_slot)
     cancel_all = _blocking(AsyncClient.cancel_all)
+
+    @contextmanager
+    def guest(self, **options: Any) -> Iterator[Guest]:
+        """A manual job for the length of a block, as with `AsyncClient.guest`."""
+        entered = futures.Future[AsyncGuest]()
+        leaving = futures.Future[None]()
+
+        async def hold() -> None:
+            async with self._client.guest(**options) as guest:
+                entered.set_result(guest)
+                await asyncio.wrap_future(leaving)
+
+        # One task holds the block from start to end, so that Ctrl-C at any moment ends the job.
+        holding = self._portal.start_task_soon(hold)
+        try:
+            either: list[futures.Future[Any]] = [entered, holding]
+            futures.wait(either, return_when=futures.FIRST_COMPLETED)
+            if holding.done():
+                holding.result()
+            try:
+                yield Guest(entered.result(), self._run)
+            except Exception:
+                leaving.set_result(None)
+                # The block's own error is the one to raise.
+                futures.wait([holding])
+                raise
+            leaving.set_result(None)
+            holding.result()
+        finally:
+            holding.cancel()
+
+    def guest_of(self, job_id: str) -> Guest:
+        return Guest(self._client.guest_of(job_id), self._run)
 
     def events(self, job_id: str, after: int = 0) -> Iterator[Event]:
         """Every retained event once, in order, up to the final state. Reconnects as needed."""

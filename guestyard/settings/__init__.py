@@ -77,11 +77,13 @@ class WorkerSettings(Section):
 class LimitSettings(Section):
     job_seconds: Seconds = 14400
     job_steps: Positive = 200
+    job_calls: Positive = 10_000
     start_seconds: Seconds = 900
     stop_seconds: Seconds = 60
     question_seconds: Seconds = 3600
     follow_up_seconds: Seconds = 24 * 3600
     keep_seconds: Seconds = 900
+    idle_seconds: Seconds = 900
     hold_seconds: Seconds = 86400
     queued_per_owner: Positive = 1000
     queued: Positive = 100_000

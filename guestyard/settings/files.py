@@ -11,6 +11,7 @@ class FileSettings(Section):
     job_mb: Positive = 512
     job_files: Positive = 20_000
     history_mb: Positive = 2048
+    call_output_mb: Positive = 1024
     projects_per_owner: Positive = 200
     autosave_seconds: Seconds = 300
     save_seconds: Seconds = 600

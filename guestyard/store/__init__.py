@@ -9,6 +9,7 @@ from guestyard.settings import Settings
 from guestyard.store.agents import AgentStore
 from guestyard.store.agreement import Agreement
 from guestyard.store.backend import Backend
+from guestyard.store.calls import CallStore
 from guestyard.store.coordination import Coordination
 from guestyard.store.follow_ups import FollowUpStore
 from guestyard.store.guests import GuestStore
@@ -34,6 +35,7 @@ class Store:
         self.follow_ups = FollowUpStore(self.backend)
         self.uploads = UploadStore(self.backend, settings.files)
         self.steering = Steering(self.backend)
+        self.calls = CallStore(self.backend)
         self.levers = Levers(self.backend)
         self.coordination = Coordination(self.backend)
 

@@ -41,6 +41,8 @@ class Facts(TypedDict, total=False):
     helping: bool
     messages_read: int
     clock: Literal["stop", "run"]
+    # To a call of the owner's: {call, json}.
+    answer: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Attempt:
         self.masks = Masks()
         self._read(view, spec)
         self._stays = 0
+        # Set when the owner's calls need a look.
+        self.calls_changed = asyncio.Event()
+        if int(view["record"].get("open_calls", 0)):
+            self.calls_changed.set()
         self._backend = backend
         self._writes = 0
         self._last_save: Reply = {}

@@ -45,7 +45,7 @@ QUIET_SECONDS = 3
 # Replies from a server that is up but cannot serve us for now.
 _PASSING_FAULTS = ("OOM", "MISCONF", "BUSY", "MASTERDOWN", "NOREPLICAS", "READONLY")
 # The scripts that a full Redis may refuse. The others store little, and run however full it is.
-_NEED_ROOM = frozenset({"submit", "record", "tell", "agent", "upload"})
+_NEED_ROOM = frozenset({"submit", "record", "tell", "call", "agent", "upload"})
 _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
     "not_found": (JobNotFoundError, str(JobNotFoundError())),
     "no_instance": (NotFoundError, "No instance has this name."),
@@ -60,6 +60,9 @@ _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
         ConflictError,
         "A job takes at most {} messages. Let it finish, and submit a new one.",
     ),
+    "no_call": (NotFoundError, "The job has no call with this id."),
+    "too_many_calls": (ConflictError, "A job takes at most {} calls (limits.job_calls). Start another."),
+    "too_many_open_calls": (QueueFullError, "The job has {} calls under way. Wait for one of them to end."),
     "held": (ConflictError, HELD),
     "nothing_to_enter": (ConflictError, "The job {}, so it has no guest to enter."),
     "kept": (ConflictError, "This job is kept, and asks nothing. Finish it, or send a task a message."),

@@ -102,13 +102,20 @@ class Intake:
     async def leave(self) -> None:
         await self._backend.run("leave", worker=self.worker)
 
-    async def listen(self, on_revoked: Callable[[str], None], on_upkeep_due: Callable[[], None]) -> None:
+    async def listen(
+        self,
+        on_revoked: Callable[[str], None],
+        on_upkeep_due: Callable[[], None],
+        on_calls: Callable[[str], None] = lambda _token: None,
+    ) -> None:
         """Pass on nudges until the connection fails."""
 
         def on_message(_channel: str, message: str) -> None:
             kind, _, token = message.partition(":")
             if kind == "revoked":
                 on_revoked(token)
+            elif kind == "calls":
+                on_calls(token)
             else:
                 on_upkeep_due()
 

@@ -14,7 +14,7 @@ from guestyard.store.needs import needs_of_job
 from guestyard.store.search import ANY_JOB, JobFilter, search
 from guestyard.store.views import job_from_view, question_argument
 from guestyard.types.jobs import Job, JobPage, Question, State
-from guestyard.types.requests import FIELD_OF_KIND, Decision, RecordedCall, ReplayableTool
+from guestyard.types.requests import Decision, RecordedCall, ReplayableTool
 from guestyard.types.spec import JobSpec
 from guestyard.types.text import clip, storable
 from guestyard.types.tolerance import Open
@@ -22,6 +22,7 @@ from guestyard.types.transcript import ENTRY, Entry, Transcript
 
 EVENT_BATCH = 200
 CALLS = TypeAdapter(list[RecordedCall])
+_MANUAL = "A guest in which the caller may run any command."
 
 
 class StoredCall(RecordedCall, extra="ignore"):
@@ -208,7 +209,7 @@ class JobStore:
 
 def _confirmation(spec: JobSpec, calls: Sequence[RecordedCall]) -> Question:
     listed = "\n".join(f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}" for call in calls)
-    text = getattr(spec, FIELD_OF_KIND[spec.kind], None) or clip(storable(listed), 20_000)
+    text = spec.task or spec.script or (_MANUAL if spec.manual else clip(storable(listed), 20_000))
     if spec.setup:
         text += "\n\nThese commands run first:\n" + "\n".join(spec.setup)
     return Question(id=secrets.token_hex(16), kind="confirm", text=text, options=["run", "change", "cancel"])

@@ -7,7 +7,7 @@ from guestyard.types.jobs import Job
 
 # A link shows one job, so not the saved agent's insides or author, the conversation, or an email address.
 FOR_LINKS = (
-    *("id", "owner", "kind", "task", "script", "image", "project", "files", "model", "labels"),
+    *("id", "owner", "kind", "task", "script", "manual", "image", "project", "files", "model", "labels"),
     *("confirm", "unattended", "checks", "plan", "tools", "agent", "agent_version"),
     *("limits.seconds", "limits.steps", "limits.tokens", "limits.cost"),
     *("state", "status", "question", "ran_unconfirmed", "guest", "queue_position", "waiting_for", "obstacle"),

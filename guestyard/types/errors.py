@@ -69,3 +69,50 @@ class ApiError(GuestyardError):
         self.status = status
         self.detail = detail
         self.field = field
+
+
+class JobFailedError(GuestyardError):
+    """A manual job did not get ready, or did not end well."""
+
+    def __init__(self, message: str, job_id: str) -> None:
+        super().__init__(message)
+        self.job_id = job_id
+
+
+class CallError(GuestyardError):
+    """A call in a guest gave no result. Its `status` says whether it may have run all the same."""
+
+    def __init__(self, message: str, status: str = "failed") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class GuestFileError(CallError, OSError):
+    """A file in a guest could not be read or written."""
+
+    def __init__(self, message: str, number: int, path: str) -> None:
+        super().__init__(message)
+        self.errno, self.filename = number, path
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class GuestFileNotFoundError(GuestFileError, FileNotFoundError):
+    pass
+
+
+class GuestIsADirectoryError(GuestFileError, IsADirectoryError):
+    pass
+
+
+class GuestNotADirectoryError(GuestFileError, NotADirectoryError):
+    pass
+
+
+class GuestPermissionError(GuestFileError, PermissionError):
+    pass
+
+
+class GuestFileTooLargeError(GuestFileError):
+    pass

@@ -41,6 +41,7 @@ class Reason(OpenEnum):
     GUEST_LOST = "guest_lost"
     CRASHED = "crashed"
     SAVE_FAILED = "save_failed"
+    IDLE = "idle"
     USER = "user"
     DECLINED = "declined"
     CHANGE_REQUESTED = "change_requested"
@@ -54,7 +55,7 @@ _CANCELS = (Reason.USER, Reason.DECLINED, Reason.CHANGE_REQUESTED, Reason.UNCONF
 ENDINGS = (
     dict.fromkeys(Reason, State.FAILED)
     | dict.fromkeys(_CANCELS, State.CANCELLED)
-    | {Reason.COMPLETED: State.DONE}
+    | dict.fromkeys((Reason.COMPLETED, Reason.IDLE), State.DONE)
 )
 
 Acceptance = Literal["accepted", "unaccepted", "unchecked"]

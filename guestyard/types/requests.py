@@ -21,9 +21,14 @@ PROJECT_RULE = "a project name is 2 to 31 lower-case letters, digits and inner h
 AGENT_NAME = r"[a-z0-9][a-z0-9._-]{0,62}"
 AGENT_RULE = "an agent's name is a lower-case letter or digit, then up to 62 of those, '.', '_' or '-'"
 
-JobKind = Literal["task", "script", "replay"]
+JobKind = Literal["task", "script", "replay", "manual"]
 # The field of a request that asks for each kind.
-FIELD_OF_KIND: dict[JobKind, str] = {"task": "task", "script": "script", "replay": "calls"}
+FIELD_OF_KIND: dict[JobKind, str] = {
+    "task": "task",
+    "script": "script",
+    "replay": "calls",
+    "manual": "manual",
+}
 ConfirmMode = Literal["never", "if_watched", "required"]
 Keep = Literal["never", "on_failure", "always"]
 Decision = Literal["run", "change", "cancel"]
@@ -94,6 +99,7 @@ def _not_blank(text: str) -> str:
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_storable)]
 ShortText = Annotated[str, Field(max_length=200), AfterValidator(_storable)]
 FilledText = Annotated[Text, AfterValidator(_not_blank)]
+Arguments = Annotated[dict[str, JsonValue], AfterValidator(_storable_within)]
 Commands = Annotated[list[FilledText], Field(max_length=20)]
 ResultSchema = Annotated[dict[str, JsonValue], AfterValidator(_small_schema)]
 
@@ -122,7 +128,7 @@ class RecordedCall(Body):
     """A tool call to run again. `ok` says whether it succeeded when it was recorded."""
 
     name: ReplayableTool
-    arguments: Annotated[dict[str, JsonValue], AfterValidator(_storable_within)]
+    arguments: Arguments
     ok: bool = True
 
 
@@ -150,6 +156,8 @@ class JobOptions(Body):
 
     task: FilledText | None = None
     script: Annotated[str, AfterValidator(_storable), AfterValidator(_not_blank)] | None = None
+    # No agent and no script: its owner makes the calls.
+    manual: bool = False
     project: Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None = None
     unattended: bool = False
     labels: Annotated[dict[ShortText, ShortText], Field(max_length=32)] = {}
@@ -181,7 +189,7 @@ class JobRequest(JobOptions):
         return self._kinds()[0]
 
     def _kinds(self) -> list[JobKind]:
-        return [kind for kind, name in FIELD_OF_KIND.items() if getattr(self, name) is not None]
+        return [kind for kind, name in FIELD_OF_KIND.items() if getattr(self, name)]
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

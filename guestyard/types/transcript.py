@@ -32,12 +32,16 @@ Topic = Literal[
 Way = Literal["command", "terminal", "port", "screen"]
 
 
+# In place of a helper's name, on the calls that the job's owner made.
+OWNER = "owner"
+
+
 def new_call_id() -> str:
     return secrets.token_hex(8)
 
 
 class _Entry(BaseModel):
-    # The `delegate` call whose helper wrote this. None for the job's own agent.
+    # The `delegate` call whose helper wrote this. None for the job's own agent, and OWNER for its owner.
     helper: str | None = None
 
 
@@ -347,6 +351,10 @@ class Transcript(BaseModel):
     def finished_calls(self) -> list[tuple[Call, Result]]:
         calls = {call.call_id: call for call in self.every(Call)}
         return [(calls[result.call_id], result) for result in self.every(Result)]
+
+    def own_calls(self) -> list[tuple[Call, Result]]:
+        """The finished calls that the job made itself: not its owner's."""
+        return [(call, result) for call, result in self.finished_calls() if call.helper != OWNER]
 
     def open_calls(self) -> list[tuple[ToolCall, Call | None]]:
         """The last step's calls that have no result, each with its record if it has been started."""

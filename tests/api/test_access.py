@@ -52,7 +52,7 @@ async def test_nobody_can_see_answer_or_cancel_anothers_job_by_any_route(yard, m
     for method, path in by_id:
         body = {"question_id": job.question.id, "text": "mine now"} if method == "POST" else None
         theirs_reply, unknown = [
-            await theirs.request(method, path.format(job_id=each, path="a", name="a"), json=body)
+            await theirs.request(method, re.sub(r"{\w+}", "a", path.replace("{job_id}", each)), json=body)
             for each in (job.id, "0" * 32)
         ]
         assert (theirs_reply.status_code, theirs_reply.text) == (

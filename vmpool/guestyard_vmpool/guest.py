@@ -1,8 +1,9 @@
 """One guest that is ready for work. This is the only way to its commands, its files and its screen."""
 
+import copy
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, Self
 
 from guestyard.settings.instances import ImageSettings
 from guestyard.types.guests import GuestRecord
@@ -12,6 +13,7 @@ from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link import transfer
 from guestyard_vmpool.link.output import RunResult
 from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.link.spools import Spools
 from guestyard_vmpool.link.transfer import OnProgress, Packing
 from guestyard_vmpool.providers.interface import ChannelLimits, Provider
 from guestyard_vmpool.runner.variables import with_path_filled_in
@@ -44,6 +46,8 @@ class Guest:
         self.record = record
         self.image = image
         self._runner = runner
+        # The input and output of `exec`, `read_bytes` and `write_bytes`.
+        self.spools = Spools(runner)
         # What it can reach. `Pool.open_network` sets it.
         self.network: NetworkRule = "none"
         self.network_use: Callable[[], Awaitable[NetworkUse]] = lambda: provider.network_use(record)
@@ -63,6 +67,12 @@ class Guest:
         """Lays them over those that it has. Its runner fills in the machine's own PATH."""
         path = next((value for name, value in self.variables.items() if name.upper() == "PATH"), "$PATH")
         self.variables = {**self.variables, **with_path_filled_in(variables, lambda: path)}
+
+    def with_variables(self, variables: Mapping[str, str]) -> Self:
+        """The same guest, for commands that have these too."""
+        other = copy.copy(self)
+        other.add_variables(variables)
+        return other
 
     async def new_key(self, call_id: str | None = None) -> CallKey:
         return CallKey(call_id or new_call_id(), await self._runner.generation())
@@ -86,6 +96,29 @@ class Guest:
         """
         how = {"cwd": cwd, "shell": shell, "program": program, "as_shown": as_shown, "keep_as": keep_as}
         return await self._call("shell", key, on_output, command=command, timeout_seconds=seconds, **how)
+
+    async def exec(
+        self,
+        command: str,
+        seconds: float,
+        *,
+        key: CallKey,
+        most_bytes: int,
+        has_input: bool = False,
+        cwd: str | None = None,
+        shell: WindowsShell | None = None,
+        on_output: OnOutput | None = None,
+    ) -> RunResult:
+        """Like `run`, but with input, and with up to `most_bytes` of each output in `streams`."""
+        how = {"cwd": cwd, "shell": shell, "is_exact": True, "most_bytes": most_bytes, "has_input": has_input}
+        return await self._call("shell", key, on_output, command=command, timeout_seconds=seconds, **how)
+
+    async def read_bytes(self, path: str, most_bytes: int, *, key: CallKey) -> RunResult:
+        return await self._call("read_bytes", key, path=path, most_bytes=most_bytes)
+
+    async def write_bytes(self, path: str, size: int, *, key: CallKey) -> RunResult:
+        """Send the content to `spools` first."""
+        return await self._call("write_bytes", key, path=path, size=size)
 
     async def read_file(
         self,

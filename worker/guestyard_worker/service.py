@@ -109,7 +109,9 @@ class WorkerService:
                     self._follow_ups.main(),
                     repeat("blobs", self._tend_blobs, beat),
                     repeat("orphans", self._remove_orphans, ORPHAN_SWEEP_SECONDS),
-                    repeat("nudges", lambda: self._intake.listen(self._arq.abort, self._wake), 0),
+                    repeat(
+                        "nudges", lambda: self._intake.listen(self._arq.abort, self._wake, self._on_calls), 0
+                    ),
                     *(survey.run(beat) for survey in surveys),
                 )
             )
@@ -131,6 +133,10 @@ class WorkerService:
             await self._runner.run(attempt)
         finally:
             del self._attempts[attempt.token]
+
+    def _on_calls(self, token: str) -> None:
+        if attempt := self._attempts.get(token):
+            attempt.calls_changed.set()
 
     def _wake(self) -> None:
         self._upkeep.wake.set()

@@ -105,13 +105,15 @@ async def replay_job(
 
     It has the same setup, variables and network, and only the secrets that are sent now.
     """
+    if job.manual:
+        raise ConflictError("A manual job cannot be replayed, because its calls are not recorded in full.")
     require_known_fields(await services.store.jobs.needs(job.id), "A replay of this job")
     transcript = await services.store.jobs.transcript(job.id)
     calls = [
         RecordedCall.model_validate(
             {"name": call.name, "arguments": call.arguments_to_replay(), "ok": result.status == "ok"}
         )
-        for call, result in transcript.finished_calls()
+        for call, result in transcript.own_calls()
         if call.name in _REPLAYABLE and result.status not in NOT_REPLAYED
     ]
     if not calls:

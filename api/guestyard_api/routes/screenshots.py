@@ -18,6 +18,10 @@ class PngResponse(Response):
     media_type = "image/png"
 
 
+def png_response(png: bytes) -> PngResponse:
+    return PngResponse(png, headers=_HEADERS)
+
+
 @router.get("/{job_id}/screenshot", response_class=PngResponse)
 async def get_screenshot(
     job: ViewedJob,
@@ -38,4 +42,4 @@ async def get_screenshot(
         raise HTTPException(
             404, "The blob store lacks this screenshot. The API and all workers must share one: see [blobs]."
         )
-    return PngResponse(png, headers=_HEADERS)
+    return png_response(png)

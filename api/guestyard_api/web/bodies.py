@@ -17,7 +17,7 @@ from guestyard_api.web.auth import identify
 MAX_BODY_BYTES = 2**20
 
 
-async def _read(request: Request) -> bytes:
+async def _read(request: Request, most: int) -> bytes:
     """Only the reading is wrapped. Around a whole route, the limit would answer in plain text, even a 401."""
     body = b""
 
@@ -26,13 +26,11 @@ async def _read(request: Request) -> bytes:
         try:
             body = await Request(scope, receive).body()
         except HTTPException:
-            raise HTTPException(
-                413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send a smaller one."
-            ) from None
+            raise HTTPException(413, f"The body is over {most >> 20} MiB. Send a smaller one.") from None
         except ClientDisconnect:
             raise HTTPException(400, "The body broke off.") from None
 
-    await RequestBodyLimitMiddleware(read, MAX_BODY_BYTES)(request.scope, request.receive, empty_send)
+    await RequestBodyLimitMiddleware(read, most)(request.scope, request.receive, empty_send)
     return body.removeprefix(codecs.BOM_UTF8)
 
 
@@ -59,12 +57,14 @@ def _with_body(request: Request, body: bytes) -> Request:
 
 
 class JsonRoute(APIRoute):
+    max_body_bytes = MAX_BODY_BYTES
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def checked(request: Request) -> Response:
             await identify(request)
-            body = await _read(request) or b"{}"
+            body = await _read(request, self.max_body_bytes) or b"{}"
             _check(body)
             return await handle(_with_body(request, body))
 

@@ -1,5 +1,6 @@
 """Draws uploads and a job's events as they come, on standard error."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ from rich.status import Status
 from guestyard.client.local.files import OnProgress
 from guestyard.types.jobs import Event, Job, State, describe
 from guestyard.types.text import clip
+from guestyard.types.transcript import OWNER
 from guestyard_cli.display.render import counted
 from guestyard_cli.display.terminal import errors, plain
 
@@ -95,7 +97,8 @@ class Progress:
         fields = event.model_dump()
         if fields.get("missed"):
             self._line("[earlier output is no longer kept]", "dim")
-        self._prefix = "[helper] " if fields.get("helper") else "[setup] " if fields.get("setup") else ""
+        helper = fields.get("helper") and ("[owner] " if fields["helper"] == OWNER else "[helper] ")
+        self._prefix = helper or ("[setup] " if fields.get("setup") else "")
         match event.type:
             case "state" if not State(fields["state"]).is_final:
                 self._tool = ""
@@ -113,8 +116,10 @@ class Progress:
 
     def _call(self, name: str, arguments: dict[str, Any]) -> None:
         self._tool = name
-        if name == "shell":
-            self._line(f"$ {clip(str(arguments.get('command', '')).strip(), 600)}", "bold cyan")
+        if name in ("shell", "exec"):
+            command = arguments.get("command", "")
+            text = shlex.join(map(str, command)) if isinstance(command, list) else str(command)
+            self._line(f"$ {clip(text.strip(), 600)}", "bold cyan")
         elif name != "ask_user":
             shown = [arguments["path"]] if "path" in arguments else arguments.values()
             self._line(f"{name} {clip(' '.join(map(str, shown)), 200)}", "bold cyan")

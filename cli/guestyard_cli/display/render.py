@@ -42,7 +42,7 @@ def _when(seconds: float) -> str:
 
 
 def _request(job: Job) -> str:
-    return job.task or job.script or "(recorded calls)"
+    return job.task or job.script or ("(its owner's calls)" if job.manual else "(recorded calls)")
 
 
 def counted(number: int, noun: str) -> str:

@@ -14,11 +14,12 @@
 --            output_at?      CALL:OFFSET, how much of a call's output has been published
 --            helping?        whether a helper is at work
 --            messages_read?  how many of the owner's messages the agent has read
--- Writes:    job:ID, transcript:ID, events:ID, output:ID, live:ID, timers. The first also index:STATE:SCOPE and
---            metrics, and pauses the guest of a job that is held
+--            answer?         {call, json}, the answer to a call of the owner's
+-- Writes:    job:ID, transcript:ID, events:ID, output:ID, live:ID, calls:ID, timers. The first also
+--            index:STATE:SCOPE and metrics, and pauses the guest of a job that is held
 -- Reply:     {seconds_left, messages}, or {behind} if earlier writes must be sent again
 -- Refusals:  lease_lost
--- Includes:  base, jobs, metrics, needs, output, quotes, states, workers
+-- Includes:  base, calls, jobs, metrics, needs, output, quotes, states, workers
 
 local job = held_job(args.id, args.token)
 if not job then return refuse('lease_lost') end
@@ -75,4 +76,5 @@ if args.status and args.status ~= job.status then
   write_job(job, {status = args.status})
   emit(job, 'status', cjson.encode({text = args.status}))
 end
+if args.answer then answer_call(job, args.answer.call, args.answer.json) end
 return standing()

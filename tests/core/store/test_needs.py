@@ -89,7 +89,7 @@ class LaterLimits(Limits):
 
 
 class LaterSpec(JobSpec):
-    kind: Literal["task", "manual"] = "replay"
+    kind: Literal["task", "survey"] = "replay"
     limits: LaterLimits
     climate: str = "mild"
 
@@ -99,7 +99,7 @@ class LaterSpec(JobSpec):
     [
         ({}, None),
         ({"climate": "cold"}, "climate"),
-        ({"kind": "manual"}, "kind=manual"),
+        ({"kind": "survey"}, "kind=survey"),
         ({"limits": {"seconds": 9, "steps": 9, "disk_mb": 1}}, "limits.disk_mb"),
     ],
 )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field, model_validator
 
+from guestyard.types.calls import GuestProblem, StreamName
 from guestyard.types.text import gap, storable
 
 Count = Annotated[int, Field(ge=0, lt=2**50)]
@@ -75,6 +76,20 @@ class PagePlace(BaseModel):
     is_last: bool
 
 
+class Spooled(BaseModel):
+    """Exact bytes that the runner holds. A few come with the result."""
+
+    size: Count
+    left_out: Count = 0
+    data: Base64Bytes | None = None
+
+    @model_validator(mode="after")
+    def _adds_up(self) -> Self:
+        if self.data is not None and len(self.data) != self.size:
+            raise ValueError("other data than its size")
+        return self
+
+
 class RunResult(Output):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -87,6 +102,9 @@ class RunResult(Output):
     # Of `read_file`: where the page is, or else the path of a file that is an image.
     page: PagePlace | None = None
     image: GuestPath | None = None
+    # Of `exec`, `read_bytes` and `write_bytes`.
+    streams: dict[StreamName, Spooled] = {}
+    problem: GuestProblem | None = None
 
     def since(self, offset: int) -> Chunk | None:
         """What is new for a reader who has had `offset` bytes."""

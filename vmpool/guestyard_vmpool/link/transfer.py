@@ -65,7 +65,9 @@ class _Piece(BaseModel):
     size: NonNegativeInt
 
 
-async def _request(runner: RunnerClient, request: dict[str, object], data: bytes = b"") -> tuple[str, bytes]:
+async def request_once(
+    runner: RunnerClient, request: dict[str, object], data: bytes = b""
+) -> tuple[str, bytes]:
     """The runner's answer, and the data that came with it."""
     result, data = await runner.run_with_data(new_call_id(), await runner.generation(), request, data)
     if result.state == "interrupted":
@@ -84,7 +86,7 @@ async def upload(
         batch = source.read(min(BATCH_BYTES, size - sent))
         if not batch and sent < size:
             raise TransferError(f"The file ended after {sent} of its {size} bytes.")
-        await _request(runner, {**request, "offset": sent, "last": sent + len(batch) == size}, batch)
+        await request_once(runner, {**request, "offset": sent, "last": sent + len(batch) == size}, batch)
         sent += len(batch)
         await on_progress(sent, size)
         if sent == size:
@@ -97,7 +99,9 @@ async def download(
     """Returns the size. A file over `limit` bytes is refused."""
     received = 0
     while True:
-        answer, data = await _request(runner, {"operation": "read_piece", "path": path, "offset": received})
+        answer, data = await request_once(
+            runner, {"operation": "read_piece", "path": path, "offset": received}
+        )
         try:
             size = _Piece.model_validate_json(answer).size
         except ValidationError:
@@ -119,7 +123,7 @@ async def compression_level(runner: RunnerClient) -> int:
     return STORED if runner.channel.limits.outruns_zlib else QUICK
 
 
-async def _next_batch(pieces: AsyncIterator[bytes], waiting: bytearray) -> tuple[bytes, bool]:
+async def next_batch(pieces: AsyncIterator[bytes], waiting: bytearray) -> tuple[bytes, bool]:
     """With whether it is the last. `waiting` holds what is left for the next."""
     while len(waiting) <= BATCH_BYTES and (piece := await anext(pieces, None)) is not None:
         waiting += piece
@@ -142,12 +146,12 @@ async def send_archive(
     Of the archives with the same `once`, too, it takes only the first.
     """
     request = {"operation": "unpack", "archive": secrets.token_hex(6), "baseline": baseline, "once": once}
-    offset, next_batch = 0, partial(_next_batch, aiter(pieces), bytearray())
-    batch, is_last = await next_batch()
+    offset, make_batch = 0, partial(next_batch, aiter(pieces), bytearray())
+    batch, is_last = await make_batch()
     while True:
         # The next batch is made while the guest unpacks this one.
-        async with background(*([] if is_last else [next_batch()])) as making:
-            answer, _ = await _request(runner, {**request, "offset": offset, "last": is_last}, batch)
+        async with background(*([] if is_last else [make_batch()])) as making:
+            answer, _ = await request_once(runner, {**request, "offset": offset, "last": is_last}, batch)
             try:
                 unpacked = _Unpacked.model_validate_json(answer)
             except ValidationError:
@@ -168,7 +172,7 @@ async def fetch_archive(runner: RunnerClient, packing: Packing) -> AsyncGenerato
     """The pieces of an archive of what has changed, or none. They may be anything, and may never end."""
     request = asdict(packing) | {"operation": "pack", "level": await compression_level(runner)}
     for number in itertools.count():
-        answer, piece = await _request(runner, request)
+        answer, piece = await request_once(runner, request)
         try:
             packed = _Packed.model_validate_json(answer)
         except ValidationError:
@@ -187,4 +191,4 @@ async def stop_commands(runner: RunnerClient) -> None:
 
     The guest's files can still be fetched.
     """
-    await _request(runner, {"operation": "stop"})
+    await request_once(runner, {"operation": "stop"})

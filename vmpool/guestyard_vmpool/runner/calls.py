@@ -13,11 +13,13 @@ from typing import Any, Callable
 from .capture import Capture
 from .commands import cancel, prepare_next_command, run_command
 from .connections import Call
+from .exact import FILE_OPERATIONS, ExactCapture, problem_of
 from .files import use_file
 from .kept_output import capture_for
 from .other_runners import follow, pass_on, runner_of
 from .packing import pack
 from .pieces import read_piece, write_piece
+from .spools import forget, give_output, take_input
 from .state import State
 from .stopping import stop
 from .switchboard import Switchboard
@@ -26,6 +28,7 @@ from .unpacking import unpack
 
 # Each takes the request, its data and the runner's folder, and returns an answer and its data.
 TRANSFERS = {"write_piece": write_piece, "read_piece": read_piece, "pack": pack, "unpack": unpack}
+TRANSFERS.update(input=take_input, output=give_output, forget=forget)
 # All that a runner still does once it has been stopped.
 AFTER_A_STOP = ("pack", "read_piece", "read_file")
 # Results are kept on disk. The newest stay in memory too, with their data.
@@ -34,7 +37,7 @@ IN_MEMORY = 4
 
 def _not_started(error: Exception, capture: Capture) -> dict[str, Any]:
     capture.add(str(error).encode("utf-8", "replace"))
-    return dict(capture.final(), state="not_started")
+    return dict(capture.final(), state="not_started", problem=problem_of(error), streams={})
 
 
 class Calls:
@@ -82,7 +85,8 @@ class Calls:
             self._finish(request, _not_started(error, Capture()))
 
     def _perform(self, request: dict[str, Any], data: bytes) -> dict[str, Any]:
-        started, capture, operation = time.monotonic(), capture_for(request), request["operation"]
+        started, operation = time.monotonic(), request["operation"]
+        capture = ExactCapture(request) if request.get("is_exact") else capture_for(request)
         result: dict[str, Any] = {"state": "exited"}
         try:
             if operation not in AFTER_A_STOP:
@@ -93,6 +97,8 @@ class Calls:
             elif operation in TRANSFERS:
                 answer, result["data"] = TRANSFERS[operation](request, data, self._state.folder)
                 capture.add(json.dumps(answer).encode())
+            elif operation in FILE_OPERATIONS:
+                result.update(FILE_OPERATIONS[operation](request))
             else:
                 result.update(use_file(request, capture))
             result = {**capture.final(), **result}

@@ -8,8 +8,10 @@ from contextlib import suppress
 from typing import Any, Callable
 
 from .capture import Capture
+from .exact import pipes_for
 from .git import command_defaults
 from .paths import working_folder
+from .pipes import Pipes
 from .read_only_git import NO_TRANSPORTS, without_filters
 from .shells import Script
 from .state import State
@@ -60,6 +62,13 @@ def _script(request: dict[str, Any], state: State) -> Script:
 
 
 def run_command(request: dict[str, Any], state: State, capture: Capture, publish: Publish) -> dict[str, Any]:
+    with pipes_for(request, capture) as pipes:
+        return _run(request, state, capture, pipes, publish)
+
+
+def _run(
+    request: dict[str, Any], state: State, capture: Capture, pipes: Pipes, publish: Publish
+) -> dict[str, Any]:
     folder, script = working_folder(request), _script(request, state)
     for path, content in script.files.items():
         path.write_bytes(content)
@@ -75,7 +84,7 @@ def run_command(request: dict[str, Any], state: State, capture: Capture, publish
     try:
         with _starting:
             state.check_not_stopped()
-            tree = system.Tree(script.command, environment, folder, capture.add)
+            tree = system.Tree(script.command, environment, folder, pipes)
             _kills[request["id"]] = tree.kill
         state.note_process(request["id"], tree.identity)
         code = _watch(tree, request, capture, publish)

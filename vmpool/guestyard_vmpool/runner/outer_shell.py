@@ -13,17 +13,17 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
-from typing import Callable
 
+from .pipes import Pipes
 from .processes import PROC_LISTS_CHILDREN, adopt_orphans, identity, kill_tree
 
 # Its standard input is a socket, on which it gives each exit status and is told where the next output goes.
 # It reads this script there too, because `pkill -f` would match the words of an argument.
-_LOOP = b"""{ "$@" </dev/null
+_LOOP = b"""{ "$@" <%s
 set -- "$?" "$1" "$2"
 exec >/dev/null 2>&1
-while echo "$1" >&0 && read -r guestyard_pipe; do
-  { BASH_ENV="$3.0" "$2" "$3.1"; } >"/proc/$PPID/fd/$guestyard_pipe" 2>&1
+while echo "$1" >&0 && read -r guestyard_out guestyard_err; do
+  { BASH_ENV="$3.0" "$2" "$3.1"; } >"/proc/$PPID/fd/$guestyard_out" 2>"/proc/$PPID/fd/$guestyard_err"
   set -- "$?" "$2" "$3"
 done
 exit; }
@@ -35,38 +35,43 @@ _WAIT = b"echo ready >&0; read -r guestyard || exit; exec </dev/null; unset BASH
 # With one of these, bash would not wait in that way, or not unseen.
 _BASH_SETTINGS = ("BASH_ENV", "SHELLOPTS", "POSIXLY_CORRECT")
 _CAN_BE_KEPT = PROC_LISTS_CHILDREN and os.stat("/proc/self/fd").st_uid == os.getuid()
+# sh cannot name a descriptor above 9, and a guest may have no /dev/fd.
+_OWN_FILE = b"/proc/self/fd/%d" if os.path.isdir("/proc/self/fd") else b"/dev/fd/%d"
 _READY_SECONDS = 2
 _PIPE_BYTES = 65536
 
 _idle: list[_OuterShell] = []
 
 
-def _surroundings(command: list[str], environment: dict[str, str], folder: str) -> object:
+def _surroundings(command: list[str], environment: dict[str, str], folder: str, pipes: Pipes) -> object:
     """All that a shell keeps from its start. None for a command that needs a shell of its own."""
     is_bash_script = len(command) == 2 and command[0].endswith("/bash") and command[1].startswith("/")
     if not (_CAN_BE_KEPT and is_bash_script) or any(map(environment.__contains__, _BASH_SETTINGS)):
         return None
     found = os.stat(folder)
-    return command[0], environment, found.st_dev, found.st_ino
+    kept = command[0], environment, found.st_dev, found.st_ino, len(pipes.outputs)
+    return kept if pipes.input is None else None
 
 
 class _OuterShell:
     def __init__(
-        self, command: list[str], environment: dict[str, str], folder: str, surroundings: object
+        self, command: list[str], environment: dict[str, str], folder: str, pipes: Pipes, surroundings: object
     ) -> None:
         self.surroundings = None if any(map(os.environ.__contains__, _BASH_SETTINGS)) else surroundings
         self._first_script = command[-1]
-        # For the output of its next command, which takes it over.
-        self.pipe: tuple[int, ...] = os.pipe()
+        self._outputs = len(pipes.outputs)
+        # For the output of its next command, which takes them over.
+        self.pipes = [os.pipe() for _ in range(self._outputs)]
         self.orders, theirs = socket.socketpair()
         try:
-            self.orders.sendall(_LOOP)
+            self.orders.sendall(_LOOP % (b"/dev/null" if pipes.input is None else _OWN_FILE % pipes.input))
             self.process = subprocess.Popen(
                 ["sh", "-s", "--", *command],
                 executable="/bin/sh",
                 stdin=theirs.fileno(),
-                stdout=self.pipe[1],
-                stderr=self.pipe[1],
+                stdout=self.pipes[0][1],
+                stderr=self.pipes[-1][1],
+                pass_fds=() if pipes.input is None else (pipes.input,),
                 env={**os.environ, **environment},
                 cwd=folder,
                 start_new_session=True,
@@ -86,12 +91,12 @@ class _OuterShell:
         return False
 
     def start_bash(self) -> None:
-        if not self.pipe:
+        if not self.pipes:
             self._remove(_NEXT_SCRIPT)
             with open(self._first_script + _WAIT_FILE, "wb", buffering=0) as wait:
                 wait.write(_WAIT)
-            self.pipe = os.pipe()
-            self.orders.sendall(b"%d\n" % self.pipe[1])
+            self.pipes = [os.pipe() for _ in range(self._outputs)]
+            self.orders.sendall(b"%d %d\n" % (self.pipes[0][1], self.pipes[-1][1]))
 
     def takes(self, script: str) -> bool:
         with suppress(OSError):
@@ -114,8 +119,9 @@ class _OuterShell:
 
     def _close(self) -> None:
         self.orders.close()
-        for end in self.pipe:
-            os.close(end)
+        for reading, writing in self.pipes:
+            os.close(reading)
+            os.close(writing)
 
     def _remove(self, *endings: str) -> None:
         for ending in endings:
@@ -123,14 +129,14 @@ class _OuterShell:
                 os.unlink(self._first_script + ending)
 
 
-def _shell_for(command: list[str], environment: dict[str, str], folder: str) -> _OuterShell:
-    surroundings = _surroundings(command, environment, folder)
+def _shell_for(command: list[str], environment: dict[str, str], folder: str, pipes: Pipes) -> _OuterShell:
+    surroundings = _surroundings(command, environment, folder, pipes)
     if surroundings and _idle:
         shell = _idle.pop()
         if shell.surroundings == surroundings and shell.takes(command[1]):
             return shell
         shell.end()
-    return _OuterShell(command, environment, folder, surroundings)
+    return _OuterShell(command, environment, folder, pipes, surroundings)
 
 
 def prepare_next_command() -> None:
@@ -148,12 +154,10 @@ def _discard(pipe: int) -> None:
 class Tree:
     """A process and all that it starts. `identity` lets a later runner kill it. Start one at a time."""
 
-    def __init__(
-        self, command: list[str], environment: dict[str, str], folder: str, on_output: Callable[[bytes], None]
-    ) -> None:
-        self._on_output = on_output
-        self._shell = _shell_for(command, environment, folder)
-        (self._reading, self._writing), self._shell.pipe = self._shell.pipe, ()
+    def __init__(self, command: list[str], environment: dict[str, str], folder: str, pipes: Pipes) -> None:
+        self._shell = _shell_for(command, environment, folder, pipes)
+        self._readers = {ends[0]: pipes.outputs[number] for number, ends in enumerate(self._shell.pipes)}
+        self._writing, self._shell.pipes = [writing for _, writing in self._shell.pipes], []
         self.identity = self._shell.identity
         # A late kill must not reach the shell's next command.
         self._lock = threading.Lock()
@@ -163,9 +167,8 @@ class Tree:
         """Passes output on for up to `seconds`. Returns the exit code once there is one."""
         deadline = time.monotonic() + seconds
         while seconds > 0:
-            ready = select.select([self._reading, self._shell.orders.fileno()], [], [], seconds)[0]
-            if self._reading in ready:
-                self._on_output(os.read(self._reading, _PIPE_BYTES))
+            ready = select.select([*self._readers, self._shell.orders.fileno()], [], [], seconds)[0]
+            self._read(ready)
             if self._shell.orders.fileno() in ready:
                 return self._exit_code(seconds)
             seconds = deadline - time.monotonic()
@@ -187,20 +190,27 @@ class Tree:
             _idle.append(shell)
         else:
             shell.end()
-        os.close(self._writing)
+        for end in self._writing:
+            os.close(end)
         deadline = time.monotonic() + seconds
-        while seconds > 0 and select.select([self._reading], [], [], seconds)[0]:
-            if not (data := os.read(self._reading, _PIPE_BYTES)):
-                os.close(self._reading)
-                return True
-            self._on_output(data)
+        while self._readers and seconds > 0:
+            self._read(select.select(list(self._readers), [], [], seconds)[0])
             seconds = deadline - time.monotonic()
-        try:
-            # So that a writer in the background gets no SIGPIPE.
-            threading.Thread(target=_discard, args=(self._reading,), daemon=True).start()
-        except RuntimeError:
-            os.close(self._reading)
-        return False
+        for pipe in self._readers:
+            try:
+                # So that a writer in the background gets no SIGPIPE.
+                threading.Thread(target=_discard, args=(pipe,), daemon=True).start()
+            except RuntimeError:
+                os.close(pipe)
+        return not self._readers
+
+    def _read(self, ready: list[int]) -> None:
+        for pipe in filter(self._readers.__contains__, ready):
+            if data := os.read(pipe, _PIPE_BYTES):
+                self._readers[pipe](data)
+            else:
+                del self._readers[pipe]
+                os.close(pipe)
 
     def _exit_code(self, seconds: float) -> int | None:
         with suppress(OSError, ValueError):

@@ -12,7 +12,8 @@ from typing import Any, Callable
 from .system import system
 from .wire import VERSION, seal, unseal
 
-MAX_RESULTS = 64
+# More than a job can have open calls, which may all end while it has no worker.
+MAX_RESULTS = 80
 _FOLDERS = frozenset(("inbox", "outbox", "claims", "results", "scripts"))
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Callable
 
 from . import win32
+from .pipes import Pipes
 from .shells import Script, batch, powershell
 
 assert sys.platform == "win32"
@@ -119,30 +120,33 @@ class Tree:
 
     identity = ""
 
-    def __init__(
-        self, command: list[str], environment: dict[str, str], folder: str, on_output: Callable[[bytes], None]
-    ) -> None:
+    def __init__(self, command: list[str], environment: dict[str, str], folder: str, pipes: Pipes) -> None:
         self._job = win32.Job()
         self._is_killed = False
         # Windows ignores the case of a name, so a job's `Path` must replace ours.
         given = {name.upper(): value for name, value in environment.items()}
-        reading, writing = os.pipe()
+        self._readers: list[threading.Thread] = []
+        written: list[int] = []
         try:
-            self._reader = threading.Thread(target=_drain, args=(reading, on_output), daemon=True)
-            self._reader.start()
+            for on_output in pipes.outputs:
+                reading, writing = os.pipe()
+                written.append(writing)
+                self._readers.append(threading.Thread(target=_drain, args=(reading, on_output), daemon=True))
+                self._readers[-1].start()
             # Suspended, so that it starts nothing before it is in the job. Its console has no window, and
             # its children share that console, while their own windows show as usual.
             self._process = subprocess.Popen(
                 command,
-                stdin=subprocess.DEVNULL,
-                stdout=writing,
-                stderr=writing,
+                stdin=subprocess.DEVNULL if pipes.input is None else pipes.input,
+                stdout=written[0],
+                stderr=written[-1],
                 env={**os.environ, **_ENVIRONMENT, "PATH": search_path(), **given},
                 cwd=folder,
                 creationflags=win32.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
             )
         finally:
-            os.close(writing)
+            for writing in written:
+                os.close(writing)
         try:
             self._job.adopt(self._process.pid)
         except OSError:
@@ -166,8 +170,9 @@ class Tree:
         if not self._is_killed and self._job.detach():
             _background.append(self._job)
         self._process.wait()
-        self._reader.join(seconds)
-        return not self._reader.is_alive()
+        for reader in self._readers:
+            reader.join(seconds)
+        return not any(reader.is_alive() for reader in self._readers)
 
 
 def prepare_next_command() -> None:

@@ -16,6 +16,8 @@ LIVE_BYTES = 8 * 1024
 SHORT_OUTPUT_BYTES = 100
 # The most that the file tools read, and that is kept of one output.
 TEXT_FILE_BYTES = 16 * 2**20
+# Exact output that is no longer than this comes with the result.
+INLINE_BYTES = 8 * 1024
 BEAT_SECONDS = 1.0
 # The most of a file or an archive that one request or result carries.
 BATCH_BYTES = 2**20

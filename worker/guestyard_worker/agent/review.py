@@ -47,7 +47,7 @@ class Reviewer:
         return any(
             result.status not in ("refused", "invalid_arguments")
             and self.tools[call.name].may_change(call.arguments)
-            for call, result in self.budget.journal.whole.finished_calls()
+            for call, result in self.budget.journal.whole.own_calls()
             if call.name in self.tools
         )
 
@@ -64,7 +64,7 @@ class Reviewer:
             each.text for each in transcript.every(Prompt) if each.role == "user" and each.topic in _SHOWN
         ]
         asked += filter(None, [about_result(self.budget.journal.attempt.job)])
-        steps = [_step(call, result) for call, result in self.budget.journal.whole.finished_calls()]
+        steps = [_step(call, result) for call, result in self.budget.journal.whole.own_calls()]
         # A call that is made again with the same result is no new evidence.
         shown = digest(asked, report, sorted(set(steps)))
         for earlier in transcript.every(Verdict):

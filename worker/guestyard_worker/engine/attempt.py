@@ -31,7 +31,7 @@ class AttemptRunner:
     ) -> None:
         self._settings = settings
         self._pool = pool
-        self._services = Services(settings.agent, store, saves.stores.blobs, models)
+        self._services = Services(settings.agent, store, saves.stores.blobs, models, settings.files)
         self._saves = saves
 
     async def run(self, attempt: Attempt) -> None:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from guestyard.blobs import Blobs
 from guestyard.settings import AgentSettings
+from guestyard.settings.files import FileSettings
 from guestyard.store import Store
 from guestyard.types.jobs import Job, Outcome, Question
 from guestyard.types.spec import JobSpec
@@ -31,6 +32,7 @@ class Services:
     store: Store
     blobs: Blobs
     models: ModelClients
+    files: FileSettings
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ class Checks:
     guest: Guest
     journal: Journal
     command_seconds: float
+    # For a job that always ends by being asked to finish.
+    outlast_finish: bool = False
 
     async def run(self) -> list[CheckResult]:
         """Fewer results than checks if the job's time ran out first, or it was asked to finish."""
@@ -34,7 +36,8 @@ class Checks:
         return [CheckResult(**each.model_dump()) for each in done]
 
     def _is_over(self) -> bool:
-        return self.journal.attempt.is_finishing or self.journal.attempt.seconds_left() <= 0
+        attempt = self.journal.attempt
+        return (attempt.is_finishing and not self.outlast_finish) or attempt.seconds_left() <= 0
 
     async def _start(self, command: str) -> Check:
         key = await self.guest.new_key()

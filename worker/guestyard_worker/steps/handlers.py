@@ -51,7 +51,7 @@ def recorded(call_id: str, result: ToolResult, image: str | None = None) -> Resu
 
 def _output_file(journal: Journal) -> str:
     """Named by a count of the commands that a replay would run, so that a replay makes the same files."""
-    ran = (call.name for call, result in journal.whole.finished_calls() if result.status not in NOT_REPLAYED)
+    ran = (call.name for call, result in journal.whole.own_calls() if result.status not in NOT_REPLAYED)
     return f"{sum(name == 'shell' for name in ran) + 1}.txt"
 
 

@@ -75,7 +75,7 @@ class Toolbox:
         opening: list[Entry] = [] if started else [*before, record]
         status = headline(call.name, call.arguments)
         try:
-            tool = self._checked(call, resumed=started is not None)
+            tool = self.checked(call, resumed=started is not None)
         except NotRunError as error:
             # In one write, so that a call which a later attempt finds open has passed the checks.
             await self._end(call, [*opening, _not_run(call, error)], began, status)
@@ -108,7 +108,7 @@ class Toolbox:
             revision=TOOLS_REVISION,
         )
 
-    def _checked(self, call: ToolCall, *, resumed: bool) -> Tool:
+    def checked(self, call: ToolCall, *, resumed: bool) -> Tool:
         if (offered := self.tools.get(call.name)) is None:
             raise NotRunError(f"There is no tool named {call.name}. The tools are: {', '.join(self.tools)}.")
         if (allowed := offered.within(self.risks())) is None:

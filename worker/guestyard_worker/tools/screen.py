@@ -43,7 +43,7 @@ async def _locate(screen: Screen, call: GuestCall, *points: Point) -> list[Point
     return [rescaled(point, (width, height), size) for point in points]
 
 
-class _ScreenTool(GuestTool):
+class ScreenTool(GuestTool):
     @abstractmethod
     async def _act(self, screen: Screen, call: GuestCall) -> Image.Image: ...
 
@@ -62,7 +62,7 @@ class _ScreenTool(GuestTool):
         return ToolResult("cancelled", "")
 
 
-class _InputTool(_ScreenTool):
+class _InputTool(ScreenTool):
     async def resume(self, guest: Guest, call: GuestCall) -> ToolResult:
         """Nothing in the guest can tell whether input arrived, so it is never sent twice."""
         result = ToolResult("uncertain", "The worker stopped during this call.")
@@ -74,7 +74,7 @@ class _InputTool(_ScreenTool):
         return ToolResult("uncertain", "The call was cut off.")
 
 
-class TakeScreenshot(_ScreenTool):
+class TakeScreenshot(ScreenTool):
     name = "screenshot"
     description = "See the screen."
     risk = "read"

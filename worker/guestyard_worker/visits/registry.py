@@ -4,6 +4,7 @@ from typing import NoReturn, Protocol
 
 from guestyard_worker.kinds.kind import Work
 from guestyard_worker.steps.presence import Presence
+from guestyard_worker.visits.calls.service import serve_calls
 
 
 class Service(Protocol):
@@ -11,4 +12,6 @@ class Service(Protocol):
         """Runs from the attempt's first write until it is cancelled. An error from it ends the attempt."""
 
 
-SERVICES: list[Service] = []
+SERVICES: list[Service] = [
+    serve_calls,
+]

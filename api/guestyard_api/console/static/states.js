@@ -17,7 +17,7 @@ export const STATES = {
 
 export const isFinal = (state) => Boolean(STATES[state].final);
 export const stateBadge = (state) => badge(STATES[state].tone, STATES[state].label);
-export const requestOf = (job) => job.task ?? job.script ?? "Recorded tool calls";
+export const requestOf = (job) => job.task ?? job.script ?? (job.manual ? "A manual job" : "Recorded tool calls");
 
 /** The request's first line, after any `#!`. */
 export function headline(job) {

@@ -5,7 +5,7 @@
 -- callers:ID   sorted set of the tool calls that wait on the job, by the time when each is presumed dead
 --
 -- Seldom:    stop
--- Includes:  base, follow_ups, guests, jobs, metrics, queue, states, view
+-- Includes:  base, calls, follow_ups, guests, jobs, metrics, queue, states, view
 
 local MAX_CRASHES = 5
 local CANCELLED = 'The job was cancelled.'
@@ -13,7 +13,7 @@ local CANCELLED = 'The job was cancelled.'
 local function job_keys(id)
   return {
     key('job', id), key('spec', id), key('events', id), key('transcript', id), key('inbox', id), key('cancel', id),
-    key('live', id),
+    key('live', id), key('calls', id),
   }
 end
 
@@ -104,6 +104,7 @@ local function stop(job, state, reason, report, exit_code)
   write_job(job, {outcome = job.kept or state})
   leave_owner_queue(job)
   need_no_worker(job)
+  answer_open_calls(job)
   -- The worker that destroys the guest first stops its commands, and saves what no attempt has.
   if job.started_at and not job.is_saved then write_job(job, {last_save = 1}) end
   if job.last_save and reason == 'guest_lost' then end_last_save(job, 'The guest was lost.') end

@@ -22,7 +22,7 @@ const attached = (files) => files.map((file) => note(`Attached ${file.name}`));
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 function callText({ name, arguments: given }) {
-  if (name === "shell") return `$ ${asText(given.command ?? "").trim()}`;
+  if (name === "shell" || name === "exec") return `$ ${[given.command ?? ""].flat().map(asText).join(" ").trim()}`;
   const subject = given.path ?? given.task;
   const shown = subject ? [subject] : Object.values(given);
   return `${name} ${oneLine(shown.map(asText).join(" "), 300)}`;
@@ -54,7 +54,7 @@ export class Timeline {
 
   #append(event, content) {
     if (!content) return;
-    const helper = event.helper && h("span.who", "Helper");
+    const helper = event.helper && h("span.who", event.helper === "owner" ? "Owner" : "Helper");
     const who = event.setup ? h("span.who", "Setup") : helper;
     this.#list.append(h("li", h("time", clock(event.at)), h("div", { "data-helper": Boolean(helper) }, who, content)));
   }

@@ -1,0 +1,1 @@
+"""The calls that a job's owner makes in its guest."""
