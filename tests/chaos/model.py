@@ -7,7 +7,7 @@ import secrets
 import time
 
 from tests.chaos.workload import STAMP
-from tests.rig.model_server import HANG, ModelServer, Raw, call, may_call, replies_in, say, shell
+from tests.rig.model_server import HANG, ModelServer, Raw, call, may_call, replies_in, say, shell, task_of
 
 ERRORS = [
     Raw(b'{"error": {"message": "Loading the model"}}', 503, {}),
@@ -31,7 +31,7 @@ class Model(ModelServer):
 
     def reply_to(self, request):
         messages = request["messages"]
-        plan = self._plans[messages[1]["content"]]
+        plan = self._plans[task_of(request)]
         if (troubles := self.troubles) and random.random() < 0.5:
             self._history.add("troubled", job=plan.number)
             return random.choice(troubles)

@@ -62,6 +62,26 @@ def shell(command, **more):
     return call("shell", command=command, **more)
 
 
+def _in_two(content):
+    """The surroundings that lead up to a task, and the task. Any other message is all second part."""
+    told, _, rest = (content if isinstance(content, str) else content[0]["text"]).rpartition(
+        "\n\nThe task:\n"
+    )
+    return told, rest
+
+
+def without_surroundings(content):
+    return _in_two(content)[1]
+
+
+def task_of(request):
+    return without_surroundings(request["messages"][1]["content"])
+
+
+def surroundings_in(request):
+    return _in_two(request["messages"][1]["content"])[0]
+
+
 def replies_in(request):
     """The model's own messages, without those that only keep the roles alternating."""
     return [m for m in request["messages"] if m["role"] == "assistant" and m["content"] != ASSISTANT_FILLER]
@@ -101,7 +121,7 @@ class ModelServer:
         return task
 
     def requests_for(self, task):
-        return [request for request in self.requests if request["messages"][1]["content"] == task]
+        return [request for request in self.requests if task_of(request) == task]
 
     def close(self):
         self._closed = True
@@ -113,7 +133,7 @@ class ModelServer:
             self.reviews.append(request)
             return self.verdicts[min(len(self.reviews), len(self.verdicts)) - 1]
         self.requests.append(request)
-        steps = self._scripts[request["messages"][1]["content"]]
+        steps = self._scripts[task_of(request)]
         done = len(replies_in(request))
         step = steps[min(done, len(steps) - 1)]
         return step(request) if callable(step) else step

@@ -12,6 +12,7 @@ from guestyard.types.network import NetworkRule, NetworkUse
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link import transfer
 from guestyard_vmpool.link.output import RunResult
+from guestyard_vmpool.link.overview import Overview, overview_in
 from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.link.spools import Spools
 from guestyard_vmpool.link.transfer import OnProgress, Packing
@@ -158,6 +159,10 @@ class Guest:
         self, path: str, old: str, new: str, *, encoding: str | None = None, key: CallKey | None = None
     ) -> RunResult:
         return await self._call("edit_file", key, path=path, old=old, new=new, encoding=encoding)
+
+    async def overview(self, *, key: CallKey | None = None) -> Overview | None:
+        """The system, the rights of its commands, and the project folder. It starts no shell."""
+        return overview_in(await self._call("overview", key))
 
     async def cancel(self, key: CallKey) -> RunResult:
         """Stop a call, or see that it never starts. Returns its own result if it had already ended."""

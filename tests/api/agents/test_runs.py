@@ -10,7 +10,7 @@ from guestyard_api.jobs.origins import MAX_HISTORY_CHARACTERS, _latest
 from guestyard_worker.tools.tool import Tool
 from tests.api.agents.test_sharing import status_of, upload
 from tests.rig.basics import until
-from tests.rig.model_server import HANG, call, repeat_result, say, shell
+from tests.rig.model_server import HANG, call, repeat_result, say, shell, without_surroundings
 
 
 def said(job):
@@ -19,7 +19,9 @@ def said(job):
 
 def test_an_agent_can_name_every_tool():
     def names(kind):
-        return {getattr(kind, "name", None)}.union(*map(names, kind.__subclasses__()))
+        # Other tests define tools of their own.
+        name = getattr(kind, "name", None) if kind.__module__.startswith("guestyard") else None
+        return {name}.union(*map(names, kind.__subclasses__()))
 
     assert names(Tool) - {None} == set(get_args(ToolName))
 
@@ -112,7 +114,8 @@ async def test_supplied_history_reaches_the_model_when_there_is_no_conversation(
     await yard.client("guest").run_agent("helper", "Now.", history=history)
 
     await until(lambda: model.requests)
-    assert [message["content"] for message in model.requests[0]["messages"][2:4]] == ["Before.", "Now."]
+    texts = [without_surroundings(message["content"]) for message in model.requests[0]["messages"][2:4]]
+    assert texts == ["Before.", "Now."]
 
 
 async def test_a_conversation_has_one_live_run_and_a_retry_gets_that_run(share):

@@ -11,6 +11,7 @@ import pytest
 
 from guestyard.types.masks import Masks
 from guestyard.types.transcript import new_call_id
+from guestyard_vmpool.link.overview import overview_in
 from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.link.transfer import download, stop_commands, upload
 from guestyard_vmpool.providers.file_piece import FilePiece
@@ -261,6 +262,19 @@ async def test_a_long_output_is_kept_outside_the_project_and_can_be_paged(runner
 
     assert (page.text(), page.page.lines, ran.shown.text()[:12]) == ("row 25\nrow 26\n", 50, "row 1\nrow 2\n")
     assert "project" not in ran.kept.path
+
+
+async def test_the_overview_names_windows_and_reads_notes_in_utf_16(wine, runner):
+    await wine.write("C:/project/AGENTS.md", "Grüße.\r\n".encode("utf-16"))
+    overview = overview_in(await ask(runner, operation="overview"))
+
+    assert overview.system.startswith("Windows")
+    assert (overview.rights, overview.folder, overview.notes) == (
+        "administrator",
+        r"C:\project",
+        "Grüße.\r\n",
+    )
+    assert "AGENTS.md" in [entry.name for entry in overview.entries]
 
 
 async def test_a_powershell_script_gets_a_byte_order_mark_once_it_is_not_ascii(wine, runner):

@@ -7,7 +7,7 @@ from guestyard.types.transcript import Call, Compaction, Prompt, Reply, Result, 
 from guestyard_worker.agent.compaction import size, without_steps_through
 from guestyard_worker.agent.messages import Messages
 from guestyard_worker.model.tokens import count_tokens
-from tests.rig.model_server import Raw, call, calls, say, shell
+from tests.rig.model_server import Raw, call, calls, say, shell, task_of
 from tests.worker.agent.rig import extends, last_said, models, said
 
 ANSWER = "Use   «tabs», never spaces.\nEver. " + "Really. " * 60
@@ -52,10 +52,11 @@ async def test_200_steps_fit_8000_tokens_and_nine_requests_in_ten_extend_the_las
     assert max(map(tokens, model.requests)) < 7000
     extended = sum(extends(request, before) for before, request in itertools.pairwise(model.requests))
     assert 180 <= extended < 199
+    assert task_of(model.requests[0]) == task
     for request in model.requests[3:]:
         texts = [message["content"] for message in request["messages"]]
         assert (texts[:2], request["tools"]) == (
-            [*said(model.requests[0], "system"), task],
+            [*said(model.requests[0], "system"), *said(model.requests[0])],
             model.requests[0]["tools"],
         )
         assert any(MESSAGE in text for text in said(request))

@@ -5,7 +5,7 @@ import pytest
 
 from guestyard.types.errors import SetupError
 from tests.rig.basics import free_port, until
-from tests.rig.model_server import Raw, call, delta, say, shell, sse
+from tests.rig.model_server import Raw, call, delta, say, shell, sse, task_of
 from tests.worker.agent.rig import Held, extends, last_said, models, said
 
 
@@ -78,7 +78,7 @@ async def test_max_concurrent_holds_across_workers_in_order_and_the_wait_costs_n
     first.release()
     done = [await yard.final(job) for job in jobs]
     assert [job.report for job in done] == ["First.", "Next.", "Next."]
-    assert [request["messages"][1]["content"] for request in model.requests[:3]] == [job.task for job in jobs]
+    assert [task_of(request) for request in model.requests[:3]] == [job.task for job in jobs]
     assert done[1].seconds > before
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.rig.basics import processes_with, unique_sleep
 from tests.rig.deployment import sandboxes
-from tests.rig.model_server import call, repeat_result, shell
+from tests.rig.model_server import call, repeat_result, shell, surroundings_in
 from tests.rig.searching import all_in_redis
 
 TOKEN = "a-token-of-some-length"
@@ -26,10 +26,10 @@ async def test_setup_runs_once_outside_the_steps_and_the_agent_is_told_what_it_h
     assert [each["arguments"]["command"] for each in started if each.get("setup")] == setup
     shown = (await yard.events(job, "output"))[0]
     assert (shown["call_id"], shown["text"]) == (started[0]["call_id"], "of-the-image fast\n")
-    system, _ = model.requests[0]["messages"]
+    told = surroundings_in(model.requests[0])
     for fact in ("it has no network", "are set: MIRROR, MODE.", "are set: TOKEN.", setup[1]):
-        assert fact in system["content"]
-    assert "of-the-image" not in system["content"]
+        assert fact in told
+    assert "of-the-image" not in str(model.requests[0])
 
 
 @pytest.mark.slow
@@ -55,8 +55,8 @@ async def test_the_agent_and_its_helper_are_told_the_same_even_if_a_secret_is_on
 
     assert job.report == "Saw: Saw: [secret:PASSWORD]"
     for asked in (task, errand):
-        told = model.requests_for(asked)[0]["messages"][0]["content"]
-        assert "it has no network. These secret environment variables are set: PASSWORD." in told
+        told = surroundings_in(model.requests_for(asked)[0])
+        assert "it has no network.\nThese secret environment variables are set: PASSWORD." in told
         assert "has already run: echo [secret:PASSWORD]" in told
 
 

@@ -37,7 +37,7 @@ class Ollama:
         system, *rest = request["messages"]
         while (read := self._count(json.dumps([system, rest, request["tools"]]))) > self._size and rest[1:]:
             del rest[0]
-        if not rest[0]["content"].startswith(self.task):
+        if self.task not in (rest[0]["content"] or ""):
             self.blind += 1
             reply = say("How can I help you today?")
         elif request.get("max_tokens") == 1:

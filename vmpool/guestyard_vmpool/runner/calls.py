@@ -17,6 +17,7 @@ from .exact import FILE_OPERATIONS, ExactCapture, problem_of
 from .files import use_file
 from .kept_output import capture_for
 from .other_runners import follow, pass_on, runner_of
+from .overview import overview
 from .packing import pack
 from .pieces import read_piece, write_piece
 from .spools import forget, give_output, take_input
@@ -94,6 +95,8 @@ class Calls:
             self._enter_project()
             if operation == "shell":
                 result = run_command(request, self._state, capture, partial(self._publish, request["id"]))
+            elif operation == "overview":
+                capture.add(overview().encode("utf-8", "replace"))
             elif operation in TRANSFERS:
                 answer, result["data"] = TRANSFERS[operation](request, data, self._state.folder)
                 capture.add(json.dumps(answer).encode())

@@ -7,19 +7,26 @@ from guestyard.settings.fields import OperatingSystem
 from guestyard.settings.instances import ImageSettings
 from guestyard.types.jobs import Job
 from guestyard.types.transcript import Prompt
+from guestyard_vmpool.guest import Guest
 from guestyard_worker.agent.asking import AskUser
 from guestyard_worker.agent.commit import Commit, about_files
 from guestyard_worker.agent.helpers import Delegate
 from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.result import about_result
+from guestyard_worker.agent.surroundings import about_checks, surroundings
 from guestyard_worker.model.tokens import count_tokens
+from guestyard_worker.steps.budget import Budget
 from guestyard_worker.tools.registry import SHELLS, guest_tools
 from guestyard_worker.tools.tool import Tool
 
-# Each system's name, and how a command starts a program there without waiting for it.
+# Each system's name, and how a command starts a windowed program and a server there without waiting.
 _SYSTEMS: dict[OperatingSystem, dict[str, str]] = {
-    "linux": {"system": "Linux", "launch": "a trailing &"},
-    "windows": {"system": "Windows", "launch": "Start-Process"},
+    "linux": {"system": "Linux", "launch": "a trailing &", "background": "COMMAND >/tmp/server.log 2>&1 &"},
+    "windows": {
+        "system": "Windows",
+        "launch": "Start-Process",
+        "background": "Start-Process PROGRAM -ArgumentList ARGUMENTS -WindowStyle Hidden",
+    },
 }
 
 
@@ -28,7 +35,6 @@ class Briefing:
     job: Job
     image: ImageSettings
     model: ModelSettings
-    surroundings: str
 
     @property
     def is_blind(self) -> bool:
@@ -44,11 +50,18 @@ class Briefing:
             tools.append(Delegate)
         return tools
 
-    def opening(self, images: list[str]) -> list[Prompt]:
-        task = Prompt(role="user", text=self.job.task or "", images=images)
-        return [Prompt(role="system", text=self._system_prompt()), *self._history(), task]
+    async def opening(self, guest: Guest, budget: Budget, images: list[str]) -> list[Prompt]:
+        size = self.model.context_tokens
+        more = [about_files(self.job), about_checks(self.job.checks, guest.masks, size)]
+        return [
+            Prompt(role="system", text=self._system_prompt()),
+            *self._history(),
+            *await surroundings(guest, budget, size, more),
+            Prompt(role="user", text=self.job.task or "", images=images),
+        ]
 
     def _system_prompt(self) -> str:
+        """It names no place for scratch work, since a small model would put its results there too."""
         names = ["system"]
         if self.image.desktop:
             names.append("unseen_desktop" if self.is_blind else "desktop")
@@ -56,18 +69,7 @@ class Briefing:
             names.append("plan")
         facts = _SYSTEMS[self.image.os] | {"guidance": SHELLS[self.image.os].readers.guidance()}
         parts = [prompt_text(name).format(**facts) for name in names]
-        return "\n\n".join(
-            filter(
-                None,
-                [
-                    *parts,
-                    about_files(self.job),
-                    self.surroundings,
-                    self.job.instructions,
-                    about_result(self.job),
-                ],
-            )
-        )
+        return "\n\n".join(filter(None, [*parts, self.job.instructions, about_result(self.job)]))
 
     def _history(self) -> list[Prompt]:
         """The newest messages that fit a quarter of the context, from one of the user's on."""

@@ -9,12 +9,6 @@ from guestyard_worker.saves.project_folder import ProjectFolder
 from guestyard_worker.steps.handlers import Ending, Handler
 from guestyard_worker.tools.tool import Tool
 
-# Names no place for scratch work: a small model would put its results there too, and they would be lost.
-_WHERE = (
-    "The user gets only the project folder, so give files relative paths. Keep scratch work outside it. "
-    "Not saved: node_modules, virtual environments, and git's hooks and settings."
-)
-
 
 class Commit(Tool):
     name = "commit"
@@ -37,14 +31,11 @@ class CommitHandler(Handler[Commit]):
 
 
 def about_files(job: Job) -> str:
-    """The same for every attempt, so that a model server's cache stays good."""
-    parts = [_WHERE]
+    parts = []
     if job.source and job.source.git:
-        parts.append("The project folder is a clone of the user's repository: look first.")
+        parts.append("The project folder is a clone of the user's repository.")
     elif job.source:
-        parts.append("The project folder holds the user's own files: look first.")
-    elif job.project or job.starts_from or job.inherits:
-        parts.append("The project folder may hold earlier work: look first.")
+        parts.append("The project folder holds the user's own files.")
     if job.files:
         names = json.dumps([file.name for file in job.files], ensure_ascii=False)
         parts.append(f"The user's files are in the project folder: {names[1:-1]}.")

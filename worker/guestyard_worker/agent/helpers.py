@@ -14,10 +14,12 @@ from guestyard.types.transcript import Call, CallStatus, Prompt, Result
 from guestyard_worker.agent.loop import Loop
 from guestyard_worker.agent.model_calls import ModelCalls, off_the_clock
 from guestyard_worker.agent.prompts import prompt_text
+from guestyard_worker.agent.surroundings import surroundings
 from guestyard_worker.steps.handlers import Ending, Handler
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.reports import stopped_early
 from guestyard_worker.steps.toolbox import Toolbox
+from guestyard_worker.tools.registry import SHELLS
 from guestyard_worker.tools.tool import Filled, NotRunError, Risk, Tool, resolve
 
 
@@ -43,13 +45,11 @@ class DelegateHandler(Handler[Delegate]):
         models: ModelCalls,
         coordination: Coordination,
         settings: AgentSettings,
-        surroundings: str,
     ) -> None:
         self._parent = parent
         self._models = models
         self._coordination = coordination
         self._settings = settings
-        self._surroundings = surroundings
 
     async def perform(self, tool: Delegate, call: Call, *, resumed: bool) -> Ending:
         helper, journal, settings = self._toolbox(tool, call), self._parent.journal, self._settings
@@ -63,7 +63,7 @@ class DelegateHandler(Handler[Delegate]):
             return off_the_clock(helper.journal, "Waiting for a free place")
 
         async with self._coordination.turn("helpers", settings.helpers, waiting):
-            await helper.journal.add(*([] if has_begun else _opening(tool, self._surroundings)), helping=True)
+            await helper.journal.add(*([] if has_begun else await self._opening(tool, helper)), helping=True)
             outcome = await Loop(helper, self._models, settings.stock_steps).run()
         assert isinstance(outcome, Outcome), "a helper has no tool that asks"
         if outcome.reason is Reason.COMPLETED:
@@ -83,6 +83,15 @@ class DelegateHandler(Handler[Delegate]):
         so_far = stopped_early(Reason.TIME_LIMIT, helper.budget, "The helper did not finish.").report
         return Result(call_id=call.call_id, status=status, output=so_far)
 
+    async def _opening(self, tool: Delegate, helper: Toolbox) -> list[Prompt]:
+        guidance = SHELLS[helper.guest.image.os].readers.guidance()
+        size = self._models.settings(self._models.current()).context_tokens
+        return [
+            Prompt(role="system", text=prompt_text("helper").format(guidance=guidance)),
+            *await surroundings(helper.guest, helper.budget, size, []),
+            Prompt(role="user", text=f"{tool.task}\n\n{tool.context}".strip()),
+        ]
+
     def _toolbox(self, tool: Delegate, call: Call) -> Toolbox:
         parent, settings = self._parent, self._settings
 
@@ -98,12 +107,6 @@ class DelegateHandler(Handler[Delegate]):
             ends_at=call.seconds_left - seconds,
         )
         return replace(parent, budget=budget, risks=risks, tools=resolve(parent.tools.values(), risks()))
-
-
-def _opening(tool: Delegate, surroundings: str) -> list[Prompt]:
-    task = f"{tool.task}\n\n{tool.context}".strip()
-    system = f"{prompt_text('helper')}\n\n{surroundings}"
-    return [Prompt(role="system", text=system), Prompt(role="user", text=task)]
 
 
 def _one_was_cut_short(journal: Journal) -> bool:

@@ -11,6 +11,12 @@ from guestyard_worker.model.tokens import TOKENS_PER_IMAGE, count_tokens
 from guestyard_worker.model.turns import FRAME_TOKENS, NOTE, Message
 from guestyard_worker.model.wire import assistant_message, one_message_each, wire_id
 
+# The mark of the prompts that tell what differs from job to job. They are sent at the head of the task's
+# message, since many templates put the tools after the system prompt, and a server caches only a shared
+# start.
+SURROUNDINGS = "surroundings"
+# They are cut like a result, for a model that turns out to be small, but never below this.
+_SURROUNDINGS_TOKENS = 600
 _NEVER_DROPPED = ("task", "message", "plan_change", "plan_approval")
 # These never go inside a tool result, where the guest could forge them and a model may rightly ignore them.
 _OWNERS_WORDS = (*_NEVER_DROPPED, "history")
@@ -49,6 +55,7 @@ class Messages:
         # Servers take nothing between a step's results, so its pictures and any prompts follow them all.
         self._pictures: dict[str, Part] = {}
         self._prompts: list[Part] = []
+        self._surroundings: list[str] = []
         self._seen = 0
         self._digest_due = bool(view.digest)
 
@@ -65,9 +72,15 @@ class Messages:
 
     def _add(self, entry: Entry) -> None:
         is_kept = self._seen >= self.view.steps_from
-        if isinstance(entry, Prompt) and self._keeps(entry):
+        if isinstance(entry, Prompt) and entry.mark == SURROUNDINGS:
+            limit = max(self.view.result_tokens, _SURROUNDINGS_TOKENS)
+            self._surroundings.append(clip_tokens(entry.text, limit))
+        elif isinstance(entry, Prompt) and self._keeps(entry):
             is_note = entry.role == "user" and entry.topic not in _OWNERS_WORDS and not entry.images
-            message = {"role": NOTE if is_note else entry.role, "content": entry.text}
+            message = {
+                "role": NOTE if is_note else entry.role,
+                "content": self._after_surroundings(entry.text),
+            }
             self._prompts.append(self._part(message, *entry.images))
         elif isinstance(entry, Reply):
             self._parts += self._held()
@@ -81,6 +94,10 @@ class Messages:
             # Of the screen, only a step's last picture is shown.
             caption = {"role": "user", "content": f"The screen, {entry.width}x{entry.height}:"}
             self._pictures["screen"] = self._part(caption, entry.screenshot_id)
+
+    def _after_surroundings(self, text: str) -> str:
+        told, self._surroundings = self._surroundings, []
+        return "\n\n".join([*told, f"The task:\n{text}"]) if told else text
 
     def _add_reply(self, reply: Reply) -> None:
         is_own = reply.model == self.view.model

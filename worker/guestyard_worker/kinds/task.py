@@ -13,7 +13,6 @@ from guestyard_worker.agent.loop import Loop
 from guestyard_worker.agent.model_calls import ModelCalls
 from guestyard_worker.agent.plan import risks_allowed
 from guestyard_worker.agent.review import Reviewer
-from guestyard_worker.agent.surroundings import about_surroundings
 from guestyard_worker.kinds.kind import Work
 from guestyard_worker.steps.toolbox import Toolbox
 
@@ -26,13 +25,14 @@ async def run_task(work: Work) -> Outcome | Question:
     models = ModelCalls(work.services.models, work.services.store.coordination, journal)
 
     def brief(model: str) -> Briefing:
-        return Briefing(job, work.guest.image, models.settings(model), about_surroundings(job, work.guest))
+        return Briefing(job, work.guest.image, models.settings(model))
 
     briefing = replace(brief(job.model or ""), model=await models.sized(job.model or ""))
     toolbox = _toolbox(work, briefing, models)
     inbox = Inbox(journal, work.guest, models, work.services.blobs)
     if not journal.said("task"):
-        await journal.add(*briefing.opening(await inbox.images_among(job.files)))
+        images = await inbox.images_among(job.files)
+        await journal.add(*await briefing.opening(work.guest, toolbox.budget, images))
     reviewer = Reviewer(toolbox.budget, toolbox.tools, models, settings)
     conclusion = Conclusion(toolbox.budget, inbox, work.checks(), reviewer, settings.revisions)
     ending = await conclusion.reach(Loop(toolbox, models, settings.stock_steps, inbox))
@@ -55,7 +55,5 @@ def _toolbox(work: Work, briefing: Briefing, models: ModelCalls) -> Toolbox:
         risks=lambda: risks_allowed(work.journal),
         handlers={Commit.name: CommitHandler(work.folder), AskUser.name: AskHandler(toolbox.budget)},
     )
-    delegating = DelegateHandler(
-        toolbox, models, services.store.coordination, services.settings, briefing.surroundings
-    )
+    delegating = DelegateHandler(toolbox, models, services.store.coordination, services.settings)
     return replace(toolbox, handlers={**toolbox.handlers, Delegate.name: delegating})
