@@ -10,25 +10,25 @@ import warnings
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from guestyard.client.connection import LONG_POLL_SECONDS, SLOW_WORK, Connection
+from guestyard.client.addresses import agent_path, job_path, present
+from guestyard.client.connection import LONG_POLL_SECONDS, Connection
 from guestyard.client.guest import AsyncGuest
 from guestyard.client.local.files import OnProgress, explained, open_to_upload, replacing
 from guestyard.client.local.packing import SourceLimits, check_archive, pack_folder
 from guestyard.client.local.unpacking import Unpacked, unpack
+from guestyard.client.managing import Managing
 from guestyard.client.manual_jobs import manual_job
 from guestyard.common.retries import Outage
 from guestyard.common.sse import read_sse
 from guestyard.types.agents import Agent, AgentList
 from guestyard.types.errors import ApiError
-from guestyard.types.files import JobFiles, ProjectList
-from guestyard.types.guests import PoolStatus
-from guestyard.types.jobs import Acceptance, Event, Job, JobPage, State
+from guestyard.types.files import JobFiles
+from guestyard.types.jobs import Event, Job
 from guestyard.types.requests import ConfirmMode, Decision, Keep
 from guestyard.types.spec import InputFile
 from guestyard.types.text import storable
@@ -40,7 +40,7 @@ _UPLOAD_LIMIT = re.compile(r"(\d+) MiB \(files\.upload_mb\)")
 Upload = InputFile | str | Path
 
 
-class AsyncClient:
+class AsyncClient(Managing):
     """`url` and `key` default to GUESTYARD_URL and GUESTYARD_KEY. A gateway key also needs a `user`.
 
     Once the API has answered, calls ride out an outage of up to `retry_seconds`.
@@ -102,7 +102,7 @@ class AsyncClient:
             source = await self.upload_source(source, on_progress=on_progress)
         if isinstance(source, InputFile | str):
             source = {"upload": source if isinstance(source, str) else source.id}
-        body = _present(
+        body = present(
             task=task,
             script=script,
             calls=calls,
@@ -142,107 +142,78 @@ class AsyncClient:
 
     def guest_of(self, job_id: str) -> AsyncGuest:
         """The guest of any job that has one, or is about to. The job goes on as it would have."""
-        return AsyncGuest(self._api, job_id, _path(job_id))
+        return AsyncGuest(self._api, job_id, job_path(job_id))
 
     async def replay(
         self, job_id: str, *, secrets: Mapping[str, str] | None = None, idempotency_key: str | None = None
     ) -> Job:
         """Run a job's recorded tool calls again, on a fresh guest, with no model and these secrets."""
         body = {"secrets": dict(secrets)} if secrets else None
-        return await self._create(_path(job_id, "/replay"), body, idempotency_key)
+        return await self._create(job_path(job_id, "/replay"), body, idempotency_key)
 
     async def get(self, job_id: str) -> Job:
-        return Job.model_validate(await self._api.request("GET", _path(job_id)))
+        return Job.model_validate(await self._api.request("GET", job_path(job_id)))
 
     async def wait(self, job_id: str, timeout: float | None = None) -> Job:
         """The job once it is final, kept or has a question, or as it stands after `timeout` seconds."""
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while True:
             seconds = min(max(deadline - time.monotonic(), 0), LONG_POLL_SECONDS)
-            job = Job.model_validate(await self._api.request("GET", _path(job_id), params={"wait": seconds}))
+            job = Job.model_validate(
+                await self._api.request("GET", job_path(job_id), params={"wait": seconds})
+            )
             if job.has_ended or job.question or time.monotonic() >= deadline:
                 return job
-
-    async def jobs(
-        self,
-        *,
-        state: State | str | None = None,
-        q: str | None = None,
-        label: str | Sequence[str] | Mapping[str, str] | None = None,
-        project: str | None = None,
-        owner: str | None = None,
-        acceptance: Acceptance | str | None = None,
-        since: datetime | float | str | None = None,
-        id_prefix: str | None = None,
-        cursor: str | None = None,
-        limit: int | None = None,
-    ) -> JobPage:
-        """The jobs that pass every filter, newest first. `label` is a mapping, or one or more NAME=VALUE."""
-        if isinstance(label, Mapping):
-            label = [f"{name}={value}" for name, value in label.items()]
-        params = _present(
-            state=state,
-            q=q,
-            label=label,
-            project=project,
-            owner=owner,
-            acceptance=acceptance,
-            since=since.timestamp() if isinstance(since, datetime) else since,
-            id_prefix=id_prefix,
-            cursor=cursor,
-            limit=limit,
-        )
-        return JobPage.model_validate(await self._api.request("GET", "/v1/jobs", params=params))
 
     async def cancel(self, job_id: str, *, discard: bool = False) -> Job:
         """The job saves its files once more before it ends, unless `discard` is set."""
         body = {"discard": True} if discard else None
-        return Job.model_validate(await self._api.request("POST", _path(job_id, "/cancel"), body=body))
+        return Job.model_validate(await self._api.request("POST", job_path(job_id, "/cancel"), body=body))
 
     async def answer(
         self, job_id: str, question_id: str, text: str | None = None, *, decision: Decision | None = None
     ) -> Job:
-        body = _present(question_id=question_id, text=text, decision=decision)
-        return Job.model_validate(await self._api.request("POST", _path(job_id, "/answer"), body=body))
+        body = present(question_id=question_id, text=text, decision=decision)
+        return Job.model_validate(await self._api.request("POST", job_path(job_id, "/answer"), body=body))
 
     async def typing(self, job_id: str, question_id: str) -> Job:
         """Say that a person is typing an answer, which pushes a confirmation's deadline back."""
         body = {"question_id": question_id}
-        return Job.model_validate(await self._api.request("POST", _path(job_id, "/typing"), body=body))
+        return Job.model_validate(await self._api.request("POST", job_path(job_id, "/typing"), body=body))
 
     async def tell(self, job_id: str, text: str, *, files: Sequence[Upload] = ()) -> Job:
         """Steer a job, or send a kept task back to work."""
         body = {"text": text, "files": await self._upload_ids(files)}
-        return await self._create(_path(job_id, "/messages"), body, None)
+        return await self._create(job_path(job_id, "/messages"), body, None)
 
     async def finish(self, job_id: str) -> Job:
         """Have the job wrap up now, with a best-effort report. A kept job ends."""
-        return Job.model_validate(await self._api.request("POST", _path(job_id, "/finish")))
+        return Job.model_validate(await self._api.request("POST", job_path(job_id, "/finish")))
 
     async def hold(self, job_id: str, reason: str | None = None) -> Job:
         """Freeze a job until `release`. Both need an admin's key."""
         return Job.model_validate(
-            await self._api.request("POST", _path(job_id, "/hold"), body=_present(reason=reason))
+            await self._api.request("POST", job_path(job_id, "/hold"), body=present(reason=reason))
         )
 
     async def release(self, job_id: str) -> Job:
-        return Job.model_validate(await self._api.request("POST", _path(job_id, "/release")))
+        return Job.model_validate(await self._api.request("POST", job_path(job_id, "/release")))
 
     async def transcript(self, job_id: str) -> Transcript:
-        return Transcript.model_validate(await self._api.request("GET", _path(job_id, "/transcript")))
+        return Transcript.model_validate(await self._api.request("GET", job_path(job_id, "/transcript")))
 
     async def save_agent(self, name: str, /, **definition: Any) -> Agent:
         """Make or replace a saved agent, from the fields of `AgentDefinition`."""
-        return Agent.model_validate(await self._api.request("PUT", _agent_path(name), body=definition))
+        return Agent.model_validate(await self._api.request("PUT", agent_path(name), body=definition))
 
     async def agent(self, name: str) -> Agent:
-        return Agent.model_validate(await self._api.request("GET", _agent_path(name)))
+        return Agent.model_validate(await self._api.request("GET", agent_path(name)))
 
     async def agents(self) -> AgentList:
         return AgentList.model_validate(await self._api.request("GET", "/v1/agents"))
 
     async def delete_agent(self, name: str) -> None:
-        await self._api.request("DELETE", _agent_path(name))
+        await self._api.request("DELETE", agent_path(name))
 
     async def run_agent(
         self,
@@ -255,8 +226,8 @@ class AsyncClient:
         idempotency_key: str | None = None,
     ) -> Job:
         ids = await self._upload_ids(files)
-        body = _present(message=message, files=ids, history=history, conversation=conversation)
-        return await self._create(_agent_path(name) + "/runs", body, idempotency_key)
+        body = present(message=message, files=ids, history=history, conversation=conversation)
+        return await self._create(agent_path(name) + "/runs", body, idempotency_key)
 
     async def upload(
         self, path: str | Path, name: str | None = None, *, on_progress: OnProgress | None = None
@@ -300,16 +271,16 @@ class AsyncClient:
         return upload
 
     async def files(self, job_id: str) -> JobFiles:
-        return JobFiles.model_validate(await self._api.request("GET", _path(job_id, "/files")))
+        return JobFiles.model_validate(await self._api.request("GET", job_path(job_id, "/files")))
 
     async def download(
         self, job_id: str, path: str, target: str | Path, *, executable: bool = False, mode: int | None = None
     ) -> None:
         with replacing(Path(target), executable, mode=mode) as file:
-            await self._api.fetch(_path(job_id, f"/files/{quote(path, safe='', errors='replace')}"), file)
+            await self._api.fetch(job_path(job_id, f"/files/{quote(path, safe='', errors='replace')}"), file)
 
     async def download_zip(self, job_id: str, target: str | Path) -> None:
-        await self._download(_path(job_id, "/files.zip"), target)
+        await self._download(job_path(job_id, "/files.zip"), target)
 
     async def download_all(self, job_id: str, folder: str | Path) -> list[Path]:
         """Write the job's files in a folder, as `download_into` does, and return their paths."""
@@ -324,7 +295,7 @@ class AsyncClient:
         while (job := await self.get(job_id)).saved:
             listing = await self.files(job_id)
             with explained("write in", Path(folder)), tempfile.TemporaryFile() as archive:
-                await self._api.fetch(_path(job_id, "/files.zip"), archive)
+                await self._api.fetch(job_path(job_id, "/files.zip"), archive)
                 # If the job has saved again meanwhile, the zip may not match the list.
                 if not job.has_ended and (await self.get(job_id)).saved != job.saved:
                     continue
@@ -337,51 +308,15 @@ class AsyncClient:
     async def diff(self, job_id: str) -> bytes:
         """A patch for `git apply`, from the job's start to its last save. Empty if nothing changed."""
         patch = io.BytesIO()
-        await self._api.fetch(_path(job_id, "/diff"), patch)
+        await self._api.fetch(job_path(job_id, "/diff"), patch)
         return patch.getvalue()
 
     async def download_diff(self, job_id: str, target: str | Path) -> None:
-        await self._download(_path(job_id, "/diff"), target)
+        await self._download(job_path(job_id, "/diff"), target)
 
     async def download_bundle(self, job_id: str, target: str | Path) -> None:
         """A bundle for `git clone` or `git fetch`. Its HEAD holds the job's last save."""
-        await self._download(_path(job_id, "/bundle"), target)
-
-    async def projects(self) -> ProjectList:
-        return ProjectList.model_validate(await self._api.request("GET", "/v1/projects"))
-
-    async def download_project_bundle(self, name: str, target: str | Path) -> None:
-        await self._download(_project_path(name, "/bundle"), target)
-
-    async def delete_project(self, name: str) -> None:
-        await self._api.request("DELETE", _project_path(name))
-
-    async def delete_project_history(self, name: str) -> None:
-        """Keep the project's files, and drop its earlier saves."""
-        await self._api.request("DELETE", _project_path(name, "/history"), timeout=SLOW_WORK)
-
-    async def pool(self) -> PoolStatus:
-        return PoolStatus.model_validate(await self._api.request("GET", "/v1/pool"))
-
-    async def pause(self) -> PoolStatus:
-        """Admit no job until `resume`. This and the next five need an admin's key."""
-        return await self._lever("pause")
-
-    async def resume(self, instance: str | None = None) -> PoolStatus:
-        return await (self._lever("instances", instance, "resume") if instance else self._lever("resume"))
-
-    async def drain(self, instance: str) -> PoolStatus:
-        return await self._lever("instances", instance, "drain")
-
-    async def purge(self, instance: str, deployment: str) -> PoolStatus:
-        return await self._lever("instances", instance, "purge", body={"deployment": deployment})
-
-    async def release_slot(self, guest_id: str) -> PoolStatus:
-        return await self._lever("guests", guest_id, "release")
-
-    async def cancel_all(self, *, owner: str | None = None, instance: str | None = None) -> int:
-        body = _present(owner=owner, instance=instance)
-        return int((await self._api.request("POST", "/v1/pool/cancel", body=body))["cancelled"])
+        await self._download(job_path(job_id, "/bundle"), target)
 
     async def events(self, job_id: str, after: int = 0) -> AsyncGenerator[Event, None]:
         """Every retained event once, in order, up to the final state. Reconnects as needed."""
@@ -390,7 +325,9 @@ class AsyncClient:
             with attempt:
                 while True:
                     headers = {"Last-Event-ID": str(after)}
-                    async with self._api.open("GET", _path(job_id, "/events"), headers=headers) as response:
+                    async with self._api.open(
+                        "GET", job_path(job_id, "/events"), headers=headers
+                    ) as response:
                         outage.end()
                         async for data in read_sse(response.aiter_bytes()):
                             event = Event.model_validate_json(data)
@@ -410,10 +347,6 @@ class AsyncClient:
         ]
         return [each if isinstance(each, str) else each.id for each in sent]
 
-    async def _download(self, path: str, target: str | Path) -> None:
-        with replacing(Path(target)) as file:
-            await self._api.fetch(path, file)
-
     async def _handed_in(self, job: Job, listing: JobFiles) -> set[str]:
         """The files that came from an upload or a source, and that no job has changed since."""
         unchanged = {file.path for file in listing.files if not file.changed}
@@ -429,35 +362,7 @@ class AsyncClient:
                     raise
         return unchanged & names
 
-    async def _lever(self, *parts: str, body: object = None) -> PoolStatus:
-        return PoolStatus.model_validate(
-            await self._api.request("POST", "/v1/pool/" + "/".join(map(_segment, parts)), body=body)
-        )
-
     async def _create(self, path: str, body: object, idempotency_key: str | None) -> Job:
         # Always keyed, so that a retry after a lost reply makes no second job.
         headers = {"Idempotency-Key": quote(idempotency_key or uuid.uuid4().hex)}
         return Job.model_validate(await self._api.request("POST", path, body=body, headers=headers))
-
-
-def _segment(name: str) -> str:
-    # These would make the path that of another route.
-    if not name.strip(" ."):
-        raise ApiError(404, f"Nothing has the name or id {name!r}.")
-    return quote(name.strip(), safe="", errors="replace")
-
-
-def _path(job_id: str, rest: str = "") -> str:
-    return f"/v1/jobs/{_segment(job_id)}{rest}"
-
-
-def _agent_path(name: str) -> str:
-    return f"/v1/agents/{_segment(name)}"
-
-
-def _project_path(name: str, rest: str = "") -> str:
-    return f"/v1/projects/{_segment(name)}{rest}"
-
-
-def _present(**fields: object) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,92 @@
+"""The client's methods for what is more than one job: lists, projects and the pool."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from guestyard.client.addresses import present, project_path, segment
+from guestyard.client.connection import SLOW_WORK, Connection
+from guestyard.client.local.files import replacing
+from guestyard.types.files import ProjectList
+from guestyard.types.guests import PoolStatus
+from guestyard.types.jobs import Acceptance, JobPage, State
+
+
+class Managing:
+    _api: Connection
+
+    async def jobs(
+        self,
+        *,
+        state: State | str | None = None,
+        q: str | None = None,
+        label: str | Sequence[str] | Mapping[str, str] | None = None,
+        project: str | None = None,
+        owner: str | None = None,
+        acceptance: Acceptance | str | None = None,
+        since: datetime | float | str | None = None,
+        id_prefix: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> JobPage:
+        """The jobs that pass every filter, newest first. `label` is a mapping, or one or more NAME=VALUE."""
+        if isinstance(label, Mapping):
+            label = [f"{name}={value}" for name, value in label.items()]
+        params = present(
+            state=state,
+            q=q,
+            label=label,
+            project=project,
+            owner=owner,
+            acceptance=acceptance,
+            since=since.timestamp() if isinstance(since, datetime) else since,
+            id_prefix=id_prefix,
+            cursor=cursor,
+            limit=limit,
+        )
+        return JobPage.model_validate(await self._api.request("GET", "/v1/jobs", params=params))
+
+    async def projects(self) -> ProjectList:
+        return ProjectList.model_validate(await self._api.request("GET", "/v1/projects"))
+
+    async def download_project_bundle(self, name: str, target: str | Path) -> None:
+        await self._download(project_path(name, "/bundle"), target)
+
+    async def delete_project(self, name: str) -> None:
+        await self._api.request("DELETE", project_path(name))
+
+    async def delete_project_history(self, name: str) -> None:
+        """Keep the project's files, and drop its earlier saves."""
+        await self._api.request("DELETE", project_path(name, "/history"), timeout=SLOW_WORK)
+
+    async def pool(self) -> PoolStatus:
+        return PoolStatus.model_validate(await self._api.request("GET", "/v1/pool"))
+
+    async def pause(self) -> PoolStatus:
+        """Admit no job until `resume`. This and the next five need an admin's key."""
+        return await self._lever("pause")
+
+    async def resume(self, instance: str | None = None) -> PoolStatus:
+        return await (self._lever("instances", instance, "resume") if instance else self._lever("resume"))
+
+    async def drain(self, instance: str) -> PoolStatus:
+        return await self._lever("instances", instance, "drain")
+
+    async def purge(self, instance: str, deployment: str) -> PoolStatus:
+        return await self._lever("instances", instance, "purge", body={"deployment": deployment})
+
+    async def release_slot(self, guest_id: str) -> PoolStatus:
+        return await self._lever("guests", guest_id, "release")
+
+    async def cancel_all(self, *, owner: str | None = None, instance: str | None = None) -> int:
+        body = present(owner=owner, instance=instance)
+        return int((await self._api.request("POST", "/v1/pool/cancel", body=body))["cancelled"])
+
+    async def _lever(self, *parts: str, body: object = None) -> PoolStatus:
+        return PoolStatus.model_validate(
+            await self._api.request("POST", "/v1/pool/" + "/".join(map(segment, parts)), body=body)
+        )
+
+    async def _download(self, path: str, target: str | Path) -> None:
+        with replacing(Path(target)) as file:
+            await self._api.fetch(path, file)
