@@ -19,6 +19,7 @@ MEASURES = (
     "recovery",
     "first_command",
     "steps",
+    "own_agent",
     "backlog",
     "search",
     "live_jobs",

@@ -1,6 +1,7 @@
 """SWE-ReX, which is no queue: its worker is its own server, and its sender uploads the file that QUEUE names.
 
-For each line that it reads, the sender prints how long one upload took.
+For each line that it reads, the sender prints how long one upload took. In the variant `execute` it runs
+`true` in a shell instead.
 """
 
 import asyncio
@@ -12,10 +13,10 @@ from pathlib import Path
 
 import uvicorn
 from swerex import server
-from swerex.runtime.abstract import UploadRequest
+from swerex.runtime.abstract import Command, UploadRequest
 from swerex.runtime.remote import RemoteRuntime
 
-from ops.bench.queues.program import ADDRESS, QUEUE, main, ready
+from ops.bench.queues.program import ADDRESS, QUEUE, VARIANT, main, ready
 
 TOKEN = "for-the-benchmark"
 
@@ -31,20 +32,29 @@ async def work() -> None:
     await serving
 
 
+async def upload(runtime: RemoteRuntime) -> float:
+    target, began = Path(f"{QUEUE}.uploaded"), time.perf_counter()
+    await runtime.upload(UploadRequest(source_path=QUEUE, target_path=str(target)))
+    seconds = time.perf_counter() - began
+    if not filecmp.cmp(QUEUE, target, shallow=False):
+        raise RuntimeError("The file arrived changed.")
+    target.unlink()
+    return seconds
+
+
+async def execute(runtime: RemoteRuntime) -> float:
+    began = time.perf_counter()
+    await runtime.execute(Command(command="true", shell=True, check=True))
+    return time.perf_counter() - began
+
+
 async def send() -> None:
     runtime = RemoteRuntime(host="http://127.0.0.1", port=int(ADDRESS), auth_token=TOKEN)
-    # It would log each upload on the standard output.
+    # It would log each call on the standard output.
     logging.disable()
-    target = Path(f"{QUEUE}.uploaded")
     ready()
     for _ in sys.stdin:
-        began = time.perf_counter()
-        await runtime.upload(UploadRequest(source_path=QUEUE, target_path=str(target)))
-        seconds = time.perf_counter() - began
-        if not filecmp.cmp(QUEUE, target, shallow=False):
-            raise RuntimeError("The file arrived changed.")
-        target.unlink()
-        print(seconds, flush=True)
+        print(await (execute if VARIANT == "execute" else upload)(runtime), flush=True)
 
 
 main(work, send)
