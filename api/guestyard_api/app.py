@@ -13,6 +13,7 @@ from guestyard_api.console.pages import install_console
 from guestyard_api.metrics.requests import HttpMetrics
 from guestyard_api.routes import agents as agent_routes
 from guestyard_api.routes import calls as call_routes
+from guestyard_api.routes import connections as connection_routes
 from guestyard_api.routes import files as file_routes
 from guestyard_api.routes import health as system_routes
 from guestyard_api.routes import job_list as job_list_routes
@@ -36,6 +37,7 @@ _ROUTES = (
     job_routes,
     job_list_routes,
     steering_routes,
+    connection_routes,
     pool_routes,
     screenshot_routes,
     system_routes,
@@ -78,6 +80,7 @@ def _api(with_metrics: bool) -> FastAPI:
         responses=DESCRIBED,
     )
     _install(app, *_ROUTES, *([metrics_routes] if with_metrics else []))
+    app.router.routes.extend(connection_routes.SOCKETS)
     install_console(app)
     return app
 

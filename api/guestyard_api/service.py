@@ -15,6 +15,8 @@ from guestyard.saves.service import Saves
 from guestyard.saves.workspace import in_thread, remove_abandoned
 from guestyard.settings import ApiSettings, Settings
 from guestyard.store import Store
+from guestyard.store.lines import LineSlots
+from guestyard.types.connections import MAX_MESSAGE_BYTES
 from guestyard.types.errors import SetupError
 from guestyard_api.app import create_app, create_metrics_app
 from guestyard_api.metrics.deployment import DeploymentMetrics
@@ -30,7 +32,16 @@ LAST_WORD_SECONDS = 5
 class _Server(uvicorn.Server):
     def __init__(self, app: ASGIApp) -> None:
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=GRACE_SECONDS
+            app,
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            timeout_graceful_shutdown=GRACE_SECONDS,
+            ws="websockets-sansio",
+            ws_max_size=MAX_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            # Pings keep a proxy from closing a quiet socket. Their answers wait behind a slow reader's bytes.
+            ws_ping_timeout=None,
         )
         super().__init__(config)
 
@@ -72,7 +83,8 @@ async def serve_api(
     hub = Hub(store.jobs)
     metrics = DeploymentMetrics(store, settings.worker.lease_seconds)
     blobs = Blobs(settings)
-    services = Services(settings, store, hub, blobs, Saves(settings, store.backend, blobs), metrics)
+    saves, connections = Saves(settings, store.backend, blobs), LineSlots(settings.connections)
+    services = Services(settings, store, hub, blobs, saves, metrics, connections)
     await in_thread(remove_abandoned, settings)
     with ExitStack() as sockets:
         listener = sockets.enter_context(bound or listen(settings.api))

@@ -12,6 +12,7 @@ from guestyard_cli.commands import changes as change_commands
 from guestyard_cli.commands import files as file_commands
 from guestyard_cli.commands import images as image_commands
 from guestyard_cli.commands import jobs as client_commands
+from guestyard_cli.commands import looking_in
 from guestyard_cli.commands import pool as pool_commands
 from guestyard_cli.commands import projects as project_commands
 from guestyard_cli.commands import run as run_commands
@@ -37,6 +38,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         change_commands.bundle,
         file_commands.files,
     ),
+    "Look into a guest": (looking_in.shell, looking_in.forward, looking_in.screen),
     "Serve": (server_commands.up, server_commands.api, server_commands.worker),
     "Talk to a running service": (
         client_commands.jobs,

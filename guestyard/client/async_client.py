@@ -21,6 +21,7 @@ from guestyard.client.guest import AsyncGuest
 from guestyard.client.local.files import OnProgress, explained, open_to_upload, replacing
 from guestyard.client.local.packing import SourceLimits, check_archive, pack_folder
 from guestyard.client.local.unpacking import Unpacked, unpack
+from guestyard.client.looking_in import LookingIn
 from guestyard.client.managing import Managing
 from guestyard.client.manual_jobs import manual_job
 from guestyard.common.retries import Outage
@@ -40,7 +41,7 @@ _UPLOAD_LIMIT = re.compile(r"(\d+) MiB \(files\.upload_mb\)")
 Upload = InputFile | str | Path
 
 
-class AsyncClient(Managing):
+class AsyncClient(Managing, LookingIn):
     """`url` and `key` default to GUESTYARD_URL and GUESTYARD_KEY. A gateway key also needs a `user`.
 
     Once the API has answered, calls ride out an outage of up to `retry_seconds`.

@@ -2,17 +2,21 @@
 
 import json
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import httpx
 from tenacity import AsyncRetrying, retry_if_exception
 
-from guestyard.common.http import open_http
+from guestyard.common.http import LOOPBACK_HOSTS, open_http, usual_trust
 from guestyard.common.retries import Outage, attempts
+from guestyard.types.connections import MAX_MESSAGE_BYTES
 from guestyard.types.errors import ApiError, SetupError, UnreachableError
 from guestyard.types.text import one_line, without_login
+
+if TYPE_CHECKING:
+    from websockets.asyncio.client import ClientConnection
 
 DEFAULT_URL = "http://127.0.0.1:8400"
 LONG_POLL_SECONDS = 30
@@ -28,7 +32,7 @@ class Connection:
         if not (key and key.isascii() and key.isprintable()):
             raise SetupError("An API key in printable ASCII is needed. Pass one, or set GUESTYARD_KEY.")
         self.key = key
-        headers = {"Authorization": f"Bearer {key}".encode()}
+        self._headers = headers = {"Authorization": f"Bearer {key}".encode()}
         if user:
             headers["X-Guestyard-User"] = user.encode()
         try:
@@ -87,8 +91,44 @@ class Connection:
                 self._has_answered = True
                 yield response
         except httpx.TransportError as error:
-            why = str(error) or type(error).__name__
-            raise UnreachableError(f"Cannot reach the API at {without_login(self.url)}: {why}") from None
+            raise self._unreachable(error) from None
+
+    async def open_websocket(self, path: str, query: Mapping[str, str | int]) -> "ClientConnection":
+        async for attempt in self.attempts(Outage()):
+            with attempt:
+                socket = await self._shake_hands(self._http.build_request("GET", path, params=query).url)
+        return socket
+
+    async def _shake_hands(self, url: httpx.URL) -> "ClientConnection":
+        # Imported here, so that the other commands start sooner.
+        from websockets.asyncio.client import connect
+        from websockets.exceptions import InvalidStatus, WebSocketException
+
+        scheme = {"http": "ws", "https": "wss"}.get(url.scheme, url.scheme)
+        is_local = url.host in (host.strip("[]") for host in LOOPBACK_HOSTS)
+        try:
+            socket = await connect(
+                str(url.copy_with(scheme=scheme, userinfo=b"")),
+                additional_headers={name: value.decode("latin-1") for name, value in self._headers.items()},
+                ssl=usual_trust() if scheme == "wss" else None,
+                proxy=None if is_local else True,
+                compression=None,
+                max_size=MAX_MESSAGE_BYTES,
+                max_queue=4,
+                # The answer to a ping or a goodbye waits behind the bytes that a slow reader has not taken.
+                ping_timeout=None,
+                close_timeout=LONG_POLL_SECONDS,
+            )
+        except InvalidStatus as error:
+            raise _api_error(error.response.status_code, bytes(error.response.body)) from None
+        except (OSError, WebSocketException) as error:
+            raise self._unreachable(error) from None
+        self._has_answered = True
+        return socket
+
+    def _unreachable(self, error: Exception) -> UnreachableError:
+        why = str(error) or type(error).__name__
+        return UnreachableError(f"Cannot reach the API at {without_login(self.url)}: {why}")
 
 
 def _api_error(status: int, body: bytes) -> ApiError:

@@ -12,6 +12,7 @@ from anyio.from_thread import start_blocking_portal
 
 from guestyard.client.async_client import AsyncClient
 from guestyard.client.guest import AsyncGuest
+from guestyard.client.looking_in import BlockingLookingIn
 from guestyard.client.sync_guest import Guest
 from guestyard.types.jobs import Event
 
@@ -29,7 +30,7 @@ def _blocking(
     return call
 
 
-class Client:
+class Client(BlockingLookingIn):
     """Has the arguments and methods of `AsyncClient`."""
 
     def __init__(
@@ -40,7 +41,7 @@ class Client:
         user: str | None = None,
         retry_seconds: float = 120,
     ) -> None:
-        self._client = AsyncClient(url, key, user=user, retry_seconds=retry_seconds)
+        self._client: AsyncClient = AsyncClient(url, key, user=user, retry_seconds=retry_seconds)
         stack = ExitStack()
         self._portal = stack.enter_context(start_blocking_portal())
         stack.callback(self._portal.call, self._client.close)

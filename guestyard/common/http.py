@@ -12,7 +12,7 @@ _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64)
 
 
 @cache
-def _usual_trust() -> ssl.SSLContext:
+def usual_trust() -> ssl.SSLContext:
     """Reading the certificates takes as long as a short job."""
     return httpx.create_ssl_context()
 
@@ -20,4 +20,4 @@ def _usual_trust() -> ssl.SSLContext:
 def open_http(**options: Any) -> httpx.AsyncClient:
     """Any number of calls may be open at once. A proxy from the environment is not used for this host."""
     direct = dict.fromkeys(f"all://{host}" for host in LOOPBACK_HOSTS)
-    return httpx.AsyncClient(limits=_LIMITS, mounts=direct, **{"verify": _usual_trust(), **options})
+    return httpx.AsyncClient(limits=_LIMITS, mounts=direct, **{"verify": usual_trust(), **options})

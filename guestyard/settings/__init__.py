@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from guestyard.settings.blobs import BlobSettings
+from guestyard.settings.connections import ConnectionSettings
 from guestyard.settings.fields import (
     Count,
     LocalPath,
@@ -159,6 +160,7 @@ class Settings(Section):
     api: ApiSettings = ApiSettings()
     worker: WorkerSettings = WorkerSettings()
     limits: LimitSettings = LimitSettings()
+    connections: ConnectionSettings = ConnectionSettings()
     retention: RetentionSettings = RetentionSettings()
     confirm: ConfirmSettings = ConfirmSettings()
     tool: ToolSettings = ToolSettings()

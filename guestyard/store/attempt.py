@@ -5,7 +5,7 @@ import json
 import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
@@ -69,10 +69,13 @@ class Attempt:
         self.guest = GuestRecord.model_validate(view["guest"])
         # Its worker sets these. A journal masks the transcript, and this class all other text.
         self.masks = Masks()
+        # What to call for the nudge KIND:TOKEN:DETAIL, by its kind. A nudge may get lost.
+        self.on_nudge: dict[str, Callable[[str], None]] = {}
         self._read(view, spec)
         self._stays = 0
         # Set when the owner's calls need a look.
         self.calls_changed = asyncio.Event()
+        self.on_nudge["calls"] = lambda _: self.calls_changed.set()
         if int(view["record"].get("open_calls", 0)):
             self.calls_changed.set()
         self._backend = backend

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from redis.exceptions import ResponseError
@@ -106,18 +106,18 @@ class Intake:
         self,
         on_revoked: Callable[[str], None],
         on_upkeep_due: Callable[[], None],
-        on_calls: Callable[[str], None] = lambda _token: None,
+        attempts: Mapping[str, Attempt] | None = None,
     ) -> None:
-        """Pass on nudges until the connection fails."""
+        """Pass on nudges until the connection fails. `attempts` has this worker's, by their tokens."""
 
         def on_message(_channel: str, message: str) -> None:
-            kind, _, token = message.partition(":")
+            kind, token, detail, *_ = (*message.split(":"), "", "")
             if kind == "revoked":
                 on_revoked(token)
-            elif kind == "calls":
-                on_calls(token)
-            else:
+            elif not token:
                 on_upkeep_due()
+            elif attempts and token in attempts and (handle := attempts[token].on_nudge.get(kind)):
+                handle(detail)
 
         await self._backend.listen("nudges", on_message, on_upkeep_due)
 

@@ -22,6 +22,7 @@ COMMANDS = (
     *("XGROUP CREATE KEY 1 1", "XGROUP DELCONSUMER KEY 1 1"),
     *("PUBLISH NAMESPACE:events:* 1", "PUBLISH NAMESPACE:nudges 1"),
     *("PSUBSCRIBE NAMESPACE:events:*", "PSUBSCRIBE NAMESPACE:nudges"),
+    *("SPUBLISH NAMESPACE:events:line:* 1", "SSUBSCRIBE NAMESPACE:events:line:*"),
 )
 
 _CHECK = """

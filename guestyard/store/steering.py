@@ -27,6 +27,10 @@ class Steering:
         """Sees that a worker holds the job, which may yet be queued. Repeat it until the worker answers."""
         return await self._job("visit", id=job_id)
 
+    async def call_worker(self, job_id: str, line: str) -> None:
+        """A visit, for which the job's worker is to join this line."""
+        await self._backend.run("connect", id=job_id, line=line)
+
     async def hold(self, job_id: str, why: str) -> Job:
         question = Question(id=secrets.token_hex(16), kind="operator", text=why)
         return await self._job("hold", id=job_id, question=question_argument(question))

@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import BinaryIO, Literal, Self
 
 from guestyard.settings.instances import ImageSettings
+from guestyard.types.errors import ConflictError, ForbiddenError
 from guestyard.types.guests import GuestRecord
 from guestyard.types.masks import Masks
 from guestyard.types.network import NetworkRule, NetworkUse
@@ -13,6 +15,7 @@ from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link import transfer
 from guestyard_vmpool.link.output import RunResult
 from guestyard_vmpool.link.overview import Overview, overview_in
+from guestyard_vmpool.link.relays import GuestRelay
 from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.link.spools import Spools
 from guestyard_vmpool.link.transfer import OnProgress, Packing
@@ -194,6 +197,22 @@ class Guest:
     def fetch_archive(self, packing: Packing) -> AsyncGenerator[bytes, None]:
         return transfer.fetch_archive(self._runner, packing)
 
+    def connect(self, port: int) -> AbstractAsyncContextManager[GuestRelay]:
+        """A TCP connection to the guest's own loopback."""
+        if port in self.limits.foreign_ports:
+            raise ForbiddenError(
+                f"Port {port} is not the guest's own. It is the service's, or the guest is a sandbox without "
+                "isolation, which shares its host's ports."
+            )
+        return self._runner.relay({"operation": "port", "port": port})
+
+    def terminal(self, rows: int, columns: int, term: str) -> AbstractAsyncContextManager[GuestRelay]:
+        """A shell in the project folder, with the variables of a command. Its output is masked."""
+        if self.image.os == "windows":
+            raise ConflictError("A Windows guest has no terminal. Use `guestyard exec`, or its screen.")
+        size = {"rows": rows, "columns": columns, "term": term}
+        return self._runner.relay(self._request("terminal", size))
+
     async def aclose(self) -> None:
         """Let go of its link. What runs in it goes on."""
         await self._runner.close()
@@ -202,7 +221,10 @@ class Guest:
         self, operation: str, key: CallKey | None, on_output: OnOutput | None = None, **fields: object
     ) -> RunResult:
         key = key or await self.new_key()
+        return await self._runner.run(key.id, key.generation, self._request(operation, fields), on_output)
+
+    def _request(self, operation: str, fields: dict[str, object]) -> dict[str, object]:
         fields |= {"variables": dict(self.variables) or None, "secrets": dict(self.secrets) or None}
         fields = self.masks.reveal(fields) | {"masks": self.masks.texts or None}
         given = {name: value for name, value in fields.items() if value is not None}
-        return await self._runner.run(key.id, key.generation, {"operation": operation, **given}, on_output)
+        return {"operation": operation, **given}

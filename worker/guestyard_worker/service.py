@@ -6,6 +6,7 @@ import secrets
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Literal
 
 import structlog
@@ -110,7 +111,7 @@ class WorkerService:
                     repeat("blobs", self._tend_blobs, beat),
                     repeat("orphans", self._remove_orphans, ORPHAN_SWEEP_SECONDS),
                     repeat(
-                        "nudges", lambda: self._intake.listen(self._arq.abort, self._wake, self._on_calls), 0
+                        "nudges", partial(self._intake.listen, self._arq.abort, self._wake, self._attempts), 0
                     ),
                     *(survey.run(beat) for survey in surveys),
                 )
@@ -133,10 +134,6 @@ class WorkerService:
             await self._runner.run(attempt)
         finally:
             del self._attempts[attempt.token]
-
-    def _on_calls(self, token: str) -> None:
-        if attempt := self._attempts.get(token):
-            attempt.calls_changed.set()
 
     def _wake(self) -> None:
         self._upkeep.wake.set()

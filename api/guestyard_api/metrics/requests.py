@@ -26,7 +26,7 @@ class HttpMetrics:
 
         def count(status: int) -> None:
             # Only known values, so that a stranger cannot make new series.
-            method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+            method = scope["method"] if scope.get("method") in HTTPMethod.__members__ else "other"
             route = getattr(scope.get("route"), "path", "other")
             _REQUESTS.labels(method, route, status).inc()
             _SECONDS.labels(method, route).observe(time.monotonic() - started)

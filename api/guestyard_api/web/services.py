@@ -4,12 +4,14 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends
+from fastapi.requests import HTTPConnection
 
 from guestyard.blobs import Blobs
 from guestyard.saves.service import Saves
 from guestyard.settings import Settings
 from guestyard.store import Store
+from guestyard.store.lines import LineSlots
 from guestyard_api.metrics.deployment import DeploymentMetrics
 from guestyard_api.web.hub import Hub
 
@@ -22,13 +24,14 @@ class Services:
     blobs: Blobs
     saves: Saves
     metrics: DeploymentMetrics
+    connections: LineSlots
     # Each diff, bundle and source takes room on the disk while it is worked on.
     heavy_work: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     # Each starts a process.
     schema_checks: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
 
 
-async def services_of(request: Request) -> Services:
+async def services_of(request: HTTPConnection) -> Services:
     services: Services = request.state.services
     return services
 

@@ -25,6 +25,7 @@ from guestyard_cli.running.job_access import find_kept, options_to_repeat
 CANCEL_WAIT_SECONDS = 90
 
 T = TypeVar("T", bound=BaseModel)
+Result = TypeVar("Result")
 
 
 class Choice(StrEnum):
@@ -33,8 +34,8 @@ class Choice(StrEnum):
     CANCEL = "cancel"
 
 
-def call(client: AsyncClient, work: Callable[[AsyncClient], Awaitable[T]]) -> T:
-    async def run() -> T:
+def call(client: AsyncClient, work: Callable[[AsyncClient], Awaitable[Result]]) -> Result:
+    async def run() -> Result:
         async with client:
             return await work(client)
 

@@ -8,8 +8,14 @@ from typing import Any
 
 from guestyard.common.tasks import cancel_all
 from guestyard_vmpool.providers.interface import ChannelError, Wire
-from guestyard_vmpool.runner.frames import FRAME_BYTES, Multiplexer, Stream
-from guestyard_vmpool.runner.wire import BATCH_BYTES, BEAT_SECONDS, message_start, pop_message
+from guestyard_vmpool.runner.frames import FRAME_BYTES, WINDOW_BYTES, Multiplexer, Stream
+from guestyard_vmpool.runner.wire import (
+    BATCH_BYTES,
+    BEAT_SECONDS,
+    HOST_BEAT_SECONDS,
+    message_start,
+    pop_message,
+)
 
 # After this many missed beats the guest is woken, in case a late pause has landed on it.
 WAKE_AFTER_BEATS = 2
@@ -27,11 +33,23 @@ class Exchange:
     def __init__(self, link: "Link", stream: Stream) -> None:
         self._link, self._stream = link, stream
         self._buffer = bytearray()
-        self.has_news = asyncio.Event()
+        self.has_news, self.has_room = asyncio.Event(), asyncio.Event()
+        # Whether it carries a terminal or a port, which the runner ends if the host falls silent.
+        self.is_relay = False
 
     def send(self, fields: dict[str, Any], data: bytes) -> None:
         self._stream.send(message_start(fields, len(data)), data)
         self._link.has_output.set()
+
+    async def send_more(self, fields: dict[str, Any], data: bytes) -> None:
+        """Waits until the last message has left. Raises BrokenPipeError once the stream is over."""
+        while not (self._stream.is_closed or self._link.fault):
+            if not self._stream.unsent:
+                self._link.expect_answer()
+                return self.send(fields, data)
+            self.has_room.clear()
+            await self.has_room.wait()
+        raise BrokenPipeError
 
     async def receive(self, limit: int) -> tuple[bytes, bytes]:
         """The next message's JSON and data. Raises ValueError if there is none, or it passes `limit`."""
@@ -58,7 +76,7 @@ class Link:
         self._frames = Multiplexer(is_host=True)
         self._exchanges: dict[Stream, Exchange] = {}
         self._is_wanted = asyncio.Event()
-        self._missed_beats = 0
+        self._missed_beats, self._beat_at = 0, 0.0
         # In frames. Time, requests and real data earn it back.
         self._allowance, self._allowed_at = float(FRAMES_A_SECOND), time.monotonic()
         self.has_output = asyncio.Event()
@@ -70,10 +88,10 @@ class Link:
         ]
 
     @contextmanager
-    def exchange(self) -> Iterator[Exchange]:
-        stream = self._frames.open()
+    def exchange(self, window: int = WINDOW_BYTES) -> Iterator[Exchange]:
+        stream = self._frames.open(window)
         self._exchanges[stream] = Exchange(self, stream)
-        self._allowance += 4
+        self.expect_answer()
         self._is_wanted.set()
         try:
             yield self._exchanges[stream]
@@ -82,6 +100,9 @@ class Link:
             if not stream.is_closed:
                 self._frames.close(stream)
                 self.has_output.set()
+
+    def expect_answer(self) -> None:
+        self._allowance += 4
 
     def refuse(self, why: str) -> None:
         """Drop the link, because what came over it makes no sense."""
@@ -100,6 +121,7 @@ class Link:
                 task.cancel()
             for exchange in self._exchanges.values():
                 exchange.has_news.set()
+                exchange.has_room.set()
 
     async def _run(self, step: Callable[[], Coroutine[Any, Any, None]]) -> None:
         try:
@@ -128,6 +150,8 @@ class Link:
             self._exchanges[stream].has_news.set()
             if stream.unsent:
                 self.has_output.set()
+            else:
+                self._exchanges[stream].has_room.set()
         self._missed_beats = 0
         self.has_worked |= frames.frames_read > count
         await self._pay(1 + frames.frames_read - count - (frames.bytes_delivered - size) * 16 / FRAME_BYTES)
@@ -143,12 +167,18 @@ class Link:
         await self.has_output.wait()
         self.has_output.clear()
         while data := self._frames.output(BATCH_BYTES + FRAME_BYTES):
+            for stream, exchange in self._exchanges.items():
+                if not stream.unsent:
+                    exchange.has_room.set()
             await self.wire.send(data)
 
     async def _watch(self) -> None:
         """Counts beats and not seconds, so that a worker which was itself frozen keeps its link."""
         await self._until_wanted()
         await asyncio.sleep(BEAT_SECONDS)
+        if time.monotonic() >= self._beat_at and any(each.is_relay for each in self._exchanges.values()):
+            self._frames.wants_to_beat, self._beat_at = True, time.monotonic() + HOST_BEAT_SECONDS
+            self.has_output.set()
         if self.wire.is_busy or not self._frames.streams:
             return
         self._missed_beats += 1

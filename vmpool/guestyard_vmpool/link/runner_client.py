@@ -2,11 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 
 from guestyard_vmpool.link.dialler import Dialler
 from guestyard_vmpool.link.link import Exchange, Link
 from guestyard_vmpool.link.output import RunResult
+from guestyard_vmpool.link.relays import GuestRelay, open_relay
 from guestyard_vmpool.link.tunnel import Tunnel
 from guestyard_vmpool.providers.interface import Channel, ChannelError
 from guestyard_vmpool.runner.wire import BATCH_BYTES, HEAD_BYTES, TAIL_BYTES
@@ -69,6 +71,16 @@ class RunnerClient:
                     if (early := began + count / RESULTS_A_SECOND - time.monotonic()) > 0:
                         await asyncio.sleep(early)
                     count += 1
+
+    @asynccontextmanager
+    async def relay(self, request: Mapping[str, object]) -> AsyncIterator[GuestRelay]:
+        """A terminal or a port. A link may have died while it was idle, and then the next one is tried."""
+        await self.generation()
+        while True:
+            async with open_relay(await self._dialler.link(), request) as relay:
+                if await relay.is_answered():
+                    yield relay
+                    return
 
     async def close(self) -> None:
         """Let go of the link. What runs in the guest goes on, and a later call connects again."""

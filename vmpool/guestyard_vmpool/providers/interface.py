@@ -1,6 +1,6 @@
 """What a source of guests must offer. The pool, the runner's client and the screen are written above this."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +71,8 @@ class ChannelLimits:
     outruns_zlib: bool = False
     # Whether the guest is on this host, so that a larger write costs little.
     is_local: bool = False
+    # The ports on its loopback that belong to the service or to the host, and so are never forwarded.
+    foreign_ports: Container[int] = ()
 
 
 class Wire(Protocol):

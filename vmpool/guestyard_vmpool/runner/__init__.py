@@ -1,7 +1,7 @@
 """The resident runner, which is zipped and copied into each guest. Standard library only, Python 3.8 up.
 
 The host sends it requests over the link: see frames.py. It keeps its state in a folder named after its
-version, such as /run/guestyard/v3, because a guest can outlive the version that started its first runner.
+version, such as /run/guestyard/v4, because a guest can outlive the version that started its first runner.
 
     hello          the runner's generation and version
     inbox/ANY      how the host asks for a link, where it cannot simply connect: see inbox.py

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Callable
 
 from .capture import Capture
-from .commands import cancel, prepare_next_command, run_command
+from .commands import cancel, prepare_next_command, run_command, variables_for
 from .connections import Call
 from .exact import FILE_OPERATIONS, ExactCapture, problem_of
 from .files import use_file
@@ -20,10 +20,12 @@ from .other_runners import follow, pass_on, runner_of
 from .overview import overview
 from .packing import pack
 from .pieces import read_piece, write_piece
+from .relays import PortRelay, Refusal, Relay
 from .spools import forget, give_output, take_input
 from .state import State
 from .stopping import stop
 from .switchboard import Switchboard
+from .system import system
 from .threads import in_background
 from .unpacking import unpack
 
@@ -47,8 +49,20 @@ class Calls:
         self._calls: dict[str, Call] = {}
         self._finished: deque[str] = deque()
 
-    def accept(self, request: dict[str, Any], data: bytes) -> Call:
-        """Start the request if it is new. Call this under the switchboard's lock."""
+    def accept(self, request: dict[str, Any], data: bytes) -> Call | Relay:
+        """Call this under the switchboard's lock."""
+        if request["operation"] not in ("port", "terminal"):
+            return self._call(request, data)
+        try:
+            self._state.check_not_stopped()
+            if request["operation"] == "port":
+                return PortRelay(request["port"])
+            return system.terminal(request, variables_for(request, self._state), self._project)
+        except ValueError as error:
+            return Refusal(str(error))
+
+    def _call(self, request: dict[str, Any], data: bytes) -> Call:
+        """Start the request if it is new."""
         state, call_id, operation = self._state, request["id"], request["operation"]
         if not re.fullmatch(r"[0-9a-z]{1,64}", call_id):
             raise ValueError("A request's id makes no sense.")

@@ -61,6 +61,15 @@ def _script(request: dict[str, Any], state: State) -> Script:
     return system.script(state.folder / "scripts" / request["id"], request["command"], request.get("shell"))
 
 
+def variables_for(request: dict[str, Any], state: State) -> dict[str, str]:
+    return {
+        **command_defaults(state.folder),
+        **with_path_filled_in(request.get("variables", {}), system.search_path),
+        **request.get("secrets", {}),
+        MARKER: state.generation,
+    }
+
+
 def run_command(request: dict[str, Any], state: State, capture: Capture, publish: Publish) -> dict[str, Any]:
     with pipes_for(request, capture) as pipes:
         return _run(request, state, capture, pipes, publish)
@@ -72,12 +81,7 @@ def _run(
     folder, script = working_folder(request), _script(request, state)
     for path, content in script.files.items():
         path.write_bytes(content)
-    environment = {
-        **command_defaults(state.folder),
-        **with_path_filled_in(request.get("variables", {}), system.search_path),
-        **request.get("secrets", {}),
-        MARKER: state.generation,
-    }
+    environment = variables_for(request, state)
     if request.get("program", [""])[0] == "git":
         environment.update(NO_TRANSPORTS)
         script = Script({}, without_filters(script.command, environment, folder))

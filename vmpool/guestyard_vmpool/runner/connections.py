@@ -1,12 +1,14 @@
-"""The runner's end of one link. Each stream brings one request, and takes its results back."""
+"""The runner's end of one link. Each stream brings one request, and takes its results back or is relayed."""
 
 from __future__ import annotations
 
 import json
-from typing import Any, Callable, Protocol
+import time
+from typing import Any, Callable, Collection, Protocol
 
 from .frames import FRAME_BYTES, Multiplexer, Stream
-from .wire import message_start, pop_message
+from .relays import Pace, Relay
+from .wire import HOST_BEAT_SECONDS, message_start, pop_message
 
 MAX_REQUEST_BYTES = 64 * 2**20
 # A virtio port gives this much in a read, and TLS four times as much.
@@ -26,7 +28,7 @@ class Call:
         return self.result is not None and self.result["state"] != "running"
 
 
-Accept = Callable[["dict[str, Any]", bytes], Call]
+Accept = Callable[["dict[str, Any]", bytes], "Call | Relay"]
 
 
 class Connection:
@@ -38,12 +40,25 @@ class Connection:
         self._arriving: dict[Stream, bytearray] = {}
         # With the result that each was sent last.
         self._following: dict[Stream, tuple[Call, object]] = {}
+        self.relays: dict[Stream, Relay] = {}
+        self.pace = Pace()
+        self._heard_at = time.monotonic()
 
     def feed(self, data: bytes) -> None:
+        self._heard_at = time.monotonic()
         # In order, so that a cancel does not overtake its command.
         for stream in sorted(self.frames.feed(data), key=lambda stream: stream.number):
-            if stream not in self._following:
+            if stream not in self._following and stream not in self.relays:
                 self._read_request(stream)
+
+    def serve_relays(self, readable: Collection[object], writable: Collection[object]) -> None:
+        if self.relays and time.monotonic() - self._heard_at > 4 * HOST_BEAT_SECONDS:
+            raise TimeoutError("The host has fallen silent.")
+        for stream, relay in list(self.relays.items()):
+            if not relay.is_over:
+                relay.serve(readable, writable)
+            if stream.is_closed:
+                del self.relays[stream]
 
     def flush(self) -> None:
         """Send what is new. A stream whose reader lags skips to the newest result."""
@@ -66,7 +81,12 @@ class Connection:
         buffer = self._arriving.pop(stream, bytearray())
         buffer += stream.take()
         if message := pop_message(buffer, MAX_REQUEST_BYTES):
-            self._following[stream] = (self._accept(json.loads(message[0]), message[1]), None)
+            accepted = self._accept(json.loads(message[0]), message[1])
+            if isinstance(accepted, Relay):
+                self.relays[stream] = accepted
+                accepted.begin(stream, buffer, self.pace)
+            else:
+                self._following[stream] = (accepted, None)
         elif not stream.is_closed:
             self._arriving[stream] = buffer
 

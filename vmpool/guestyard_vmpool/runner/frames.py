@@ -2,13 +2,14 @@
 
 A frame is a kind, a stream's number and a count:
 
-    OPEN     the host begins a stream. The runner cannot, so the host decides how much it has to hold
+    OPEN     the host begins a stream, whose window is `count` bytes. The runner cannot, so the host decides
+             how much it has to hold
     DATA     `count` bytes of the stream follow
     CREDIT   the reader has taken `count` bytes, so that many more may be sent
     CLOSE    the stream is over, in both directions
-    BEAT     the runner is alive
+    BEAT     the sender is alive
 
-No stream has more than WINDOW_BYTES under way, and streams take turns frame by frame. So one whose reader
+No stream has more than its window under way, and streams take turns frame by frame. So one whose reader
 is slow holds up no other, and grows no buffer.
 """
 
@@ -28,14 +29,14 @@ class FrameError(ValueError):
 
 
 class Stream:
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, window: int) -> None:
         self.number = number
+        self.window = window
         self.is_closed = False
         # It closes once all that is unsent has gone.
         self.is_finished = False
         self.unsent: deque[memoryview] = deque()
-        self.may_send = WINDOW_BYTES
-        self.may_receive = WINDOW_BYTES
+        self.may_send = self.may_receive = window
         self._received = bytearray()
         # Taken by the reader, and not yet given back as credit.
         self.taken = 0
@@ -82,9 +83,9 @@ class Multiplexer:
         self._unread = bytearray()
         self._control = bytearray()
 
-    def open(self) -> Stream:
-        self._control += HEADER.pack(OPEN, self._newest + 1, 0)
-        return self._add()
+    def open(self, window: int = WINDOW_BYTES) -> Stream:
+        self._control += HEADER.pack(OPEN, self._newest + 1, window)
+        return self._add(window)
 
     def close(self, stream: Stream) -> None:
         """What it has not sent yet is dropped."""
@@ -103,7 +104,7 @@ class Multiplexer:
             if end > len(view):
                 break
             # A frame for a stream that we have just closed is no fault.
-            stream = self._add() if kind == OPEN else self.streams.get(number)
+            stream = self._add(count) if kind == OPEN else self.streams.get(number)
             if stream:
                 self._apply(kind, stream, count, view[start + HEADER.size : end])
                 changed.add(stream)
@@ -120,7 +121,7 @@ class Multiplexer:
             self.wants_to_beat = False
             frames.append(HEADER.pack(BEAT, 0, 0))
         for stream in self.streams.values():
-            if stream.taken >= WINDOW_BYTES // 2:
+            if stream.taken >= stream.window // 2:
                 frames.append(HEADER.pack(CREDIT, stream.number, stream.taken))
                 stream.may_receive, stream.taken = stream.may_receive + stream.taken, 0
         while size < limit and (ready := next(filter(_is_ready, self.streams.values()), None)):
@@ -136,7 +137,7 @@ class Multiplexer:
 
     def _check(self, kind: int, number: int, count: int) -> None:
         if kind == OPEN:
-            is_right = not self._is_host and (number, count) == (self._newest + 1, 0)
+            is_right = not self._is_host and number == self._newest + 1 and 0 < count <= WINDOW_BYTES
         elif kind == BEAT:
             is_right = (number, count) == (0, 0)
         else:
@@ -151,14 +152,14 @@ class Multiplexer:
             self.bytes_delivered += count
         elif kind == CREDIT:
             stream.may_send += count
-            if stream.may_send > WINDOW_BYTES:
+            if stream.may_send > stream.window:
                 raise FrameError("a stream has been given credit for more than it has sent")
         elif kind == CLOSE:
             self._remove(stream)
 
-    def _add(self) -> Stream:
+    def _add(self, window: int) -> Stream:
         self._newest += 1
-        self.streams[self._newest] = Stream(self._newest)
+        self.streams[self._newest] = Stream(self._newest, window)
         return self.streams[self._newest]
 
     def _remove(self, stream: Stream) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Mapping
+from typing import Callable, Iterator, Mapping
 
 # In place of the last bytes of a stream that was cut off, if they may be the start of a secret.
 CUT = b"[...]"
@@ -31,6 +31,14 @@ class Masker:
             return data
         self._held += data
         return self._release(min(map(self._start_of_unfinished, self._marks)))
+
+    def show_if(self, is_harmless: Callable[[bytes], bool]) -> bytes:
+        """Gives the held bytes early. If they do begin a secret, its mark takes the place of the rest."""
+        shown = self._held[self._covered :]
+        if not is_harmless(self._held):
+            return b""
+        self._covered = len(self._held)
+        return shown
 
     def end(self) -> bytes:
         """The rest of a stream that is complete."""

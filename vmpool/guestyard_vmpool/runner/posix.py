@@ -7,7 +7,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from . import background, outer_shell
+from . import background, outer_shell, terminals
 from .processes import identity, kill_tree
 from .shells import Script, bash
 
@@ -20,6 +20,8 @@ track_background = background.track
 kill_background = background.kill
 kill_unmarked = background.kill_unmarked
 Tree = outer_shell.Tree
+terminal = terminals.TerminalRelay
+reap_terminals = terminals.reap_shells
 prepare_next_command = outer_shell.prepare_next_command
 
 

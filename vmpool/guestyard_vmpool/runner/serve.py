@@ -52,6 +52,7 @@ def _serve(state: State, project: str) -> None:
     while True:
         must_look = watch is None or bool(inbox.left)
         switchboard.turn(LOOK_SECONDS if must_look else IDLE_SECONDS)
+        system.reap_terminals()
         # Without a hello no host sends anything, so the runner has to notice that by itself.
         is_due = time.monotonic() - looked_at >= IDLE_SECONDS
         if is_due or (must_look and (not state.inbox.exists() or os.listdir(state.inbox))):

@@ -30,6 +30,7 @@ def _retire(folder: Path, hello: dict[str, Any], project: str) -> None:
 def stop(state: State, project: str) -> None:
     state.stop()
     cancel_all()
+    system.reap_terminals(kill_all=True)
     system.kill_background(f"{MARKER}={state.generation}")
     for folder, hello in other_runners(state.folder).items():
         _retire(folder, hello, project)

@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any, Callable
 
 from .connections import Connection, DirectConnection
@@ -59,8 +60,10 @@ class Switchboard:
             else:
                 # A request that is answered quickly needs no beat.
                 self._next_beat = float("inf")
+            connecting: list[int] = []
+            seconds = min(seconds, self._add_relays(readers, writers, connecting))
         try:
-            readable = select.select(readers, writers, [], seconds)[0]
+            readable, writable, refused = select.select(readers, writers, connecting, seconds)
         except (OSError, ValueError):
             # Another thread has just dropped one of them.
             return
@@ -68,8 +71,23 @@ class Switchboard:
             for each in readable:
                 if each in self.readers:
                     self.readers[each]()
+            for each in [each for each in self.connections if each.relays]:
+                self._try(each, partial(each.serve_relays, readable, writable + refused))
             self._beat()
             self._flush()
+
+    def _add_relays(self, readers: list[Any], writers: list[Any], connecting: list[int]) -> float:
+        """Returns how long they can wait."""
+        seconds = float("inf")
+        for each in self.connections:
+            pause = each.pace.pause() if each.relays else 0
+            for relay in (relay for relay in each.relays.values() if not relay.is_over):
+                seconds = min(seconds, relay.look_seconds, pause or seconds)
+                readers += [relay.descriptor] * (relay.wants_to_read and not pause)
+                writers += [relay.descriptor] * relay.wants_to_write
+                # Windows reports a refused connection as an exception, and not as writable.
+                connecting += [relay.descriptor] * relay.is_connecting
+        return seconds
 
     def _beat(self) -> None:
         now = time.monotonic()
@@ -99,5 +117,7 @@ class Switchboard:
             self.connections.remove(connection)
             if isinstance(connection, DirectConnection):
                 del self.readers[connection.end]
+            for relay in connection.relays.values():
+                relay.cut()
             with suppress(OSError):
                 connection.close()

@@ -11,10 +11,11 @@ import time
 import winreg
 from contextlib import suppress
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 from . import win32
 from .pipes import Pipes
+from .relays import Relay
 from .shells import Script, batch, powershell
 
 assert sys.platform == "win32"
@@ -173,6 +174,14 @@ class Tree:
         for reader in self._readers:
             reader.join(seconds)
         return not any(reader.is_alive() for reader in self._readers)
+
+
+def terminal(request: dict[str, Any], variables: dict[str, str], folder: str) -> Relay:
+    raise ValueError("A Windows guest has no terminal.")
+
+
+def reap_terminals(*, kill_all: bool = False) -> None:
+    """There are none."""
 
 
 def prepare_next_command() -> None:

@@ -8,7 +8,7 @@ import struct
 from typing import Any
 
 # Raise this when a request or the archive changes. A guest can outlive the version that started its runner.
-VERSION = 3
+VERSION = 4
 HEAD_BYTES = 16 * 1024
 TAIL_BYTES = 48 * 1024
 LIVE_BYTES = 8 * 1024
@@ -21,6 +21,10 @@ INLINE_BYTES = 8 * 1024
 BEAT_SECONDS = 1.0
 # The most of a file or an archive that one request or result carries.
 BATCH_BYTES = 2**20
+# The most that one message of a terminal or a forwarded port carries.
+RELAY_BYTES = 2**17
+# While it has such a stream the host beats too, because not every link tells the runner that it is dead.
+HOST_BEAT_SECONDS = 20
 
 _SIZES = struct.Struct("!II")
 

@@ -1,16 +1,21 @@
 """What a person could do at a guest's screen. Each action returns the screen as it left it."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Literal
 
 from PIL import Image
 
 from guestyard.settings.fields import OperatingSystem
 from guestyard_vmpool.screen.clipboard import CLIPBOARDS, Run
+from guestyard_vmpool.screen.handshake import log_in
 from guestyard_vmpool.screen.keys import Chord, chords_for, has_keys, parse_chords
 from guestyard_vmpool.screen.pixels import Point
+from guestyard_vmpool.screen.reader import Reader
 from guestyard_vmpool.screen.rfb import key_event, pointer_event
 from guestyard_vmpool.screen.session import OpenWire, Session
+from guestyard_vmpool.screen.turns import Turns
+from guestyard_vmpool.screen.viewer import Viewing
 from guestyard_vmpool.screen.x11_clicks import click_inside
 
 MAX_KEYED_CHARACTERS = 100
@@ -37,6 +42,8 @@ def _stroke(chord: Chord) -> bytes:
 
 class Screen:
     def __init__(self, open_wire: OpenWire, system: OperatingSystem, run: Run) -> None:
+        self.turns = Turns()
+        self._open_wire = open_wire
         self._session = Session(open_wire)
         self._run = run
         self._clipboard = CLIPBOARDS[system]
@@ -72,6 +79,19 @@ class Screen:
             return await self.press(chords_for(lines))
         await self._clipboard.copy(self._run, lines)
         return await self.press(parse_chords(self._clipboard.paste_keys))
+
+    @asynccontextmanager
+    async def for_viewer(self, on_taken: Callable[[], Awaitable[None]]) -> AsyncIterator[Viewing]:
+        """A session of its own. Once a viewer has introduced itself, it is a person's turn until the end."""
+        async with AsyncExitStack() as turn, self._open_wire() as wire:
+
+            async def take_screen() -> None:
+                await turn.enter_async_context(self.turns.person())
+                await on_taken()
+
+            reader = Reader(wire)
+            await log_in(wire, reader)
+            yield Viewing(wire, reader, take_screen)
 
     async def aclose(self) -> None:
         await self._session.close()

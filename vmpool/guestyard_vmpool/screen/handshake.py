@@ -8,31 +8,31 @@ from cryptography.hazmat.primitives.ciphers import Cipher, modes
 from guestyard_vmpool.providers.interface import ScreenWire
 from guestyard_vmpool.screen.reader import Reader, ScreenError
 
-_VERSION = b"RFB 003.008\n"
-_NO_PASSWORD, _PASSWORD = 1, 2
+VERSION = b"RFB 003.008\n"
+NO_PASSWORD, _PASSWORD = 1, 2
 # An exclusive client would throw out a person who is watching the console.
-_SHARED = b"\x01"
+SHARED = b"\x01"
 
 
 async def shake_hands(wire: ScreenWire, reader: Reader) -> tuple[int, int]:
     """Returns the screen's width and height."""
-    greeting = await reader.take(len(_VERSION))
-    if not re.fullmatch(rb"RFB \d{3}\.\d{3}\n", greeting) or greeting < _VERSION:
-        raise ScreenError(f"The VNC server does not speak RFB 3.8. It began with {greeting!r}.")
-    await wire.send(_VERSION)
-    await _log_in(wire, reader)
-    await wire.send(_SHARED)
+    await log_in(wire, reader)
+    await wire.send(SHARED)
     width, height = await reader.unpack(">HH16x")
     await reader.counted()
     return width, height
 
 
-async def _log_in(wire: ScreenWire, reader: Reader) -> None:
+async def log_in(wire: ScreenWire, reader: Reader) -> None:
+    greeting = await reader.take(len(VERSION))
+    if not re.fullmatch(rb"RFB \d{3}\.\d{3}\n", greeting) or greeting < VERSION:
+        raise ScreenError(f"The VNC server does not speak RFB 3.8. It began with {greeting!r}.")
+    await wire.send(VERSION)
     offered = await reader.take(*await reader.unpack("B"))
     if not offered:
         raise ScreenError(f"The VNC server refused the connection: {await _reason(reader)}")
-    if _NO_PASSWORD in offered:
-        await wire.send(bytes([_NO_PASSWORD]))
+    if NO_PASSWORD in offered:
+        await wire.send(bytes([NO_PASSWORD]))
     elif _PASSWORD not in offered:
         raise ScreenError(f"The VNC server offers only security types {list(offered[:8])}, and not 1 or 2.")
     elif wire.password is None:

@@ -25,6 +25,10 @@ class Reader:
         del self._buffer[:count]
         return data
 
+    async def take_any(self) -> bytes:
+        """At least one byte."""
+        return await (self.take(len(self._buffer)) if self._buffer else self._wire.receive())
+
     async def unpack(self, layout: str) -> tuple[Any, ...]:
         return struct.unpack(layout, await self.take(struct.calcsize(layout)))
 

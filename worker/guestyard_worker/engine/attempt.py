@@ -9,6 +9,7 @@ from guestyard.saves.service import Saves
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
+from guestyard.store.lines import LineSlots
 from guestyard.types.errors import GuestyardError, LeaseLostError, StoreUnavailableError
 from guestyard.types.jobs import Outcome, Reason, State
 from guestyard_vmpool.pool.pool import Pool
@@ -31,7 +32,10 @@ class AttemptRunner:
     ) -> None:
         self._settings = settings
         self._pool = pool
-        self._services = Services(settings.agent, store, saves.stores.blobs, models, settings.files)
+        connections = LineSlots(settings.connections)
+        self._services = Services(
+            settings.agent, store, saves.stores.blobs, models, settings.files, connections
+        )
         self._saves = saves
 
     async def run(self, attempt: Attempt) -> None:

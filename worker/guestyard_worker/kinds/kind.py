@@ -8,6 +8,7 @@ from guestyard.blobs import Blobs
 from guestyard.settings import AgentSettings
 from guestyard.settings.files import FileSettings
 from guestyard.store import Store
+from guestyard.store.lines import LineSlots
 from guestyard.types.jobs import Job, Outcome, Question
 from guestyard.types.spec import JobSpec
 from guestyard_vmpool.guest import Guest
@@ -33,6 +34,7 @@ class Services:
     blobs: Blobs
     models: ModelClients
     files: FileSettings
+    connections: LineSlots
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from guestyard_vmpool.link.output import RunResult
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.network import network_use, with_refusals
-from guestyard_worker.steps.screenshots import Screenshots
+from guestyard_worker.steps.screenshots import Screenshots, is_outdated
 from guestyard_worker.tools.guest_tool import GuestCall, GuestTool, ToolResult
 from guestyard_worker.tools.tool import Tool
 
@@ -84,6 +84,7 @@ class GuestHandler(Handler[GuestTool]):
             seen=journal.transcript.last_seen,
             is_for_model=self._is_for_model,
             keep_as=lambda: _output_file(journal) if keeps_output else None,
+            is_outdated=lambda: is_outdated(journal.transcript.last_seen(), journal.whole),
         )
         before = NetworkUse() if resumed else await network_use(self._guest)
         result = await (tool.resume if resumed else tool.perform)(self._guest, given)

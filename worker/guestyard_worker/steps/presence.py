@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from guestyard.store.attempt import Visits
-from guestyard.types.transcript import Visit, Way
+from guestyard.types.transcript import Call, Visit, Way
 from guestyard_worker.steps.journal import Journal
 
 REPORT_SECONDS = 0.5
@@ -16,6 +16,8 @@ REPORT_SECONDS = 0.5
 class Presence:
     def __init__(self, journal: Journal) -> None:
         self._journal, self._attempt = journal, journal.attempt
+        # Whether the visitors have been sent away for good, and not just to the job's next attempt.
+        self.is_ending = False
         self._open_visits = 0
         # A visit that waited for this attempt gets its full time from here.
         self._used_at = time.monotonic()
@@ -41,6 +43,9 @@ class Presence:
         """
         # A page in a browser opens connections all the time, and that is no news to the agent.
         step = 0 if way == "port" else len(self._journal.transcript.replies())
+        if way == "screen":
+            # What any call has seen of the screen is out of date from here: see `is_outdated`.
+            step = len(self._journal.whole.every(Call))
         by = by or self._attempt.job.owner
         if (way, by, step) not in self._recorded:
             self._recorded.add((way, by, step))

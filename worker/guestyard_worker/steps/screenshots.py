@@ -7,10 +7,11 @@ import structlog
 from PIL import Image
 
 from guestyard.blobs import Blobs, BlobStoreError
-from guestyard.types.transcript import Screenshot
+from guestyard.types.transcript import Call, Screenshot, Transcript, Visit
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.providers.interface import GuestLostError
 from guestyard_vmpool.screen.reader import ScreenError
+from guestyard_vmpool.screen.turns import ScreenTakenError
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.pictures import Pictures, Scaled
 
@@ -31,6 +32,16 @@ def _encode(picture: Image.Image, call_id: str | None) -> tuple[Screenshot, Scal
         screen_height=picture.height,
     )
     return screenshot, scaled
+
+
+def is_outdated(seen: Screenshot | None, whole: Transcript) -> bool:
+    """Whether a person has taken the screen since the start of the call that took this screenshot."""
+    for entry in reversed(whole.entries):
+        if isinstance(entry, Visit) and entry.way == "screen":
+            return True
+        if seen and isinstance(entry, Call) and entry.call_id == seen.call_id:
+            break
+    return False
 
 
 class Screenshots:
@@ -54,8 +65,11 @@ class Screenshots:
         if isinstance(transcript.entries[-1], Screenshot):
             return
         try:
-            async with asyncio.timeout(min(SHOW_SECONDS, left)):
+            async with asyncio.timeout(min(SHOW_SECONDS, left)), self._guest.screen.turns.action(0):
                 screenshot = await self._keep_if_changed()
+        except ScreenTakenError:
+            # The person may be typing a password, and a read-only link shows these pictures.
+            return
         except (ScreenError, BlobStoreError, GuestLostError, TimeoutError) as error:
             log.warning("screenshot_failed", error=str(error) or "It took too long.")
             self._show_from = time.monotonic() + SHOW_AGAIN_SECONDS

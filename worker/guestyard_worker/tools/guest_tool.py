@@ -32,6 +32,8 @@ class GuestCall:
     is_for_model: bool = False
     # Gives the name of the file in which to keep a long output, if it is to be kept.
     keep_as: Callable[[], str | None] = lambda: None
+    # Whether a person has had the screen since the caller's last screenshot.
+    is_outdated: Callable[[], bool] = lambda: False
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,18 @@ from guestyard_vmpool.screen.keys import parse_chords
 from guestyard_vmpool.screen.pixels import Point, fitted, rescaled
 from guestyard_vmpool.screen.reader import ScreenError
 from guestyard_vmpool.screen.session import InputUncertainError
+from guestyard_vmpool.screen.turns import ScreenTakenError
 from guestyard_worker.tools.guest_tool import GuestCall, GuestTool, ToolResult
 from guestyard_worker.tools.tool import Filled
 
 # Screenshots are scaled to fit this. A model server that shrinks one does not say so, and clicks then miss.
 SCREENSHOT_BOX = (1280, 768)
 MAX_TYPED_CHARACTERS = 100_000
+# How long a call waits for a person to leave the screen.
+TURN_SECONDS = 120.0
+
+_TAKEN = "Nothing was done: a person is using the screen. Do other work, or try again, which waits for them."
+_OUTDATED = "Nothing was done: a person has used the screen since your last screenshot. Here is a new one."
 
 
 def _known_keys(keys: str) -> str:
@@ -52,7 +58,12 @@ class ScreenTool(GuestTool):
 
     async def perform(self, guest: Guest, call: GuestCall) -> ToolResult:
         try:
-            return ToolResult("ok", self._done(), picture=await self._act(guest.screen, call))
+            async with guest.screen.turns.action(min(TURN_SECONDS, call.seconds / 2)):
+                if self.risk != "read" and call.is_outdated():
+                    return ToolResult("failed", _OUTDATED, picture=await guest.screen.picture())
+                return ToolResult("ok", self._done(), picture=await self._act(guest.screen, call))
+        except ScreenTakenError:
+            return ToolResult("failed", _TAKEN)
         except InputUncertainError as error:
             return ToolResult("uncertain", f"The connection to the screen failed. {error}")
         except ScreenError as error:
@@ -67,7 +78,8 @@ class _InputTool(ScreenTool):
         """Nothing in the guest can tell whether input arrived, so it is never sent twice."""
         result = ToolResult("uncertain", "The worker stopped during this call.")
         with suppress(ScreenError):
-            return replace(result, picture=await guest.screen.picture())
+            async with guest.screen.turns.action(0):
+                return replace(result, picture=await guest.screen.picture())
         return result
 
     async def stop(self, guest: Guest, key: CallKey) -> ToolResult:

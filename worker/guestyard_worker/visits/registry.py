@@ -5,6 +5,7 @@ from typing import NoReturn, Protocol
 from guestyard_worker.kinds.kind import Work
 from guestyard_worker.steps.presence import Presence
 from guestyard_worker.visits.calls.service import serve_calls
+from guestyard_worker.visits.connections import serve_connections
 
 
 class Service(Protocol):
@@ -14,4 +15,5 @@ class Service(Protocol):
 
 SERVICES: list[Service] = [
     serve_calls,
+    serve_connections,
 ]

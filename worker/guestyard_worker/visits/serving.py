@@ -29,6 +29,11 @@ class Visitors:
             task.add_done_callback(self._note_error)
 
     async def send_away(self) -> None:
+        """For good, because the job is ending."""
+        self._work.presence.is_ending = True
+        await self.stop()
+
+    async def stop(self) -> None:
         tasks, self._tasks = self._tasks, []
         await cancel_all(tasks)
 
@@ -48,7 +53,7 @@ async def serving(work: Work) -> AsyncIterator[Visitors]:
             try:
                 yield visitors
             finally:
-                await visitors.send_away()
+                await visitors.stop()
     except TimeoutError:
         if visitors.error:
             raise visitors.error from None

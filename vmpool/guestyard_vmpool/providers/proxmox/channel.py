@@ -17,6 +17,7 @@ from guestyard_vmpool.providers.proxmox.direct_path import DirectPath
 from guestyard_vmpool.providers.proxmox.firewall import need_network_rule
 from guestyard_vmpool.providers.proxmox.vm import Vm
 from guestyard_vmpool.providers.systems import SYSTEMS
+from guestyard_vmpool.runner.tls_links import PORT
 from guestyard_vmpool.runner.wire import seal
 
 # A whole number of pieces of any size, or just under.
@@ -46,6 +47,7 @@ class ProxmoxChannel:
             poll_seconds=1,
             patience_seconds=image.boot_seconds,
             first_look_seconds=0.15,
+            foreign_ports=(PORT,),
         )
 
     async def read(self, path: str, limit: int) -> bytes | None:

@@ -10,6 +10,7 @@ from guestyard.settings.sandbox import SandboxImage, SandboxSettings
 from guestyard.types.errors import SetupError
 from guestyard.types.guests import GuestRecord
 from guestyard.types.network import NetworkRule, NetworkUse
+from guestyard_vmpool.network.variables import PORT as PROXY_PORT
 from guestyard_vmpool.providers.interface import (
     Channel,
     Finding,
@@ -108,7 +109,11 @@ class SandboxProvider:
     def _channel(self, folder: Path) -> LocalChannel:
         # The folder decides, not the settings, which may have changed since the guest was made.
         is_open = (folder / "project").exists()
-        return LocalChannel(folder, launch.unisolated_paths(folder) if is_open else launch.SANDBOX_PATHS)
+        channel = LocalChannel(folder, launch.unisolated_paths(folder) if is_open else launch.SANDBOX_PATHS)
+        # Without isolation, its loopback is the host's.
+        foreign = range(2**16) if is_open else (PROXY_PORT,)
+        channel.limits = dataclasses.replace(channel.limits, foreign_ports=foreign)
+        return channel
 
     def _make_folder(self, name: str) -> None:
         self._folders.make(name, *(() if self._settings.isolation else ("project",)))
