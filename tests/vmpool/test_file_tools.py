@@ -73,6 +73,7 @@ def test_every_change_keeps_the_encoding_the_mark_and_the_line_ends(mark, encodi
         ("edit", {"old": "c", "new": "c\nnew"}, b"a\r\nb\nc\r\nnew\r\nd\ne"),
         ("edit", {"old": "b", "new": "b\nnew"}, b"a\r\nb\nnew\nc\r\nd\ne"),
         ("edit", {"old": "c\r\n", "new": "c\n"}, b"a\r\nb\nc\nd\ne"),
+        ("edit", {"old": "b\r\nc", "new": "B\r\nC"}, b"a\r\nB\nC\r\nd\ne"),
         ("write", {"content": "b\nc\nD\ne\n"}, b"b\nc\r\nD\ne\n"),
         ("write", {"content": "b\nc\n", "verbatim": True}, b"b\nc\n"),
     ],
@@ -81,6 +82,41 @@ def test_each_line_of_a_mixed_file_keeps_its_own_end(operation, fields, expected
     FILE.write_bytes(b"a\r\nb\nc\r\nd\ne")
     use(operation, **fields)
     assert FILE.read_bytes() == expected
+
+
+def test_a_long_mixed_file_of_lines_that_repeat_is_rewritten_with_each_lines_end():
+    def lines(step):
+        return [b"%d" % (number * step % 150) for number in range(15000)]
+
+    def saved(texts):
+        return b"".join(text + (b"\r\n" if int(text) % 2 else b"\n") for text in texts)
+
+    FILE.write_bytes(saved(lines(7)))
+    # A diff of these two takes minutes.
+    use("write", content=b"".join(text + b"\n" for text in lines(11)).decode())
+    assert FILE.read_bytes() == saved(lines(11))
+
+
+def test_an_edit_never_starts_in_the_middle_of_a_character():
+    before = "ア=1\n表示\nsize=2\n".encode("shift_jis")
+    FILE.write_bytes(before)
+    for second_byte in ("A=1", "\\"):
+        assert "Add the argument encoding" in refusal("edit", old=second_byte, new="x")
+    use("edit", old="size=2", new="size=3")
+    assert FILE.read_bytes() == before.replace(b"=2", b"=3")
+
+
+@pytest.mark.parametrize(("named", "saved_as"), [("utf-16", "utf-16-le"), ("utf-8-sig", "utf-8")])
+def test_a_file_with_no_mark_gets_none_from_the_name_of_its_encoding(named, saved_as):
+    FILE.write_bytes("é\n".encode(saved_as))
+    use("append", content="ö\n", encoding=named)
+    use("edit", old="é", new="e", encoding=named)
+    assert FILE.read_bytes() == "e\nö\n".encode(saved_as)
+
+
+def test_a_file_that_belies_its_mark_is_not_answered_with_advice_that_cannot_work():
+    FILE.write_bytes(codecs.BOM_UTF8 + b"K\xf6ln")
+    assert refusal("read", encoding="cp1252").endswith("mark says that it is. Use the shell.")
 
 
 def test_a_legacy_encoding_is_never_guessed_or_mixed_with_another():

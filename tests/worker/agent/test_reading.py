@@ -46,6 +46,7 @@ def test_following_the_notes_gives_every_character_once(tokens):
     [
         ({"path": "a", "content": {"é": [None]}}, '{\n  "é": [\n    null\n  ]\n}\n'),
         ({"path": "a.json", "content": ["x"]}, '[\n  "x"\n]\n'),
+        ({"path": "a.jsonl", "content": [{"n": 1}, {"n": 2}]}, '{"n": 1}\n{"n": 2}\n'),
         ({"path": "a", "content": {"n": 1}, "append": True}, '{"n": 1}\n'),
     ],
 )

@@ -20,6 +20,8 @@ def edited(text: str, old: str, new: str, name: str, secrets: Iterable[str]) -> 
     if "\r" in old and old in text:
         searched = text
     else:
+        # Whoever is wrong about the line ends in `old` is wrong about those in `new` too.
+        new = new.replace("\r\n", "\n") if "\r\n" in old else new
         searched, old = text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
     starts = list(islice(_starts(searched, old), MAX_COUNTED + 1))
     if len(starts) != 1:

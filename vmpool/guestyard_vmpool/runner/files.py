@@ -65,14 +65,19 @@ class _Target(NamedTuple):
         if self.exists and not os.access(self.path, os.W_OK):
             raise PermissionError(errno.EACCES, "Permission denied")
 
-    def check_encoding(self, file: TextFile, new: str) -> None:
-        """ASCII is the same in every legacy encoding, so only that can be added without knowing which."""
-        if not new.isascii() and (stray := STRAY_BYTE.search(file.text)):
+    def check_encoding(self, file: TextFile, new: str, old: str = "") -> None:
+        """ASCII is the same in every legacy encoding, so only that can be changed without knowing which."""
+        if not (stray := STRAY_BYTE.search(file.text)):
+            return
+        # In Shift JIS, GBK and Big5, the second byte of a character may look like ASCII from "0" on.
+        may_split = old >= "0" and re.search(r"[^\0-\x7f]" + re.escape(old.partition("\n")[0]), file.text)
+        if may_split or not (old + new).isascii():
             raise self.other_encoding(file, stray[0], file.text.count("\n", 0, stray.start()) + 1)
 
     def other_encoding(self, file: TextFile, stray: str, line: int) -> ValueError:
         cause = f"line {line} has the byte 0x{ord(stray) & 0xFF:X}"
-        return ValueError(f"{self.name} is not in {file.encoding.upper()}: {cause}. {_NAME_THE_ENCODING}")
+        advice = "Its byte-order mark says that it is. Use the shell." if file.mark else _NAME_THE_ENCODING
+        return ValueError(f"{self.name} is not in {file.encoding.upper()}: {cause}. {advice}")
 
     def marked(self, data: bytes) -> bytes:
         """Windows PowerShell reads a script with no byte-order mark in the ANSI code page, not as UTF-8."""
@@ -195,7 +200,7 @@ def _edit(target: _Target, request: dict[str, Any]) -> str:
     before, old, new = target.read(), request["old"], request["new"]
     file = target.text_in(before, request.get("encoding"))
     target.check_writable()
-    target.check_encoding(file, old + new)
+    target.check_encoding(file, new, old)
     if file.mark + file.encode(file.text) != before:
         raise ValueError(f"Writing {target.name} as {file.encoding} would change other text. Use the shell.")
     if file.has_cr_ends:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import operator
 import re
-from typing import AnyStr, NamedTuple
+from itertools import takewhile
+from typing import AnyStr, Iterator, NamedTuple
 
 # The mark of UTF-32 starts like that of UTF-16, so it comes first.
 _MARKS = {
@@ -16,6 +18,10 @@ _MARKS = {
 }
 # What Python decodes a byte to that is not of the encoding, and encodes back to the same byte.
 STRAY_BYTE = re.compile("[\udc80-\udcff]")
+# These codecs start all that they write with a mark, which a file that has none must not get.
+_WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+# The old lines times the new. A diff of more can take minutes where many lines are alike.
+_MAX_DIFFED = 10**6
 _STRIDE = 2**14
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
@@ -41,6 +47,8 @@ def decoded(data: bytes, encoding: str | None) -> TextFile | None:
     """None for a binary file. Nothing is guessed: it is in `encoding` or UTF-8, unless it has a mark."""
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
     encoding = _MARKS.get(mark) or known_encoding(encoding)
+    if data:
+        encoding = _WITHOUT_MARK.get(encoding, encoding)
     try:
         text = data[len(mark) :].decode(encoding, "surrogateescape")
     except UnicodeError:
@@ -87,18 +95,46 @@ def with_line_ends(new: str, old: str, usual: str = "\n") -> str:
     crlf, all_ends = old.count("\r\n"), old.count("\n")
     if crlf in (0, all_ends):
         return _ending_in(new, last_line_end(old) if all_ends else usual)
-    # Here, because few requests need it and it would slow the runner's start.
-    from difflib import SequenceMatcher
-
     old_lines, new_lines = split_lines(old), split_lines(new)
     ends = [last_line_end(line) for line in old_lines if line.endswith("\n")]
     had, has = ([line.rstrip("\r\n") for line in lines] for lines in (old_lines, new_lines))
-    for _, old_start, old_end, start, end in SequenceMatcher(None, had, has).get_opcodes():
-        for number in range(start, end):
-            # A line that replaces none takes after the one before it.
-            model = max(min(old_start + number - start, old_end - 1, len(ends) - 1), 0)
-            new_lines[number] = _ending_in(new_lines[number], ends[model])
-    return "".join(new_lines)
+    places = (min(max(place, 0), len(ends) - 1) for place in _old_places(had, has))
+    return "".join(_ending_in(line, ends[place]) for line, place in zip(new_lines, places))
+
+
+def _old_places(had: list[str], has: list[str]) -> list[int]:
+    """For each new line, the old one that it is or replaces, or else the one before it."""
+    start = _count_same(had, has)
+    last = _count_same(had[start:][::-1], has[start:][::-1])
+    old, new = had[start : len(had) - last], has[start : len(has) - last]
+    between = (_by_diff if len(old) * len(new) <= _MAX_DIFFED else _by_text)(old, new)
+    return [*range(start), *(start + place for place in between), *range(len(had) - last, len(had))]
+
+
+def _count_same(old: list[str], new: list[str]) -> int:
+    return sum(1 for _ in takewhile(bool, map(operator.eq, old, new)))
+
+
+def _by_diff(old: list[str], new: list[str]) -> Iterator[int]:
+    # Here, because few requests need it and it would slow the runner's start.
+    from difflib import SequenceMatcher
+
+    for _, old_start, old_end, start, end in SequenceMatcher(None, old, new).get_opcodes():
+        yield from (min(old_start + number, old_end - 1) for number in range(end - start))
+
+
+def _by_text(old: list[str], new: list[str]) -> Iterator[int]:
+    """Lines with the same text are paired in order."""
+    unpaired: dict[str, list[int]] = {}
+    for number in reversed(range(len(old))):
+        unpaired.setdefault(old[number], []).append(number)
+    kept, place = set(new), -1
+    for line in new:
+        if unpaired.get(line):
+            place = unpaired[line].pop()
+        elif place + 1 < len(old) and old[place + 1] not in kept:
+            place += 1
+        yield place
 
 
 def _ending_in(text: str, end: str) -> str:

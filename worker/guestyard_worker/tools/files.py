@@ -92,13 +92,17 @@ class WriteFile(GuestTool):
         """Models often send the content of a JSON file as it is, not in a string."""
         content = given.get("content")
         # For any other file, a list of strings may as well be meant as its lines.
-        is_json_file = str(given.get("path")).lower().endswith((".json", ".jsonl"))
+        path = str(given.get("path")).lower()
         may_be_lines = isinstance(content, list) and all(isinstance(each, str) for each in content)
-        if not isinstance(content, dict | list | bool) or (may_be_lines and not is_json_file):
+        if not isinstance(content, dict | list | bool) or (may_be_lines and not path.endswith(".json")):
             return given
-        is_one_line = given.get("append") or str(given.get("path")).lower().endswith(".jsonl")
-        text = json.dumps(content, ensure_ascii=False, indent=None if is_one_line else 2)
-        return given | {"content": f"{text}\n"}
+        is_json_lines = path.endswith((".jsonl", ".ndjson"))
+        values = [content]
+        if is_json_lines and isinstance(content, list) and all(isinstance(each, dict) for each in content):
+            values = content
+        indent = None if is_json_lines or given.get("append") else 2
+        texts = (json.dumps(each, ensure_ascii=False, indent=indent) for each in values)
+        return given | {"content": "".join(f"{text}\n" for text in texts)}
 
     async def perform(self, guest: Guest, call: GuestCall) -> ToolResult:
         run = await guest.write_file(
