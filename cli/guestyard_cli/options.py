@@ -68,8 +68,9 @@ def settings_with_model(
     if model_url:
         if not model:
             raise SetupError("--model-url needs --model, the model's name on that server.")
-        # The key of a model in the settings must not go to another server.
-        overrides = {"models": {"default": {"base_url": model_url, "name": model, "api_key": key}}}
+        # The key and the headers of a model in the settings must not go to another server.
+        credentials = {"api_key": key, "headers": None}
+        overrides = {"models": {"default": {"base_url": model_url, "name": model, **credentials}}}
     return load_settings(config, overrides=overrides)
 
 

@@ -66,7 +66,7 @@ class ModelSettings(Section):
     @classmethod
     def _headers(cls, headers: object, info: ValidationInfo) -> object:
         if not isinstance(headers, Mapping):
-            return headers
+            return {} if headers is None else headers
         for name in map(str, headers):
             # A name that is wrong may be a whole header with its secret, so the message does not repeat it.
             if not _HEADER_NAME.fullmatch(name):

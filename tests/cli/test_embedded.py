@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from guestyard_cli.options import settings_with_model
 from tests.rig.basics import ROOT, free_port, need, processes_in, processes_with, unique_sleep, until
 from tests.rig.model_server import REVIEWED, call, repeat_result, shell
 
@@ -22,6 +23,15 @@ async def test_the_demo_replays_its_transcript_says_so_and_leaves_nothing(termin
     assert PRIMES in done.out
     assert "I am agent on guest" in done.out
     assert terminal.left_behind() == []
+
+
+def test_a_model_url_gets_no_credential_of_the_model_in_the_settings(tmp_path):
+    config = tmp_path / "guestyard.toml"
+    model = 'base_url = "https://example.org/v1"\nname = "a"\napi_key = "k"\nheaders = { api-key = "h" }'
+    config.write_text(f"[models.default]\n{model}")
+
+    given = settings_with_model(config, "http://127.0.0.1:1/v1", "b", None).models["default"]
+    assert (given.name, given.api_key, given.headers) == ("b", None, {})
 
 
 @pytest.mark.slow
