@@ -102,6 +102,25 @@ async def test_jobs_projects_uploads_and_agents(release, yard, model):
     assert await alice.files(line[2]) == files[line[2]]
 
 
+async def test_a_task_is_replayed_as_the_file_tools_of_the_release_ran_it(release, yard, model):
+    old, alice = await release.start(yard), Caller(yard)
+    task = model.script(
+        shell(r"printf 'a\r\n' > crlf; printf 'K\366ln 1\n' > legacy; echo one > log", cwd="ignored"),
+        call("read_file", path="legacy", limit="all"),
+        call("edit_file", path="legacy", old="1", new="2"),
+        call("write_file", path="crlf", content="b\n"),
+        call("write_file", path="log", content="two\n", append=True),
+        say("Done."),
+    )
+    job = await alice.run(task=task)
+    await stop(*old)
+    await yard.start()
+
+    replay = await alice.reaches((await alice.post(f"/v1/jobs/{job}/replay"))["id"])
+    written = {"crlf": (b"b\n", False), "legacy": (b"K\xf6ln 2\n", False), "log": (b"two\n", False)}
+    assert await alice.files(replay["id"]) == await alice.files(job) == written
+
+
 async def test_a_project_whose_worker_died_in_the_middle_of_a_save(release, yard):
     old, alice, first_files, commits = await release.start(yard), Caller(yard), {}, {}
     for project in ("taken", "lost"):

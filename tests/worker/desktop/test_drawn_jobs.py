@@ -1,11 +1,14 @@
 """Whole jobs, drawn from a seed, whose every request a strict chat template would accept."""
 
+import base64
+import io
 import json
 import random
 from itertools import pairwise
 
 import httpx
 import pytest
+from PIL import Image
 
 from guestyard.types.transcript import Compaction, Fallback
 from tests.rig.deployment import secret
@@ -13,11 +16,15 @@ from tests.rig.model_server import Raw, delta, may_call, say, sse
 from tests.rig.templates import as_a_thinking_model_reads, check_ids, check_shape, texts
 from tests.worker.desktop.model_view import images
 
+_PNG = io.BytesIO()
+Image.new("RGB", (30, 20), "red").save(_PNG, "PNG")
+DRAW_CHART = f"echo {base64.b64encode(_PNG.getvalue()).decode()} | base64 -d > chart.png"
 CALLS = [
     ("shell", {"command": "echo same"}),
     ("shell", {"command": "seq $$ 9999999 | head -n 900"}),
     ("write_file", {"path": "a", "content": "text"}),
     ("screenshot", {}),
+    ("read_file", {"path": "chart.png"}),
 ]
 
 
@@ -45,7 +52,7 @@ class DrawnModel:
         return self._step(request["model"])
 
     def _step(self, model):
-        wanted = self._random.choices(CALLS, [4, 3, 1, 2], k=self._random.choice([1, 1, 2]))
+        wanted = self._random.choices(CALLS, [4, 3, 1, 1, 1], k=self._random.choice([1, 1, 2]))
         thought = delta(reasoning_content=f"Thought {self._replies} of {model}.")
         if self._random.random() < 0.3:
             written = (json.dumps({"name": name, "arguments": given}) for name, given in wanted)
@@ -95,7 +102,7 @@ async def test_roles_alternate_and_each_request_extends_the_last_until_a_compact
 
     for seed in range(10):
         drawn = DrawnModel(seed, yard)
-        job = await yard.run(model.script(drawn), limits={"steps": 13})
+        job = await yard.run(model.script(drawn), limits={"steps": 13}, setup=[DRAW_CHART])
         requests, transcript = model.requests_for(job.task), await yard.client().transcript(job.id)
         assert job.state == "done", (seed, job.report)
         check_job(requests, transcript, drawn.told)
@@ -103,5 +110,7 @@ async def test_roles_alternate_and_each_request_extends_the_last_until_a_compact
 
     for review in model.reviews:
         check_shape(review["messages"])
-    assert any(map(images, model.requests))
+    shown = "\n".join(texts(each["messages"]) for each in model.requests if images(each))
+    assert "The screen, " in shown
+    assert "The image chart.png:" in shown
     assert seen >= {"message", "stock", "no_answer", "revise", "wrap_up", "compaction", "fallback"}
