@@ -20,6 +20,7 @@ from guestyard.types.errors import (
 from guestyard.types.files import JobFiles, ProjectList
 from guestyard.types.guests import PoolStatus
 from guestyard.types.jobs import Event, Job, JobPage, Question, Reason, State
+from guestyard.types.owners import Forgotten, UsageReport
 from guestyard.types.spec import InputFile
 from guestyard.types.transcript import Transcript
 
@@ -32,6 +33,7 @@ __all__ = [
     "CallResult",
     "Client",
     "Event",
+    "Forgotten",
     "Guest",
     "GuestFileError",
     "GuestFileTooLargeError",
@@ -51,4 +53,5 @@ __all__ = [
     "Transcript",
     "Unpacked",
     "UnreachableError",
+    "UsageReport",
 ]

@@ -19,6 +19,7 @@ from guestyard_api.routes import health as system_routes
 from guestyard_api.routes import job_list as job_list_routes
 from guestyard_api.routes import jobs as job_routes
 from guestyard_api.routes import metrics as metrics_routes
+from guestyard_api.routes import owners as owner_routes
 from guestyard_api.routes import pool as pool_routes
 from guestyard_api.routes import projects as project_routes
 from guestyard_api.routes import screenshots as screenshot_routes
@@ -39,6 +40,7 @@ _ROUTES = (
     steering_routes,
     connection_routes,
     pool_routes,
+    owner_routes,
     screenshot_routes,
     system_routes,
     upload_routes,

@@ -1,7 +1,7 @@
 """Builds the paths and the parameters of requests."""
 
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from guestyard.types.errors import ApiError
 
@@ -21,8 +21,9 @@ def agent_path(name: str) -> str:
     return f"/v1/agents/{segment(name)}"
 
 
-def project_path(name: str, rest: str = "") -> str:
-    return f"/v1/projects/{segment(name)}{rest}"
+def project_path(name: str, rest: str, owner: str | None) -> str:
+    query = "" if owner is None else "?" + urlencode({"owner": owner}, errors="replace")
+    return f"/v1/projects/{segment(name)}{rest}{query}"
 
 
 def present(**fields: object) -> dict[str, Any]:

@@ -30,7 +30,7 @@ from guestyard.types.agents import Agent, AgentList
 from guestyard.types.errors import ApiError
 from guestyard.types.files import JobFiles
 from guestyard.types.jobs import Event, Job
-from guestyard.types.requests import ConfirmMode, Decision, Keep
+from guestyard.types.requests import ConfirmMode, Decision, Keep, Priority
 from guestyard.types.spec import InputFile
 from guestyard.types.text import storable
 from guestyard.types.transcript import Transcript
@@ -90,6 +90,7 @@ class AsyncClient(Managing, LookingIn):
         result_schema: Mapping[str, Any] | None = None,
         plan: bool | None = None,
         keep: Keep | None = None,
+        priority: Priority | None = None,
         limits: Mapping[str, float] | None = None,
         labels: Mapping[str, str] | None = None,
         idempotency_key: str | None = None,
@@ -124,6 +125,7 @@ class AsyncClient(Managing, LookingIn):
             result_schema=None if result_schema is None else dict(result_schema),
             plan=plan,
             keep=keep,
+            priority=priority,
             limits=limits,
             labels=labels,
         )

@@ -1,15 +1,16 @@
-"""The client's methods for what is more than one job: lists, projects and the pool."""
+"""The client's methods for looking after a service: lists, deletion, usage, projects and the pool."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from guestyard.client.addresses import present, project_path, segment
+from guestyard.client.addresses import job_path, present, project_path, segment
 from guestyard.client.connection import SLOW_WORK, Connection
 from guestyard.client.local.files import replacing
 from guestyard.types.files import ProjectList
 from guestyard.types.guests import PoolStatus
 from guestyard.types.jobs import Acceptance, JobPage, State
+from guestyard.types.owners import Forgotten, UsageReport
 
 
 class Managing:
@@ -46,18 +47,39 @@ class Managing:
         )
         return JobPage.model_validate(await self._api.request("GET", "/v1/jobs", params=params))
 
-    async def projects(self) -> ProjectList:
-        return ProjectList.model_validate(await self._api.request("GET", "/v1/projects"))
+    async def delete(self, job_id: str) -> None:
+        """Remove a finished job for good, with its transcript and files."""
+        await self._api.request("DELETE", job_path(job_id), timeout=SLOW_WORK)
 
-    async def download_project_bundle(self, name: str, target: str | Path) -> None:
-        await self._download(project_path(name, "/bundle"), target)
+    async def usage(self, *, owner: str | None = None, storage: bool = True) -> UsageReport:
+        """The caller's own. An admin gets that of `owner`, or else of everyone."""
+        params = present(owner=owner, storage=storage)
+        return UsageReport.model_validate(
+            await self._api.request("GET", "/v1/usage", params=params, timeout=SLOW_WORK)
+        )
 
-    async def delete_project(self, name: str) -> None:
-        await self._api.request("DELETE", project_path(name))
+    async def forget(self, owner: str) -> Forgotten:
+        """As an admin, cancel an owner's jobs and remove all of their data, for good."""
+        return Forgotten.model_validate(
+            await self._api.request("DELETE", f"/v1/owners/{segment(owner)}", timeout=SLOW_WORK)
+        )
 
-    async def delete_project_history(self, name: str) -> None:
+    async def projects(self, *, owner: str | None = None, all_owners: bool = False) -> ProjectList:
+        """Only an admin can name another `owner`, here and in the next three, or ask for `all_owners`."""
+        params = present(owner=owner, all_owners=all_owners or None)
+        return ProjectList.model_validate(await self._api.request("GET", "/v1/projects", params=params))
+
+    async def download_project_bundle(
+        self, name: str, target: str | Path, *, owner: str | None = None
+    ) -> None:
+        await self._download(project_path(name, "/bundle", owner), target)
+
+    async def delete_project(self, name: str, *, owner: str | None = None) -> None:
+        await self._api.request("DELETE", project_path(name, "", owner))
+
+    async def delete_project_history(self, name: str, *, owner: str | None = None) -> None:
         """Keep the project's files, and drop its earlier saves."""
-        await self._api.request("DELETE", project_path(name, "/history"), timeout=SLOW_WORK)
+        await self._api.request("DELETE", project_path(name, "/history", owner), timeout=SLOW_WORK)
 
     async def pool(self) -> PoolStatus:
         return PoolStatus.model_validate(await self._api.request("GET", "/v1/pool"))

@@ -120,7 +120,9 @@ class Projects:
 
     async def remove(self, project: ProjectRef) -> bool:
         async with self._backend.connection() as redis:
-            await cast(Awaitable[int], redis.hdel(self._backend.key("next-heads"), field_of(project)))
+            # Format 1 kept `heads`.
+            for name in ("next-heads", "heads"):
+                await cast(Awaitable[int], redis.hdel(self._backend.key(name), field_of(project)))
         holder = self.holder(project)
         names = sorted(await holder.shelf.names(), key=lambda name: name.endswith(".bundle"))
         # Heads first, so that none is ever left without its files.

@@ -17,6 +17,7 @@ from guestyard.store.intake import Intake
 from guestyard.store.jobs import JobStore
 from guestyard.store.levers import Levers
 from guestyard.store.needs import abilities_of
+from guestyard.store.owners import OwnerStore
 from guestyard.store.rules import Rules
 from guestyard.store.secrets import SecretStore
 from guestyard.store.steering import Steering
@@ -34,6 +35,7 @@ class Store:
         self.guests = GuestStore(self.backend)
         self.follow_ups = FollowUpStore(self.backend)
         self.uploads = UploadStore(self.backend, settings.files)
+        self.owners = OwnerStore(self.backend)
         self.steering = Steering(self.backend)
         self.calls = CallStore(self.backend)
         self.levers = Levers(self.backend)

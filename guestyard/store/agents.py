@@ -64,6 +64,10 @@ class AgentStore:
         if not await self._run("delete", name=name, writer=writer, is_admin=is_admin, keep_name=keep_name):
             raise AgentNotFoundError
 
+    async def disown(self, name: str, author: str) -> None:
+        """If the name is reserved for this author, keep it reserved for nobody."""
+        await self._run("disown", name=name, author=author)
+
     async def _run(self, action: str, **arguments: object) -> Reply:
         return await self._backend.run("agent", action=action, **arguments)
 

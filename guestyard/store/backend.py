@@ -66,6 +66,8 @@ _REFUSALS: dict[str, tuple[type[GuestyardError], str]] = {
     "held": (ConflictError, HELD),
     "nothing_to_enter": (ConflictError, "The job {}, so it has no guest to enter."),
     "kept": (ConflictError, "This job is kept, and asks nothing. Finish it, or send a task a message."),
+    "still_live": (ConflictError, "The job is {}. Cancel it, or wait until it has ended."),
+    "being_forgotten": (ConflictError, "An admin is removing this owner's data. Try again in a minute."),
     "already_over": (ConflictError, "The job is ending or over."),
     "owner_queue_full": (QueueFullError, "You already have {} jobs waiting. Let some start, or cancel some."),
     "author_queue_full": (QueueFullError, "This agent's author has {} jobs waiting. Try again later."),

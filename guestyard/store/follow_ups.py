@@ -10,7 +10,7 @@ from guestyard.store.backend import Backend
 from guestyard.types.text import storable
 from guestyard.types.tolerance import Open
 
-Kind = Literal["webhook", "release"]
+Kind = Literal["webhook", "release", "removal"]
 Result = Literal["done", "retried", "failed"]
 
 

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from pydantic import TypeAdapter
 
-from guestyard.store.backend import Backend
+from guestyard.store.backend import Backend, Reply
 from guestyard.store.needs import needs_of_job
 from guestyard.store.search import ANY_JOB, JobFilter, search
 from guestyard.store.views import job_from_view, question_argument
@@ -94,6 +94,7 @@ class JobStore:
             image=spec.image,
             project=spec.project,
             confirm=spec.confirm,
+            priority=None if spec.priority == "normal" else spec.priority,
             seconds=spec.limits.seconds,
             needs=needs_of_job(spec, calls),
             spec=spec.model_dump_json(exclude_defaults=True),
@@ -135,6 +136,20 @@ class JobStore:
             if len(jobs) == limit or "next" not in reply:
                 return JobPage(jobs=jobs, next=reply.get("next"))
             before = int(reply["next"])
+
+    async def outlines(self, owner: str) -> AsyncIterator[list[Reply]]:
+        """The id, state and any project of each of an owner's jobs, in batches, newest first."""
+        reply: Reply = {"next": None}
+        while "next" in reply:
+            before = reply["next"] and int(reply["next"])
+            reply = await self._backend.run(
+                "scan", scope=f"owner:{owner}", state="any", before=before, wanted={}
+            )
+            yield list(reply["rows"])
+
+    async def delete(self, job_id: str) -> None:
+        """Only a finished job. Its blobs are then among the `expired`."""
+        await self._backend.run("delete", id=job_id)
 
     async def cancel(self, job_id: str, *, discard: bool = False) -> Job:
         return await self._job("cancel", id=job_id, discard=discard)

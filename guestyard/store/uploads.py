@@ -46,6 +46,10 @@ class UploadStore:
                 raise InvalidRequestError(field, f"two uploads are named {file.name}; rename one")
         return list(files.values())
 
+    async def sizes(self, owner: str) -> dict[str, int]:
+        """Of all the owner's uploads, by id."""
+        return {upload_id: int(size) for upload_id, size in (await self._run("list", owner, None)).items()}
+
     async def exists(self, upload_id: str) -> bool:
         async with self._backend.connection() as redis:
             return bool(await redis.exists(self._backend.key("upload", upload_id)))

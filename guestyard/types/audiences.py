@@ -20,7 +20,7 @@ FOR_LINKS = (
 FOR_WEBHOOKS = (
     *FOR_LINKS,
     *("source.upload", "source.git", "source.ref", "follows", "inherits", "owner_email"),
-    *("setup", "secret_names", "network", "network_use"),
+    *("setup", "secret_names", "network", "network_use", "priority"),
     *("instructions", "run_as", "starts_from", "conversation", "history"),
 )
 

@@ -33,6 +33,7 @@ class JobFiles(BaseModel):
 class Project(BaseModel):
     name: str
     commit: str
+    owner: str | None = None
 
 
 class ProjectList(BaseModel):

@@ -31,6 +31,7 @@ FIELD_OF_KIND: dict[JobKind, str] = {
 }
 ConfirmMode = Literal["never", "if_watched", "required"]
 Keep = Literal["never", "on_failure", "always"]
+Priority = Literal["high", "normal", "low"]
 Decision = Literal["run", "change", "cancel"]
 ReplayableTool = Literal[
     "shell",
@@ -170,6 +171,8 @@ class JobOptions(Body):
     env: Variables = {}
     # When the guest stays after the report.
     keep: Keep = "never"
+    # Among the queued jobs of its own owner.
+    priority: Priority = "normal"
 
 
 class JobRequest(JobOptions):

@@ -19,6 +19,7 @@ from guestyard.saves.workspace import in_thread, remove_abandoned
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
+from guestyard.store.follow_ups import Kind
 from guestyard.types.errors import StoreUnavailableError
 from guestyard_vmpool.pool.pool import Pool
 from guestyard_vmpool.pool.survey import Survey
@@ -27,7 +28,8 @@ from guestyard_worker.engine.arq_worker import FollowUpWorker, StreamWorker
 from guestyard_worker.engine.attempt import AttemptRunner
 from guestyard_worker.engine.health import serve_health
 from guestyard_worker.follow_ups.publishing.publisher import Publisher
-from guestyard_worker.follow_ups.tries import TRY_SECONDS, Tries
+from guestyard_worker.follow_ups.publishing.removal import remove_repositories
+from guestyard_worker.follow_ups.tries import TRY_SECONDS, Handler, Tries
 from guestyard_worker.follow_ups.webhooks import Webhooks
 from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.last_save import LastSaves
@@ -69,9 +71,14 @@ class WorkerService:
         )
         self._webhooks = Webhooks(settings, store)
         publisher = Publisher(settings, store.follow_ups, self._saves)
+        handlers: dict[Kind, Handler] = {
+            "webhook": self._webhooks.send,
+            "release": publisher.publish,
+            "removal": partial(remove_repositories, settings, self._saves.projects),
+        }
         self._follow_ups = FollowUpWorker(
             store.backend,
-            Tries(store.follow_ups, {"webhook": self._webhooks.send, "release": publisher.publish}).run,
+            Tries(store.follow_ups, handlers).run,
             per_lane=FOLLOW_UPS_PER_LANE,
             poll_seconds=min(settings.worker.lease_seconds / RENEWALS_PER_LEASE, 1),
             backstop_seconds=TRY_SECONDS + BACKSTOP_MARGIN_SECONDS,

@@ -15,7 +15,7 @@ from guestyard_api.jobs import agent_runs
 from guestyard_api.jobs.idempotency import IdempotencyKey, once_for, or_earlier_job
 from guestyard_api.jobs.pasted_secrets import hidden
 from guestyard_api.routes.jobs import created
-from guestyard_api.web.auth import Caller, Owner, run_scope
+from guestyard_api.web.auth import Caller, Owner, run_scope, shared_agents
 from guestyard_api.web.bodies import JsonRoute
 from guestyard_api.web.services import Provided
 
@@ -57,8 +57,7 @@ async def get_agent(name: Name, services: Provided, caller: Writer) -> Agent:
 @router.delete("/{name}", status_code=204)
 async def delete_agent(name: Name, services: Provided, caller: Writer) -> None:
     """Its runs go on. A name that a key may run stays its author's, until an admin deletes it."""
-    # Whoever took the name next would get the callers, and their inputs.
-    is_shared = any(run_scope(name) in key.scopes for key in services.settings.keys.values())
+    is_shared = name in shared_agents(services.settings)
     is_admin = caller.has("admin")
     await services.store.agents.delete(
         name, caller.owner, is_admin=is_admin, keep_name=is_shared and not is_admin

@@ -12,6 +12,7 @@ from guestyard.types.jobs import Acceptance, JobPage, State
 from guestyard.types.requests import PROJECT_NAME, PROJECT_RULE, matching
 from guestyard_api.web.auth import Owner
 from guestyard_api.web.links import Linked
+from guestyard_api.web.owners import MAX_OWNER_CHARACTERS
 from guestyard_api.web.services import Provided
 
 router = APIRouter(prefix="/v1/jobs")
@@ -53,7 +54,7 @@ async def list_jobs(
     state: Annotated[State | None, AfterValidator(_known)] = None,
     q: Annotated[str, Query(max_length=1000, description="Words of the task, script or report.")] = "",
     project: Annotated[Annotated[str, matching(PROJECT_NAME, PROJECT_RULE)] | None, Query()] = None,
-    owner: Annotated[str | None, Query(min_length=1, max_length=1000)] = None,
+    owner: Annotated[str | None, Query(min_length=1, max_length=MAX_OWNER_CHARACTERS)] = None,
     acceptance: Acceptance | None = None,
     since: Annotated[
         str | None, Query(description="Seconds since 1970, or an ISO 8601 date or time.")

@@ -18,7 +18,7 @@ from guestyard.types.requests import (
     Source,
 )
 from guestyard.types.transcript import NOT_REPLAYED, Resumed, Transcript, Visit
-from guestyard_api.jobs import actions
+from guestyard_api.jobs import actions, removal
 from guestyard_api.jobs.idempotency import IdempotencyKey, fingerprint, once_for, or_earlier_job
 from guestyard_api.web.auth import Owner, OwnJob
 from guestyard_api.web.bodies import JsonRoute
@@ -61,6 +61,12 @@ async def get_job(
     wait = min(wait, view.links.not_after - time.time())
     job = await services.hub.wait(view.job, lambda seen: seen.has_ended or bool(seen.question), wait)
     return await view.of(job)
+
+
+@router.delete("/{job_id}", status_code=204)
+async def delete_job(job: OwnJob, services: Provided) -> None:
+    """Removes a finished job for good, with its transcript and files. Projects and followers keep theirs."""
+    await removal.delete_job(services, job)
 
 
 @router.get("/{job_id}/events", response_class=Response, responses={200: EVENTS})

@@ -11,30 +11,39 @@ from guestyard.types.errors import ConflictError, NotFoundError
 from guestyard.types.files import Project, ProjectList
 from guestyard.types.requests import PROJECT_NAME
 from guestyard.types.spec import ProjectRef
+from guestyard_api.web import owners
 from guestyard_api.web.auth import Owner
 from guestyard_api.web.downloads import Download, made_on_request
+from guestyard_api.web.owners import NamedOwner
 from guestyard_api.web.services import Provided, Services
 
 router = APIRouter(prefix="/v1/projects")
 
-_UNKNOWN = "You have no project of this name."
+_UNKNOWN = "This owner has no project of this name."
 
 
-async def _in_path(name: Annotated[str, Path(pattern=f"^{PROJECT_NAME}$")], caller: Owner) -> ProjectRef:
-    return ProjectRef(owner=caller.owner, name=name)
+async def _in_path(
+    name: Annotated[str, Path(pattern=f"^{PROJECT_NAME}$")], caller: Owner, owner: NamedOwner
+) -> ProjectRef:
+    return ProjectRef(owner=owner or caller.owner, name=name)
 
 
 OwnProject = Annotated[ProjectRef, Depends(_in_path)]
 
 
 @router.get("")
-async def list_projects(services: Provided, caller: Owner) -> ProjectList:
-    saves = services.saves
-    names = await saves.projects.names(caller.owner)
-    commits = {name: await saves.commit_of(ProjectRef(owner=caller.owner, name=name)) for name in names}
-    return ProjectList(
-        projects=[Project(name=name, commit=commit) for name, commit in commits.items() if commit]
-    )
+async def list_projects(
+    services: Provided, caller: Owner, owner: NamedOwner, all_owners: bool = False
+) -> ProjectList:
+    """The caller's own. An admin can ask for those of an `owner`, or of `all_owners`."""
+    if all_owners:
+        caller.require("admin")
+    saves, found = services.saves, []
+    for each in await owners.all_owners(services) if all_owners and not owner else [owner or caller.owner]:
+        for name in await saves.projects.names(each):
+            if commit := await saves.commit_of(ProjectRef(owner=each, name=name)):
+                found.append(Project(name=name, commit=commit, owner=each))
+    return ProjectList(projects=found)
 
 
 @router.get("/{name}/bundle", response_class=Download)

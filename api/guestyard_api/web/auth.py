@@ -2,13 +2,14 @@
 
 import hmac
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
 
-from guestyard.settings import KeySettings
+from guestyard.settings import KeySettings, Settings
 from guestyard.types.errors import ForbiddenError, InvalidRequestError, JobNotFoundError
 from guestyard.types.jobs import Job
 from guestyard.types.text import is_storable
@@ -54,6 +55,15 @@ def run_scope(agent: str) -> str:
     return _RUN_AGENT + agent
 
 
+def _agents_in(scopes: Iterable[str]) -> frozenset[str]:
+    return frozenset(scope.removeprefix(_RUN_AGENT) for scope in scopes if scope.startswith(_RUN_AGENT))
+
+
+def shared_agents(settings: Settings) -> frozenset[str]:
+    """The names that some key has a scope to run. Whoever took one next would get its callers' inputs."""
+    return _agents_in(scope for key in settings.keys.values() for scope in key.scopes)
+
+
 @dataclass(frozen=True)
 class Caller:
     key_name: str
@@ -74,10 +84,7 @@ class Caller:
     @property
     def only_agents(self) -> frozenset[str] | None:
         """Without jobs:run, a key sees only its runs of the agents that it may still run."""
-        if self.has("jobs:run"):
-            return None
-        scopes = self.key.scopes
-        return frozenset(scope.removeprefix(_RUN_AGENT) for scope in scopes if scope.startswith(_RUN_AGENT))
+        return None if self.has("jobs:run") else _agents_in(self.key.scopes)
 
     def chat(self, chat_id: str) -> str:
         return f"{self.key_name}/{chat_id}"

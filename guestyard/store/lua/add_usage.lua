@@ -3,9 +3,11 @@
 --
 -- Arguments: id
 --            counts  amounts to add to fields of the job
--- Writes:    job:ID
+-- Writes:    job:ID, usage:OWNER
 -- Reply:     {}
--- Includes:  base
+-- Includes:  base, usage
 
-if call('EXISTS', key('job', args.id)) == 0 then return end
+local owner, counted = unpack(call('HMGET', key('job', args.id), 'owner', 'counted'))
+if not owner then return end
+if counted then charge(owner, args.counts) end
 for field, amount in pairs(args.counts) do call('HINCRBYFLOAT', key('job', args.id), field, amount) end

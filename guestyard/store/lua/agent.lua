@@ -1,12 +1,13 @@
--- Lists, gets, saves or deletes saved agents. None of these keys expires.
+-- Lists, gets, saves or deletes saved agents, or takes the author off a reserved name.
+-- None of these keys expires.
 --
 -- agent:NAME      hash: name, author, version, updated_at, definition and secrets (JSON), needs, lends.
 --                 With no definition, it only reserves a deleted agent's name for its author
 -- agents          set of all names
 -- agents:AUTHOR   set of one author's names
 --
--- Arguments: action              list, get, save or delete
---            author?             list: only this author's agents
+-- Arguments: action              list, get, save, delete or disown
+--            author?             list: only this author's agents. disown: whose name it must be
 --            name?               the agent, for every action but list
 --            writer?, is_admin?  save and delete: who asks
 --            definition?         save: the agent, as JSON
@@ -16,7 +17,7 @@
 --            most?               save: how many agents an author may have
 --            keep_name?          delete: reserve the name for its author
 -- Reads:     agent:NAME, agents, agents:AUTHOR
--- Writes:    the same, on save and delete, and meta when secrets go
+-- Writes:    the same, on save, delete and disown, and meta when secrets go
 -- Reply:     {agents}, {agent} or {deleted}. Empty if there is no such agent
 -- Refusals:  not_the_author, not_yours_to_lend, too_many_agents
 -- Includes:  base
@@ -35,9 +36,15 @@ end
 
 local name, agent = key('agent', args.name), read_agent(args.name)
 if args.action == 'get' then return {agent = agent.definition and agent} end
+if args.action == 'disown' then
+  -- No owner has an empty name, so it stays reserved until an admin takes or deletes it.
+  if agent.author == args.author and not agent.definition then call('HSET', name, 'author', '') end
+  return
+end
 
 local author = agent.author or args.writer
 if author ~= args.writer and not args.is_admin then return refuse('not_the_author') end
+if author == '' then author = args.writer end
 
 local function count_deletion()
   if agent.secrets then call('HINCRBY', key('meta'), 'secrets_deleted', 1) end

@@ -7,11 +7,11 @@
 --            project?      only jobs of this project
 --            wanted        which of spec, report and judgement to give, each as a field that is true
 -- Reads:     index:STATE:SCOPE, job:ID, spec:ID
--- Reply:     {rows, next?}. A row has id, number and created_at, and what is wanted if the job shows it.
---            `next` is the `before` of the batch that follows
+-- Reply:     {rows, next?}. A row has id, number, created_at, state and project, and what is wanted if the
+--            job shows it. `next` is the `before` of the batch that follows
 -- Includes:  base, batches, jobs
 
-local MOST = 100
+local MOST = 50
 local top = args.before and '(' .. whole(args.before) or '+inf'
 local index = key('index', args.state, args.scope)
 local ids = call('ZREVRANGEBYSCORE', index, top, '-inf', 'LIMIT', 0, MOST + 1)
@@ -27,7 +27,7 @@ local function add_row(id)
   if not number or (args.project and project ~= args.project) then return 0 end
   local has_report = FINAL[state] or kept or finished_at
   local row = {
-    id = id, number = number, created_at = created_at,
+    id = id, number = number, created_at = created_at, state = state, project = project or nil,
     spec = wanted.spec and call('HGET', key('spec', id), 'spec') or nil,
     report = wanted.report and has_report and call('HGET', name, 'report') or nil,
     judgement = wanted.judgement and has_report and call('HGET', name, 'judgement') or nil,

@@ -9,17 +9,18 @@
 --            image, seconds, needs    its image, its time limit, and what a worker needs to run it
 --            secrets?                 JSON: its secrets, by name
 --            project?, chat?          its project, and the hash of its chat
+--            priority?                high or low
 --            newest_in_chat?          the chat's newest job, if it has any, must be this one and be over
 --            confirm, question?       never, if_watched or required. Unless never, the question: {id, json}
 --            once_key?, fingerprint?  hashes of the idempotency key and of the request
 --            other_fingerprint?       another hash that counts as the same request
 --            once_while_live?         forget the idempotency key when the job ends
 --            only_look?               store nothing. Only `id` and the idempotency key's arguments are needed then
--- Writes:    job:ID, spec:ID, secrets:ID, once:HASH, events:ID, index:STATE:SCOPE,
+-- Writes:    job:ID, spec:ID, secrets:ID, once:HASH, events:ID, index:STATE:SCOPE, owners,
 --            and the job's place in the queues or timers
 -- Reply:     {job}. Empty if `only_look` finds none
--- Refusals:  different_body, conversation_busy, owner_queue_full, author_queue_full, queue_full
--- Includes:  admit, base, jobs, queue, states
+-- Refusals:  different_body, being_forgotten, conversation_busy, owner_queue_full, author_queue_full, queue_full
+-- Includes:  admit, base, jobs, queue, states, usage
 
 -- The job exists if this is a retry of a call whose reply was lost.
 if read_job(args.id) then return {show = args.id} end
@@ -32,6 +33,7 @@ if args.once_key then
   end
 end
 if args.only_look then return end
+if is_being_forgotten(args.owner) then return refuse('being_forgotten') end
 
 if args.newest_in_chat then
   local newest = call('ZRANGE', key('index', 'any', 'chat:' .. args.chat), -1, -1)[1]
@@ -50,7 +52,9 @@ end
 if all >= limits.queued then return refuse('queue_full', whole(limits.queued)) end
 
 local job = {id = args.id}
+note_owner(args.owner)
 write_job(job, {
+  priority = args.priority,
   id = args.id, number = next_number(), created_at = now, owner = args.owner, chat = args.chat,
   image = args.image, project = args.project, confirm = args.confirm, limit_ms = args.seconds * 1000,
   needs = args.needs, account = args.account, once_key = args.once_key, once_while_live = args.once_while_live and 1,

@@ -50,12 +50,7 @@ local ON_DEADLINE = {
 
 local function expire(id, rest)
   local state, chat, owner = string.match(rest, ':(%a+):(%x*):(.*)')
-  for _, scope in ipairs(scopes({owner = owner, chat = chat ~= '' and chat or nil})) do
-    call('ZREM', key('index', 'any', scope), id)
-    call('ZREM', key('index', state, scope), id)
-  end
-  for _, name in ipairs(job_keys(id)) do delete_record(name) end
-  call('ZADD', key('expired'), 0, 'job:' .. id)
+  remove_job({id = id, state = state, owner = owner, chat = chat ~= '' and chat or nil})
 end
 
 local function fire(timer)
@@ -92,7 +87,7 @@ local function fail_jobs_without_an_image()
   each_offer(function(_, image) offered[image.name] = true end)
   for _, image in ipairs(call('SMEMBERS', key('turns'))) do
     local owner = not offered[image] and call('ZRANGE', key('turns', image), 0, 0)[1]
-    for _, entry in ipairs(owner and call('XRANGE', owner_queue(image, owner), '-', '+', 'COUNT', BATCH) or {}) do
+    for _, entry in ipairs(owner and queue_front(image, owner, BATCH) or {}) do
       stop(read_job(entry[2][2]), 'failed', 'start_failed', 'No instance has the image ' .. image .. ' any more.')
     end
   end

@@ -1,18 +1,19 @@
--- Reserves room for an upload, completes it, looks uploads up for a job, or forgets one.
+-- Reserves room for an upload, completes it, looks uploads up for a job, lists an owner's, or forgets one.
 --
 -- upload:ID       hash, with an expiry: owner, bytes, and once it is complete `file` (JSON)
 -- uploads:OWNER   set of the owner's uploads, some of which may have expired
 --
--- Arguments: action              reserve, complete, use or forget
+-- Arguments: action              reserve, complete, use, list or forget
 --            owner
 --            seconds             how long the uploads are kept from now
 --            id?, ids?           the upload, or for use the uploads
 --            bytes?              reserve and complete: its size
 --            most?, most_bytes?  reserve: the owner's quota
 --            file?               complete: its description, as JSON
--- Writes:    upload:ID, uploads:OWNER, expired
--- Reply:     reserve: {room}, or empty if the quota is used up. use: {ID: file}. forget: {forgotten}. complete: empty
--- Includes:  base
+-- Writes:    upload:ID, uploads:OWNER, expired, owners
+-- Reply:     reserve: {room}, or empty if the quota is used up. use: {ID: file}. list: {ID: bytes}.
+--            forget: {forgotten}. complete: empty
+-- Includes:  base, usage
 
 local owned = key('uploads', args.owner)
 
@@ -42,6 +43,7 @@ if args.action == 'reserve' then
   return {room = room}
 elseif args.action == 'complete' then
   call('HSET', key('upload', args.id), 'owner', args.owner, 'bytes', whole(args.bytes), 'file', args.file)
+  note_owner(args.owner)
   call('SADD', owned, args.id)
   extend_expiry(args.id)
 elseif args.action == 'use' then
@@ -51,6 +53,10 @@ elseif args.action == 'use' then
     if found[id] then extend_expiry(id) end
   end
   return found
+elseif args.action == 'list' then
+  local sizes = {}
+  for _, id in ipairs(call('SMEMBERS', owned)) do sizes[id] = call('HGET', key('upload', id), 'bytes') or nil end
+  return sizes
 elseif args.action == 'forget' and call('SREM', owned, args.id) == 1 then
   call('ZADD', key('expired'), 0, 'upload:' .. args.id)
   return {forgotten = call('DEL', key('upload', args.id)) == 1}

@@ -195,12 +195,14 @@ async def test_finished_jobs_expire_and_leave_no_key(driver):
     assert len(own) == 4
     assert all([await driver.redis.pttl(f"{driver.namespace}:{key}") != -1 for key in own])
 
+    lasting = before | {"metrics", "owners", "usage:gate/we:ird é"}
+
     async def is_clean():
-        return await driver.keys() == before | {"metrics", "expired"}
+        return await driver.keys() == lasting | {"expired"}
 
     await driver.sweep_until(is_clean)
     assert await driver.store.expired(await driver.store.expired([])) == []
-    assert await driver.keys() == before | {"metrics"}
+    assert await driver.keys() == lasting
     with pytest.raises(JobNotFoundError):
         await driver.jobs.get(job.id)
 

@@ -36,7 +36,7 @@ MOVES = {
     "waiting": {"running", "waiting", "stopping"},
     "stopping": ENDS,
 }
-LASTING_KEYS = {"meta", "ready", "metrics", "instance:a", "instance:b"}
+LASTING_KEYS = {"meta", "ready", "metrics", "owners", "instance:a", "instance:b"}
 
 # Counted back from the newest, where most happens.
 which = st.integers(0, 4)
@@ -74,6 +74,7 @@ class StoreMachine(RuleBasedStateMachine):
         image=st.sampled_from(["ubuntu", "big"]),
         project=st.sampled_from([None, "site"]),
         confirm=st.sampled_from(["never", "never", "never", "if_watched", "required"]),
+        priority=st.sampled_from(["normal", "high", "low"]),
     )
     @on_loop
     async def submit(self, **fields):
@@ -275,7 +276,7 @@ class StoreMachine(RuleBasedStateMachine):
         removed = []
         while removed := await self.driver.store.expired(removed):
             pass
-        assert await self.driver.keys() <= LASTING_KEYS
+        assert {key for key in await self.driver.keys() if not key.startswith("usage:")} <= LASTING_KEYS
 
 
 @pytest.mark.slow

@@ -101,6 +101,22 @@ async def test_jobs_projects_uploads_and_agents(release, yard, model):
     assert await alice.projects() == {}
     assert await alice.files(line[2]) == files[line[2]]
 
+    client = yard.client()
+    for filters, found in (
+        ({"q": "HALF exit"}, failed),
+        ({"label": "a=b"}, alone),
+        ({"q": "Done."}, line[1]),
+    ):
+        assert [job.id for job in (await client.jobs(**filters)).jobs] == [found]
+    count = len((await client.jobs()).jobs)
+    await client.delete(line[1])
+    assert await alice.files(line[2]) == files[line[2]]
+    (used,) = (await client.usage()).owners
+    assert (used.jobs, used.total_tokens > 0) == (count, True)
+    for owner in ("alice", "author"):
+        await yard.client("admin").forget(owner)
+    assert [path for path in yard.settings.data_dir.glob("blobs/**/*") if path.is_file()] == []
+
 
 async def test_a_task_is_replayed_as_the_file_tools_of_the_release_ran_it(release, yard, model):
     old, alice = await release.start(yard), Caller(yard)

@@ -357,3 +357,19 @@ async def test_doctor_names_what_is_wrong_with_gitea(gitea):
     assert await problems(organization="none") == "bot cannot create one in none."
     assert "401" in await problems(token="wrong")
     assert "write:repository" in await problems(token=gitea.new_token("bot", ["write:user"]))
+
+
+async def test_forgetting_an_owner_deletes_their_repositories_and_no_others(deploy, gitea):
+    yard = await deploy(gitea=gitea.settings()).serve()
+    jobs = [await yard.run(script="touch a", project=name) for name in ("site", "old-site")]
+    bobs = await yard.final(await yard.client("bob").submit(script="touch a", project="site"))
+    await yard.client().delete_project("old-site")
+    assert all(Published(gitea, job).call("GET").is_success for job in jobs)
+
+    assert (await yard.client("admin").forget("alice")).gitea
+
+    async def is_done():
+        return not await yard.redis.keys(yard.key("follow-up*"))
+
+    await until(is_done)
+    assert [Published(gitea, job).call("GET").status_code for job in (*jobs, bobs)] == [404, 404, 200]

@@ -17,6 +17,11 @@ def repository_name(namespace: str, owner: str, project: str | None) -> str:
     return f"{project}-{digest(namespace, owner, project)[:16]}"
 
 
+async def account_of(api: Api) -> str:
+    """The organization or the user that has the repositories."""
+    return api.settings.organization or str((await api.call("GET", "/user"))["login"])
+
+
 @dataclass(frozen=True)
 class Remote:
     api: Api
@@ -25,8 +30,7 @@ class Remote:
 
     @classmethod
     async def of(cls, api: Api, namespace: str, job: Job) -> "Remote":
-        account = api.settings.organization or (await api.call("GET", "/user"))["login"]
-        return cls(api, account, repository_name(namespace, job.owner, job.project))
+        return cls(api, await account_of(api), repository_name(namespace, job.owner, job.project))
 
     @property
     def git_url(self) -> str:

@@ -76,6 +76,24 @@ local function admit_at_once(job)
   return true
 end
 
+-- An owner whose turn has come for one image may spend it on a job of higher priority that has another, if that takes
+-- nothing from other owners: it is the owner's turn there too, or the job fills the same slot of the same instance.
+local function most_urgent(open, image, owner, offer)
+  local entries, rank = queue_front(image, owner, 1)
+  for _, other in ipairs(offer and rank > 1 and call('SMEMBERS', queued_images(owner)) or {}) do
+    if other ~= image and open[other] then
+      local front, other_rank = queue_front(other, owner, 1)
+      local found = other_rank < rank and best_offer(usable(offers(other), ''))
+      local is_same_slot = found and found.instance == offer.instance and found.free.image > 1
+        and not (found.warm or offer.warm)
+      if found and (is_same_slot or first_in_turn(other) == owner) then
+        image, entries, rank = other, front, other_rank
+      end
+    end
+  end
+  return image, entries[1], PRIORITIES[rank]
+end
+
 -- Serves the owner whose turn it is, among the images in `open`. False when nobody can be served.
 local function admit_one(open)
   local image, owner, lowest
@@ -85,15 +103,17 @@ local function admit_one(open)
   end
   if not image then return false end
   local candidates = usable(offers(image), '')
-  if not best_offer(candidates) and not unmet_anywhere(image, '') then
+  local best = best_offer(candidates)
+  if not best and not unmet_anywhere(image, '') then
     make_room(candidates)
     open[image] = nil
     return admit_one(open)
   end
-  local entry = call('XRANGE', owner_queue(image, owner), '-', '+', 'COUNT', 1)[1]
+  local chosen, entry, priority = most_urgent(open, image, owner, best)
+  if chosen ~= image then candidates = usable(offers(chosen), '') end
   local job = load_job(entry[2][2])
   if not job then
-    drop_queue_entry(image, owner, entry[1])
+    drop_queue_entry(chosen, owner, priority, entry[1])
   elseif job.state == 'queued' then
     local offer = best_offer(usable(candidates, own_needs(job)))
     if offer then place(job, offer) else set_aside(job) end

@@ -5,7 +5,7 @@
 -- callers:ID   sorted set of the tool calls that wait on the job, by the time when each is presumed dead
 --
 -- Seldom:    stop
--- Includes:  base, calls, follow_ups, guests, jobs, metrics, queue, states, view
+-- Includes:  base, calls, follow_ups, guests, jobs, metrics, queue, states, usage, view
 
 local MAX_CRASHES = 5
 local CANCELLED = 'The job was cancelled.'
@@ -15,6 +15,21 @@ local function job_keys(id)
     key('job', id), key('spec', id), key('events', id), key('transcript', id), key('inbox', id), key('cancel', id),
     key('live', id), key('calls', id),
   }
+end
+
+-- The record will be gone by then, so the timer carries what is needed to clear the indexes.
+local function expiry_timer(job)
+  return table.concat({'expire', job.id, job.state, job.chat or '', job.owner}, ':')
+end
+
+-- Of a finished job, this needs only what its expiry timer has. Its blobs are left to whoever reads `expired`.
+local function remove_job(job)
+  for _, scope in ipairs(scopes(job)) do
+    call('ZREM', key('index', 'any', scope), job.id)
+    call('ZREM', key('index', job.state, scope), job.id)
+  end
+  for _, name in ipairs(job_keys(job.id)) do delete_record(name) end
+  call('ZADD', key('expired'), 0, 'job:' .. job.id)
 end
 
 -- `lost` says why the job's newest work is not in its files.
@@ -42,6 +57,7 @@ local function conclude(job)
     call('HINCRBY', key('meta'), 'secrets_deleted', 1)
   end
   write_job(job, {finished_at = now})
+  count_usage(job)
   count('jobs_finished', job.outcome, job.reason)
   if job.outcome == 'cancelled' and job.state == 'stopping' then observe('cancel', job.moved_at) end
   move(job, job.outcome)
@@ -52,8 +68,7 @@ local function conclude(job)
   local expiry = after(rules.retention.job_seconds)
   for _, name in ipairs(job_keys(job.id)) do call('PEXPIREAT', name, expiry) end
   if job.once_key then call('PEXPIREAT', key('once', job.once_key), job.once_while_live and 0 or expiry) end
-  -- The record will be gone by then, so the timer carries what is needed to clear the indexes.
-  call('ZADD', key('timers'), expiry, table.concat({'expire', job.id, job.state, job.chat or '', job.owner}, ':'))
+  call('ZADD', key('timers'), expiry, expiry_timer(job))
 end
 
 local RELEASE_NOTES = {
@@ -65,12 +80,12 @@ local RELEASE_NOTES = {
 -- Asks for the job's release, while its guest is still stopping. The job's end then waits a little for the first
 -- try, so that whoever reads the end gets the link. A cancelled job does not wait.
 local function publish(job)
-  if not rules.release_wait_seconds then return end
+  if not rules.release_wait_seconds or is_being_forgotten(job.owner) then return end
   if not (job.project and job.started_at) then
     local why = job.project and 'The job did not run.' or 'The job named no project.'
     return write_job(job, {release_note = RELEASE_NOTES.failed .. why})
   end
-  add_follow_up(job.id .. '-release', 'release', 'gitea', job, {view = job_view(job)})
+  add_follow_up(job.id .. '-release', 'release', 'release:gitea', job, {view = job_view(job)})
   write_job(job, {
     release_note = RELEASE_NOTES.retried .. 'The first try is under way.',
     held_until = job.outcome ~= 'cancelled' and after(rules.release_wait_seconds),

@@ -5,10 +5,9 @@
 -- follow-ups:LANE   sorted set of ids by due time. While a worker holds one, that is the end of its lease
 -- follow-ups        set of the lanes in use. Each receiver has its own lane, so a dead one delays no other
 --
--- Includes:  base, view
+-- Includes:  base, jobs, view
 
-local function add_follow_up(id, kind, receiver, job, data)
-  local lane = kind .. ':' .. receiver
+local function add_follow_up(id, kind, lane, job, data)
   write_hash(key('follow-up', id), {}, {
     id = id, kind = kind, lane = lane, job = job.id, data = cjson.encode(data), created_at = now, tries = 0,
   })
@@ -27,6 +26,9 @@ end
 local function announce(job, what)
   local key_name = string.match(job.owner, '[^/]+')
   if not rules.webhooks[key_name] then return end
-  local id = job.id .. '-' .. call('HGET', key('job', job.id), 'events')
-  add_follow_up(id, 'webhook', key_name, job, {key = key_name, what = what, view = job_view(job)})
+  local number = call('HGET', key('job', job.id), 'events')
+  local data = {key = key_name, what = what, view = job_view(job)}
+  add_follow_up(job.id .. '-' .. number, 'webhook', 'webhook:' .. key_name, job, data)
+  -- So that deleting the job can find them.
+  write_job(job, {announced = (job.announced or '') .. ' ' .. number})
 end

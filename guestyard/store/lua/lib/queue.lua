@@ -2,6 +2,7 @@
 --
 -- project:NAME:OWNER   list of the project's live jobs. Only the first may be in an owner queue or hold a guest
 -- lane:IMAGE:OWNER     an owner queue: the stream of the owner's jobs that wait for a slot with this image
+-- lane-PRIORITY:IMAGE:OWNER   the same for its jobs of `high` or `low` priority. The three count as one queue
 -- lanes:OWNER          set of the images for which the owner has a queue
 -- turns:IMAGE          sorted set of the owners with a queue: fewest guests first, then longest wait
 -- turns                set of the images for which anyone has a queue
@@ -22,8 +23,20 @@ local GROUP = 'workers'
 -- all owners who are at their cap.
 local GUEST_WEIGHT = 2 ^ 36
 
-local function owner_queue(image, owner)
-  return key('lane', image, owner)
+-- A job of normal priority has no `priority`.
+local function owner_queue(image, owner, priority)
+  return key(priority and 'lane-' .. priority or 'lane', image, owner)
+end
+
+local PRIORITIES = {'high', false, 'low'}
+
+-- The first entries of an owner's queue that have its highest priority, and the rank of that, where 1 is the highest.
+local function queue_front(image, owner, most)
+  for rank, priority in ipairs(PRIORITIES) do
+    local entries = call('XRANGE', owner_queue(image, owner, priority), '-', '+', 'COUNT', most)
+    if #entries > 0 then return entries, rank end
+  end
+  return {}, math.huge
 end
 
 local function queued_images(owner)
@@ -41,7 +54,8 @@ local function go_to_the_back(owner)
 end
 
 local function join_owner_queue(job)
-  write_job(job, {lane_entry = call('XADD', owner_queue(job.image, job.account), '*', 'job', job.id)})
+  local queue = owner_queue(job.image, job.account, job.priority)
+  write_job(job, {lane_entry = call('XADD', queue, '*', 'job', job.id)})
   if call('SADD', queued_images(job.account), job.image) == 1 then
     call('ZADD', key('turns', job.image), turn_score(job.account), job.account)
     call('SADD', key('turns'), job.image)
@@ -49,11 +63,12 @@ local function join_owner_queue(job)
   admission_due = true
 end
 
-local function drop_queue_entry(image, owner, entry)
-  local queue = owner_queue(image, owner)
+local function drop_queue_entry(image, owner, priority, entry)
+  local queue = owner_queue(image, owner, priority)
   call('XDEL', queue, entry)
-  if call('XLEN', queue) == 0 then
-    call('DEL', queue)
+  if call('XLEN', queue) > 0 then return end
+  call('DEL', queue)
+  if #queue_front(image, owner, 1) == 0 then
     call('SREM', queued_images(owner), image)
     call('ZREM', key('turns', image), owner)
     if call('EXISTS', key('turns', image)) == 0 then call('SREM', key('turns'), image) end
@@ -71,7 +86,7 @@ local function leave_owner_queue(job)
     write_job(job, {aside = false})
   end
   if not job.lane_entry then return end
-  drop_queue_entry(job.image, job.account, job.lane_entry)
+  drop_queue_entry(job.image, job.account, job.priority, job.lane_entry)
   write_job(job, {lane_entry = false})
 end
 

@@ -4,6 +4,9 @@
 
 local UNSTARTED = {confirming = true, queued = true}
 
+-- Added to a job's number in its account's index, which so has the order in which the jobs will start.
+local HEAD_START = {high = -2 ^ 48, low = 2 ^ 48}
+
 local function move(job, state)
   for _, scope in ipairs(scopes(job)) do
     if job.state then
@@ -15,7 +18,9 @@ local function move(job, state)
   end
   local account = 'account:' .. job.account
   if UNSTARTED[job.state] then call('ZREM', key('index', job.state, account), job.id) end
-  if UNSTARTED[state] then call('ZADD', key('index', state, account), job.number, job.id) end
+  if UNSTARTED[state] then
+    call('ZADD', key('index', state, account), whole(job.number + (HEAD_START[job.priority] or 0)), job.id)
+  end
   if job.state then stop_clock(job) end
   write_job(job, {
     state = state, moved_at = now,
