@@ -47,6 +47,13 @@ class Connection:
         self._retry_seconds = retry_seconds
         self._has_answered = False
 
+    @property
+    def loopback_port(self) -> int | None:
+        """The API's port, if it is on this machine's loopback."""
+        url = self._http.base_url
+        is_local = url.host in (host.strip("[]") for host in LOOPBACK_HOSTS)
+        return (url.port or (443 if url.scheme == "https" else 80)) if is_local else None
+
     async def close(self) -> None:
         await self._http.aclose()
 
@@ -105,13 +112,12 @@ class Connection:
         from websockets.exceptions import InvalidStatus, WebSocketException
 
         scheme = {"http": "ws", "https": "wss"}.get(url.scheme, url.scheme)
-        is_local = url.host in (host.strip("[]") for host in LOOPBACK_HOSTS)
         try:
             socket = await connect(
                 str(url.copy_with(scheme=scheme, userinfo=b"")),
                 additional_headers={name: value.decode("latin-1") for name, value in self._headers.items()},
                 ssl=usual_trust() if scheme == "wss" else None,
-                proxy=None if is_local else True,
+                proxy=None if self.loopback_port else True,
                 compression=None,
                 max_size=MAX_MESSAGE_BYTES,
                 max_queue=4,

@@ -17,7 +17,7 @@ from guestyard.client.connection import Connection
 from guestyard.client.guest_connections import GuestConnection, open_connection
 from guestyard.client.listeners import Listener, OnError, listen, serve_port, serve_viewer
 from guestyard.types.connections import DEFAULT_TERM
-from guestyard.types.errors import ApiError
+from guestyard.types.errors import ApiError, SetupError
 
 T = TypeVar("T")
 _UPGRADE_REQUIRED = 426
@@ -45,6 +45,12 @@ class LookingIn:
         self, job_id: str, port: int, *, local_port: int = 0, on_error: OnError | None = None
     ) -> AsyncIterator[Listener]:
         """A port of the guest on this machine's loopback. `on_error` hears why a connection has failed."""
+        if local_port == self._api.loopback_port:
+            # macOS and Windows would let us listen there, if the API listens on every address.
+            raise SetupError(
+                f"Port {local_port} of this machine is the API's, and a guest's page must not be shown at "
+                "the console's address. Choose another local port, or 0 for any."
+            )
         try:
             await self._api.request("GET", _path(job_id, f"ports/{port}"))
         except ApiError as error:

@@ -36,6 +36,7 @@ MEASURES = (
     "project_memory",
     "sizing",
     "proxy",
+    "forward",
     "neighbours",
     "proxmox",
     "vms",

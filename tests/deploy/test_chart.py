@@ -17,6 +17,7 @@ from tests.rig.model_server import say, shell
 from tests.rig.proxmox import TEMPLATE
 from tests.rig.redis_server import self_signed
 from tests.rig.sentinel import SentinelSet
+from tests.worker.visits.rig import seen_in_a_terminal
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
@@ -194,6 +195,7 @@ async def test_the_default_pods_start_answer_their_probes_and_run_a_job(pve, rel
     pods = Pods(release, containers)
     url = await pods.start()
     assert "42" in (await run_job(url, script="echo $((6 * 7))")).report
+    assert await seen_in_a_terminal(url, ADMIN_KEY, "echo $((6 * 8))") == "48"
     async with httpx.AsyncClient() as http:
         assert (await http.get(f"{url}/metrics")).status_code == 404
         assert (await http.get(f"http://127.0.0.1:{pods.api_metrics_port}/metrics")).status_code == 200
@@ -228,3 +230,4 @@ async def test_pods_with_everything_on_reach_sentinel_over_tls_and_s3(
     url = await Pods(release, containers).start()
     job = await run_job(url, model.script(shell("true"), say("It ran.")))
     assert "It ran." in job.report
+    assert await seen_in_a_terminal(url, ADMIN_KEY, "echo $((6 * 8))") == "48"

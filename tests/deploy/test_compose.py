@@ -10,6 +10,7 @@ from guestyard import AsyncClient
 from tests.deploy.cluster import ROOT
 from tests.rig.basics import need
 from tests.rig.deployment import secret, to_toml
+from tests.worker.visits.rig import seen_in_a_terminal
 
 pytestmark = pytest.mark.slow
 
@@ -59,3 +60,4 @@ async def test_the_services_start_pass_their_checks_and_run_a_job(pve, container
     async with AsyncClient(url, secret("a")) as client:
         job = await client.wait((await client.submit(script="echo $((6 * 7))")).id)
     assert (job.state, "42" in job.report) == ("done", True)
+    assert await seen_in_a_terminal(url, secret("a"), "echo $((6 * 8))") == "48"

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pytest
 
+from guestyard.types.connections import End, Open
 from guestyard.types.masks import Masks
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link.overview import overview_in
@@ -20,7 +21,7 @@ from guestyard_vmpool.providers.proxmox.link_keys import LinkKeys
 from guestyard_vmpool.providers.systems import SYSTEMS
 from guestyard_vmpool.runner.archive import header
 from guestyard_vmpool.runner.wire import seal
-from tests.rig.basics import processes_with, unique_sleep, until
+from tests.rig.basics import free_port, processes_with, unique_sleep, until
 from tests.rig.namespaces import Namespace
 from tests.vmpool.archives import Host, file, repository
 from tests.vmpool.released_runner import start_released_runner
@@ -413,3 +414,30 @@ async def test_it_is_dialled_under_tls(wine, runner, monkeypatch):
             await runner.close()
             wine.power_off()
             shutil.rmtree(wine.local(runner.folder))
+
+
+async def test_a_port_is_relayed_with_its_half_close_and_a_terminal_is_refused(wine, runner):
+    port, data = free_port(), os.urandom(300_000)
+    server = f"""import socket
+listener = socket.create_server(("127.0.0.1", {port}))
+open("listening", "w").close()
+with listener.accept()[0] as peer:
+    peer.sendall(peer.makefile("rb").read()[::-1])
+"""
+    async with runner.relay({"operation": "port", "port": port}) as relay:
+        assert "Nothing in the guest listens" in (await relay.receive()).detail
+    async with runner.relay({"operation": "terminal"}) as relay:
+        assert "no terminal" in (await relay.receive()).detail
+    await wine.write("C:/project/server.py", server.encode())
+    serving = asyncio.create_task(batch(runner, "python server.py"))
+    await until(wine.local("C:/project/listening").exists, 100)
+
+    async with runner.relay({"operation": "port", "port": port}) as relay:
+        assert await relay.receive() == Open()
+        await relay.send(data)
+        await relay.send(End())
+        back = b""
+        while isinstance(piece := await relay.receive(), bytes):
+            back += piece
+        assert (back == data[::-1], piece) == (True, End())
+    assert (await serving).exit_code == 0

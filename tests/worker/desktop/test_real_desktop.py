@@ -1,8 +1,10 @@
 """Whole jobs on a real VM's desktop, judged by what the guest itself recorded."""
 
 import asyncio
+import hashlib
 import io
 import json
+import os
 import string
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from tests.rig.model_server import HANG, call, calls, repeat_result, say, shell
 from tests.rig.proxmox import RealVm, StandIn
 from tests.rig.vm import BUILD_SECONDS, shared_image, vms
 from tests.worker.desktop.model_view import images, results
+from tests.worker.visits.rig import DIGEST, START_SERVERS, output_of, read_all, viewing
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(BUILD_SECONDS + 600)]
 
@@ -83,6 +86,37 @@ async def test_a_job_opens_a_window_clicks_it_and_types(desk, model, tmp_path):
     clicked = near(**middle_of_window(model.requests[1]))
     assert record["events"] == [["down", 1, *clicked], ["up", 1, *clicked]]
     assert Image.open(io.BytesIO(newest.content)).size == (1024, 768)
+
+
+@pytest.mark.parametrize("instance", [9, None], ids=["proxmox", "qemu"], indirect=True)
+async def test_a_person_types_into_the_window_of_a_parked_guest_and_the_agent_goes_on(desk, model):
+    client = desk.client()
+    task = model.script(
+        OPEN_WINDOW,
+        call("ask_user", question="Please log in."),
+        call("screenshot"),
+        call("type_text", text=" and the agent."),
+        read_record("agent."),
+        repeat_result,
+    )
+    job = await desk.reaches(await client.submit(task, setup=[START_SERVERS]), "waiting", seconds=400)
+    middle = middle_of_window(model.requests[1]).values()
+
+    async with client.screen(job.id) as listener, viewing(listener) as viewer:
+        assert (viewer.size, await viewer.pixel(*middle)) == ([1024, 768], "#ffe066")
+        viewer.click(*middle)
+        for letter in "a person":
+            viewer.type(letter)
+            await viewer.pixel(*middle)
+        await until(lambda: output_of(client, job, "grep -o 'a person' record.json"), 120)
+    async with client.connect(job.id, DIGEST) as connection:
+        await connection.send(data := os.urandom(300_000))
+        await connection.end()
+        assert await read_all(connection) == hashlib.sha256(data).hexdigest().encode()
+    await client.answer(job.id, job.question.id, "Done.")
+
+    report = (await desk.final(job, 200)).report
+    assert json.loads(report.removeprefix("Saw: "))["text"] == "a person and the agent."
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import re
 import struct
 from contextlib import asynccontextmanager
 
+from guestyard import AsyncClient
+
 ECHO, DIGEST, FLOOD, GREET, ON_IPV6 = range(7001, 7006)
 SERVERS = """
 import hashlib, socket, threading
@@ -78,6 +80,14 @@ async def output_of(client, job, command):
     async with client.shell(job.id) as shell:
         await shell.send(f'echo "<$((1+1))$({command})>"; exit\n'.encode())
         return re.search(rb"<2(.*)>", await read_all(shell))[1].decode()
+
+
+async def seen_in_a_terminal(url, key, command):
+    async with AsyncClient(url, key) as client:
+        job = await client.submit(manual=True)
+        shown = await output_of(client, job, command)
+        await client.cancel(job.id, discard=True)
+        return shown
 
 
 class Viewer:

@@ -60,10 +60,10 @@ class ScreenTool(GuestTool):
         try:
             async with guest.screen.turns.action(min(TURN_SECONDS, call.seconds / 2)):
                 if self.risk != "read" and call.is_outdated():
-                    return ToolResult("failed", _OUTDATED, picture=await guest.screen.picture())
+                    return ToolResult("refused", _OUTDATED, picture=await guest.screen.picture())
                 return ToolResult("ok", self._done(), picture=await self._act(guest.screen, call))
         except ScreenTakenError:
-            return ToolResult("failed", _TAKEN)
+            return ToolResult("refused", _TAKEN)
         except InputUncertainError as error:
             return ToolResult("uncertain", f"The connection to the screen failed. {error}")
         except ScreenError as error:
