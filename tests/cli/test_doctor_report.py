@@ -8,13 +8,18 @@ from guestyard_cli.commands.doctor_report import write_report
 def test_a_report_holds_no_secret_even_where_a_server_has_repeated_one(deploy, tmp_path):
     image = {"template": 9000, "env": {"TOKEN": "hunter2-variable"}}
     instance = {"provider": "proxmox", "url": "https://pve.example.org", "images": {"ubuntu": image}}
+    model = {"base_url": "http://127.0.0.1:1", "name": "m", "api_key": 'hunter2-"key'}
     yard = deploy(
         "redis://:hunter2-redis@127.0.0.1:1/0",
         instances={"pve": instance | {"token_id": "a@pve!b", "token_secret": "hunter2-token"}},
-        models={"default": {"base_url": "http://127.0.0.1:1", "name": "m", "api_key": 'hunter2-"key'}},
+        models={"default": model | {"headers": {"api-key": "hunter2-header"}}},
     )
     detail = 'hunter2-redis, hunter2-token, hunter2-"key and https://me:hunter2-url@example.org'
-    write_report(tmp_path / "new/report.json", yard.settings, [{"ok": False, "detail": detail, "fix": None}])
+    write_report(
+        tmp_path / "new/report.json",
+        yard.settings,
+        [{"ok": False, "detail": detail, "fix": "hunter2-header"}],
+    )
 
     report = json.loads(text := (tmp_path / "new/report.json").read_text())
     assert "hunter2" not in text
