@@ -57,7 +57,8 @@ class LastSaves:
                 await load_secrets(attempt, self._store.secrets)
                 await history.mask_secrets_in_base()
                 saver = Saver(attempt, attached, history, self._settings)
-                await saver.save(title_of(attempt.job), "stopped", fetched)
+                # A kept job had finished its work, so this save goes into its project like any job's last.
+                await saver.save(title_of(attempt.job), "ending" if attempt.job.ends_as else "stopped", fetched)
         finally:
             history.drop_workspace()
 

@@ -19,7 +19,7 @@ local function keep(job, outcome, question)
   open_kept_question(job)
 end
 
--- An attempt ends the job, because only an attempt's save can become the head of a project.
+-- An attempt ends the job, because the save that follows a plain `stop` has only seconds.
 local function end_keeping(job)
   write_job(job, {finishing = 1})
   go_on(job)
