@@ -48,6 +48,7 @@ if args.outcome then
     keep(job, outcome, args.question)
     return let_go()
   end
+  if args.question and job.visits then return end_without_keeping(job, outcome) end
   write_job(job, {is_saved = args.is_saved and 1})
   stop(job, outcome.state, outcome.reason, outcome.report, outcome.exit_code)
 elseif args.question then

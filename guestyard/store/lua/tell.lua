@@ -21,5 +21,9 @@ if tonumber(job.messages or 0) >= MAX_MESSAGES then return refuse('too_many_mess
 
 write_job(job, {messages = call('RPUSH', key('inbox', job.id), args.message), [told] = 1})
 emit(job, 'message', args.message)
-if job.kept then send_back_to_work(job) end
+if job.kept then
+  -- The chat tool sends an answer to a kept job as a message. Its retry must not answer the agent's next question.
+  write_job(job, {answer_key = args.once_key})
+  send_back_to_work(job)
+end
 return {show = job.id}

@@ -1,5 +1,7 @@
 """Kept jobs, and visits to a job that waits: each way in which they race with the rest."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from guestyard.types.errors import ConflictError, LeaseLostError
@@ -116,6 +118,28 @@ async def test_a_job_that_is_asked_to_finish_as_it_reports_is_not_kept(driver):
     with pytest.raises(LeaseLostError):
         await attempt.ask(KEPT, kept=DONE, stay=True)
     assert await ended(driver, job) == ("done", "completed", "Did it.", None)
+
+
+@pytest.mark.parametrize("stay", [False, True])
+async def test_if_it_had_visitors_then_what_they_did_during_its_last_save_is_saved_too(driver, stay):
+    job, attempt = await working(driver, keep="always")
+    await attempt.messages(0, "now")
+    await driver.store.steering.visit(job.id)
+    await driver.store.steering.finish(job.id)
+    with pytest.raises(LeaseLostError) if stay else nullcontext():
+        await attempt.ask(KEPT, kept=DONE, stay=stay)
+
+    saving = await next_attempt(driver)
+    assert (saving.job.state, saving.job.ends_as, saving.job.question) == ("running", "done", None)
+    await saving.end_keeping()
+    assert await ended(driver, job) == ("done", "completed", "Did it.", None)
+
+
+async def test_the_retry_of_a_message_to_a_kept_job_does_not_answer_its_next_question(driver):
+    job = await kept(driver)
+    await driver.store.steering.tell(job.id, Message(text="More."), "once")
+    await (await next_attempt(driver)).ask(ASK)
+    assert (await driver.jobs.answer(job.id, "q", None, "More.", "once")).question.id == "q"
 
 
 async def test_a_message_sends_a_kept_job_back_to_work_with_its_limits_afresh(driver):

@@ -58,7 +58,7 @@ async def _work(work: Work, visitors: Visitors) -> LastWord | None:
     if isinstance(ending, Question):
         ask = partial(attempt.ask, ending)
         log.info("question_asked")
-    elif is_kept(work.spec, ending):
+    elif _will_be_kept(work, ending):
         ask = partial(attempt.ask, kept_question(work.spec), kept=ending)
         log.info("guest_kept", state=ending.state, reason=ending.reason)
     else:
@@ -79,7 +79,7 @@ async def _drive(work: Work, visitors: Visitors) -> Outcome | Question:
     visitors.welcome()
     async with recording_hosts(journal.attempt, work.guest):
         ending = await work.setup().run() or await KINDS[work.spec.kind](work)
-    if isinstance(ending, Outcome) and not is_kept(work.spec, ending):
+    if isinstance(ending, Outcome) and not _will_be_kept(work, ending):
         # The last save comes next, and would miss what a visitor did after it.
         await visitors.send_away()
     return ending
@@ -109,9 +109,13 @@ async def _host(work: Work, visitors: Visitors) -> LastWord | None:
 
 async def _end_keeping(work: Work, visitors: Visitors) -> LastWord:
     await visitors.send_away()
-    async with work.folder.saving():
+    async with work.folder.saving(), recording_hosts(work.journal.attempt, work.guest):
         await work.folder.save(VISITED, "ending")
     return work.journal.attempt.end_keeping
+
+
+def _will_be_kept(work: Work, outcome: Outcome) -> bool:
+    return is_kept(work.spec, outcome) and not work.journal.attempt.is_finishing
 
 
 def _is_in_use(visits: Visits) -> bool:

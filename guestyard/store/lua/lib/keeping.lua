@@ -11,11 +11,16 @@ local function open_kept_question(job)
   open_question(job, 'waiting', question, rules.limits.keep_seconds)
 end
 
-local function keep(job, outcome, question)
+local function settle_ending(job, outcome)
   write_job(job, {
-    kept = outcome.state, kept_question = question.json,
+    kept = outcome.state,
     reason = outcome.reason, report = outcome.report .. loose_ends(job), exit_code = outcome.exit_code,
   })
+end
+
+local function keep(job, outcome, question)
+  settle_ending(job, outcome)
+  write_job(job, {kept_question = question.json})
   open_kept_question(job)
 end
 
@@ -24,6 +29,15 @@ local function end_keeping(job)
   write_job(job, {finishing = 1})
   go_on(job)
   write_job(job, {status = 'Saving the files'})
+end
+
+-- For a job that was asked to finish just as it was to be kept. Its visitors were still welcome during its last save,
+-- so it needs another.
+local function end_without_keeping(job, outcome)
+  settle_ending(job, outcome)
+  write_job(job, {finishing = 1})
+  stop_clock(job)
+  hand_over(job)
 end
 
 -- The report no longer stands, and each of the job's limits counts from here.

@@ -8,7 +8,8 @@
 
 local function note_use(job)
   write_job(job, {visited_at = service_time()})
-  if job.kept and job.state == 'waiting' then set_deadline(job, rules.limits.keep_seconds) end
+  -- A held job's deadline is that of its hold.
+  if job.kept and job.state == 'waiting' and not job.hold then set_deadline(job, rules.limits.keep_seconds) end
 end
 
 -- Returns a refusal if the job's guest cannot be entered. Otherwise a worker holds the job, or will once it starts.
