@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from contextlib import aclosing, contextmanager
 
 from guestyard import AsyncClient
@@ -111,7 +112,8 @@ class _Owner:
 
     async def run(self, newest):
         plan, request = self._plan, self._plan.request(newest)
-        wanted = {name: request[name] for name in ("project", "image", "model")}
+        wanted = {name: request[name] for name in ("project", "image", "model", "keep")}
+        wanted["is_manual"] = plan.kind == "manual"
         self._note("submitted", owner=plan.owner, writes=plan.writes, hooked=plan.owner in HOOKED, **wanted)
         try:
             self._id = self._saw(await self._client().submit(**request)).id
@@ -138,7 +140,11 @@ class _Owner:
                         break
 
     def _react(self, event):
-        if event.type == "question" and event.question["kind"] != "operator":
+        if event.type == "ready":
+            self._acts.create_task(self._drive())
+        elif event.type == "question" and event.question["kind"] == "kept":
+            self._acts.create_task(self._use_kept_guest(event.question))
+        elif event.type == "question" and event.question["kind"] != "operator":
             self._acts.create_task(self._answer(event.question))
         for act in self._plan.acts:
             if act.event == event.id and act.name != "reconnect":
@@ -146,8 +152,52 @@ class _Owner:
 
     async def _act(self, act):
         await asyncio.sleep(act.delay)
+        await (self._call() if act.name == "call" else self._steer(act.name))
+
+    async def _steer(self, how):
         with unless_too_late():
-            self._saw(await getattr(self, f"_{act.name}")())
+            self._saw(await getattr(self, f"_{how}")())
+
+    async def _call(self, seconds=None):
+        """Runs a command in the job's guest, whatever the job is doing."""
+        stamp, since = f"call-{self._chance.getrandbits(32):08x}", time.time()
+        command = self._plan.command(stamp, self._chance.choice([0, 0.3, 1]) if seconds is None else seconds)
+        answer = {"status": "refused", "output": "", "problem": None}
+        self._note("calling", stamp=stamp)
+        with unless_too_late():
+            guest = self._client().guest_of(self._id)
+            result = await guest.call(self._chance.choice(["exec", "shell"]), command=command)
+            answer = result.model_dump(include=set(answer))
+        self._note("called", stamp=stamp, since=since, **answer)
+
+    async def _drive(self):
+        """Makes a manual job's calls, in turn or all at once. One owner in five then vanishes."""
+        are_at_once = self._chance.random() < 0.5
+        async with asyncio.TaskGroup() as calls:
+            for step in self._plan.steps:
+                call = calls.create_task(self._call(step.runs_for))
+                await (asyncio.sleep(0) if are_at_once else call)
+        if self._chance.random() < 0.8:
+            await self._steer("finish")
+
+    async def _use_kept_guest(self, question):
+        job = await self._client().get(self._id)
+        if not (job.question and job.question.id == question["id"]):
+            return
+        self._note(
+            "kept",
+            question=job.question.id,
+            asked_at=job.question.asked_at,
+            ending=[job.ends_as, job.reason, job.report],
+            work=await note_files(self._history, self._client(), job),
+        )
+        for _ in range(self._chance.choice([0, 1, 1, 2])):
+            await self._call()
+        # Long enough, at times, for the worker to have saved and let go.
+        await asyncio.sleep(self._chance.choice([0, 0, self._chance.uniform(0, 7)]))
+        ways = {"finish": 45, "cancel": 20, "silence": 15, "tell": 40 * (self._plan.kind == "task")}
+        if (how := self._chance.choices(list(ways), ways.values())[0]) != "silence":
+            await self._steer(how)
 
     async def _cancel(self):
         self._note("cancelling")
@@ -175,6 +225,9 @@ class _Owner:
         # A job saves before it asks, and a later save must hold all of this one.
         if question["kind"] == "ask":
             await note_files(self._history, self._client(), await self._client().get(self._id))
+            # This wakes the guest, or finds it on its way to being paused.
+            if self._chance.random() < 0.5:
+                await self._call()
         if decision == "cancel":
             self._note("cancelling")
         self._note("answering", decision=decision)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.chaos.layout import LEASE_SECONDS
-from tests.chaos.workload import HOOKED, OWNERS
+from tests.chaos.workload import HOOKED, OWNERS, UNUSED_SECONDS
 from tests.rig.deployment import secret
 
 # Editions take these in turn. Each is low enough to be reached.
@@ -78,9 +78,10 @@ def common_settings(world):
     keys = {owner: {"secret": secret(owner)} for owner in OWNERS}
     for owner in HOOKED:
         keys |= world.receiver.key(owner)
+    unused = {"idle_seconds": UNUSED_SECONDS, "keep_seconds": UNUSED_SECONDS}
     settings = {
         "worker": {"lease_seconds": LEASE_SECONDS, "max_jobs": 12},
-        "limits": {"stop_seconds": 5, "question_seconds": 10, "hold_seconds": 30},
+        "limits": {"stop_seconds": 5, "question_seconds": 10, "hold_seconds": 30} | unused,
         "confirm": {"pickup_seconds": 2, "answer_seconds": 8},
         "keys": keys,
         "blobs": world.blobs,

@@ -44,6 +44,7 @@ class _Causes:
         harmed = history.by("vm", "harmed")
         self._harmed = {job for job, vms in guests_by_job(history).items() if any(harmed[vm] for vm in vms)}
         self._submitted = {job.job: job.at for job in history.of("submitted")}
+        self._manual = {job.job for job in history.of("submitted") if job.is_manual}
         self._faults = history.of("fault")
         answered = {(each.job, each.question) for each in history.of("answered")}
         self._unanswered = defaultdict(set)
@@ -60,10 +61,12 @@ class _Causes:
             return any(words in report and self._met(view, names) for words, names in _CRASHES.items())
         return {
             "completed": True,
+            # Whether it was idle for long enough is checked in visits.py.
+            "idle": job in self._manual,
             "change_requested": (job, "change") in self._decisions,
             "asked_to_finish": self._did["finishing"][job],
             "unconfirmed": "confirm" in self._unanswered[job],
-            "unanswered": self._unanswered[job] - {"confirm"},
+            "unanswered": self._unanswered[job] - {"confirm", "kept"},
             "model_error": self._did["troubled"][job],
             **dict.fromkeys(("user", "declined"), self._did["cancelling"][job]),
             **dict.fromkeys(("guest_lost", "script_failed", "save_failed"), job in self._harmed),

@@ -24,6 +24,8 @@ def figures_of(whole, layout, broken, seconds):
         "jobs that ended with stop_pending": len(pending),
         "events watched": len(history.of("event")),
         "messages accepted": len(history.of("told")),
+        "manual jobs": sum(job.is_manual for job in history.of("submitted")),
+        "jobs that were kept": len(history.by("job", "kept")),
         "releases": len(history.of("release")),
         "webhooks delivered": len({each.id for each in webhooks if each.is_taken}),
         "tries at a webhook that were refused": sum(not each.is_taken for each in webhooks),
@@ -42,6 +44,7 @@ def figures_of(whole, layout, broken, seconds):
         "seeds on": {str(layout): 1},
         "faults": Counter(fault.name for fault in history.of("fault")),
         "endings": Counter(f"{view.state}, {view.reason}" for view in ended),
+        "answers to owners' calls": Counter(call.status for call in history.of("called")),
         "seeds that reached the cap of": {what: 1 for what in reached(history) if "project" not in what},
     }
 

@@ -2,7 +2,7 @@
 
 witness   kinds of record
 clients   submitted, cancelling, finishing, answering, answered, told, event, seen, reviewed, listed, failed,
-          files, head
+          calling, called, kept, files, head
 model     asked, troubled
 hosts     made, on, off, gone
 guests    began, ended

@@ -40,9 +40,12 @@ class Model(ModelServer):
         notes = re.findall(r"note-\d+", " ".join(m["content"] for m in messages if m["role"] == "user"))
         asked = {"model": request["model"], "earlier": earlier, "notes": notes, "stamp": stamp}
         self._history.add("asked", job=plan.number, **asked)
+        # A kept task has more to do in the same guest once a message has sent it back to work.
+        if plan.keep != "never" and step == len(plan.steps) + 1 and may_call(request):
+            return shell(plan.command(stamp, 0))
         if step >= len(plan.steps) or not may_call(request):
             return say(f"This is report {stamp}.")
         time.sleep(plan.steps[step].thinks_for)
         if plan.steps[step].asks:
             return call("ask_user", question=f"May I go on after {stamp}?")
-        return shell(plan.command(step, stamp))
+        return shell(plan.command(stamp, plan.steps[step].runs_for))

@@ -1,12 +1,13 @@
 """Each check yields what breaks its promise in a history. The longer ones have files of their own.
 
-None measures a time. Where two witnesses are compared, one's record must have caused the other's.
+None has a time limit. Where two witnesses are compared, one's record must have caused the other's.
 """
 
 import re
 from collections import Counter, defaultdict
 
 from guestyard.types.jobs import State
+from tests.chaos import visits
 from tests.chaos.caps import no_cap_exceeded, replaced_caps_stay_replaced
 from tests.chaos.endings import every_ending_has_a_cause, jobs_get_what_they_asked_for
 from tests.chaos.history import guests_by_job, is_final
@@ -146,14 +147,20 @@ def messages_read_or_owned_up_to(history):
 # These hold only while Redis keeps the writes that it acknowledged.
 UNTIL_THE_RESTORE = [
     ("promise 1", one_final_state),
+    ("promise 1", visits.kept_jobs_end_as_they_said),
     ("promise 2", no_cap_exceeded),
     ("promise 3", one_guest_and_one_attempt),
     ("promise 4", commands_run_once),
     ("promise 4", hand_overs_keep_guest_and_transcript),
+    ("promise 4", visits.calls_are_answered),
+    ("promise 4", visits.answers_are_true),
     ("promise 5", final_means_off),
     ("promise 7", events_once_in_order),
     ("promise 8", one_release),
+    ("promise 9", visits.kept_means_saved),
+    ("promise 9", visits.done_means_calls_saved),
     ("promise 10", every_ending_has_a_cause),
+    ("promise 10", visits.used_guests_stay),
     ("promise 10", jobs_get_what_they_asked_for),
     ("promise 10", replaced_caps_stay_replaced),
     ("messages", messages_read_or_owned_up_to),
@@ -183,7 +190,7 @@ def _replies_acted_on(history):
     """For each job, the replies that a guest ran, a later request held, or a client was shown."""
     stamps = defaultdict(set)
     for mark in history.of("began"):
-        stamps[mark.job].add(mark.stamp)
+        stamps[mark.job].update(STAMP.findall(mark.stamp))
     for request in history.of("asked"):
         stamps[request.job].update(request.earlier)
     for record in history.of("event"):
@@ -196,7 +203,7 @@ def _results(history):
         calls = {
             event["call_id"]: STAMP.search(event["arguments"]["command"])[0]
             for event in review.events
-            if event["type"] == "tool_call" and event["name"] == "shell"
+            if event["type"] == "tool_call" and event["name"] == "shell" and not event.get("helper")
         }
         for event in review.events:
             if event["type"] == "tool_result" and event["call_id"] in calls:

@@ -20,6 +20,7 @@ async def note_files(history, client, job):
             work = work_in(Path(folder, "zip"))
     facts = {"id": job.id, "state": job.state, "guest": job.guest and job.guest.id, "note": job.files_note}
     history.add("files", job=int(job.labels["number"]), began=began, work=work, **facts)
+    return work
 
 
 async def note_head(history, client, owner, project):

@@ -28,7 +28,7 @@ async def restore_and_carry_on(world, clients):
     await asyncio.gather(*(_see_to_its_end(world, clients, job) for job in revived))
     # The projects of the last jobs are the ones that have moved on since the snapshot.
     last = sorted(projects.values(), key=lambda plan: plan.number)[-_AT_ONCE:]
-    plain = {"acts": [], "confirm": "never", "is_script": True}
+    plain = {"acts": [], "confirm": "never", "kind": "script", "keep": "never"}
     more = [replace(plan, number=len(world.plans) + n, **plain) for n, plan in enumerate(last)]
     async with asyncio.timeout(PATIENCE_SECONDS):
         await asyncio.gather(*map(clients.see_through, more))
@@ -47,6 +47,8 @@ async def _see_to_its_end(world, clients, job):
         with unless_too_late():
             if job.question and job.question.kind == "operator":
                 await clients.admin.release(job.id)
+            elif job.is_kept:
+                await owner.finish(job.id)
             elif job.question:
                 await owner.answer(job.id, job.question.id, "Yes.", decision="run")
         job = await owner.wait(job.id, PATIENCE_SECONDS)

@@ -5,22 +5,27 @@ from collections import defaultdict
 from itertools import takewhile
 
 from tests.chaos.history import guest_ids
-from tests.chaos.workload import written_by
+from tests.chaos.workload import CALL_STAMP, written_by
 
 # A job's note when its save did not become its project's head.
 _KEPT_OUT = "stays with the job"
 
 
 def done_means_saved(history):
+    """Of the job's own commands. What its owner's calls wrote is checked in visits.py."""
+    may_be_kept = {job.job for job in history.of("submitted") if job.keep != "never"}
     writers, ids = {job.job for job in history.of("submitted") if job.writes}, guest_ids(history)
     # A job that a restore has brought back runs again in another guest, which may have the same id.
     written, restore = defaultdict(set), _moment(history, "restore")
     for mark in history.of("ended"):
-        if mark.job in writers:
+        if mark.job in writers and not CALL_STAMP.fullmatch(mark.stamp):
             written[mark.job, ids.get(mark.vm), mark.at > restore] |= written_by(mark.job, mark.stamp)
     for read in history.of("files"):
-        runs = [written[read.job, read.guest, again] for again in (read.at > restore, False)]
-        if read.state == "done" and (lost := (runs[0] or runs[1]).difference(read.work)):
+        due = written[read.job, read.guest, read.at > restore]
+        # A kept job may have been restored to before the message that sent it back to work.
+        if not due and read.job not in may_be_kept:
+            due = written[read.job, read.guest, False]
+        if read.state == "done" and (lost := due.difference(read.work)):
             yield f"job {read.job} is done, and its files lack {_some(lost)}"
 
 

@@ -9,12 +9,14 @@ from tests.chaos import caps
 from tests.chaos.history import History
 from tests.chaos.layout import Layout
 from tests.chaos.promises import broken
+from tests.chaos.workload import UNUSED_SECONDS, written_by
 
 STAMP, REPORT, OTHER = "s0-aaaaaaaa", "s1-bbbbbbbb", "s0-cccccccc"
 ENDING = {"state": "done", "reason": "completed", "report": REPORT}
 VIEW = {"job": 1, "id": "f00d", "guest": {"id": "g1", "state": "stopped"}, "release_url": "url", **ENDING}
 WORK = [f"log: 1 {STAMP}", f"job-1-{STAMP}: {STAMP}"]
 OTHER_WORK = [f"log: 1 {OTHER}", f"job-1-{OTHER}: {OTHER}"]
+CALL, SECOND_CALL = "call-dddddddd", "call-eeeeeeee"
 QUESTION = {"id": "q", "kind": "ask"}
 
 
@@ -30,7 +32,7 @@ def history():
     ]
     made = History()
     made.add("caps", at=0, deployment=1, instances={"north": 1}, images={"common": 1}, owner=1, project=1)
-    wanted = {"project": "site", "image": "common", "model": "default"}
+    wanted = {"project": "site", "image": "common", "model": "default", "keep": "never", "is_manual": False}
     made.add("submitted", at=0.5, job=1, owner="ann", writes=True, hooked=True, **wanted)
     made.add("made", at=1, vm="a", name="gy-d-g1", instance="north", image="common")
     for at, kind in ((2, "on"), (8, "off"), (9, "gone")):
@@ -108,6 +110,35 @@ def lowered(*slots):
     )
 
 
+def called(status="ok", output=CALL, *, marks=("began", "ended"), stamp=CALL, since=5, problem=None):
+    """The owner makes a call. If it ends, what it wrote is saved."""
+
+    def change(history):
+        history.add("calling", at=since, job=1, stamp=stamp)
+        for kind in marks:
+            history.add(kind, at=since + 0.1, job=1, stamp=stamp, vm="a")
+        answer = {"status": status, "output": output, "problem": problem}
+        history.add("called", at=since + 0.5, job=1, stamp=stamp, since=since, **answer)
+        for read in history.of("files", "head") if "ended" in marks else ():
+            read.work = [*read.work, *written_by(1, stamp)]
+
+    return change
+
+
+def kept(**changes):
+    """Its question was that of a kept job."""
+    fields = {"question": "q", "asked_at": 5.5, "ending": list(ENDING.values()), "work": WORK} | changes
+    return all_of(changed("submitted", keep="always"), added("kept", at=6, job=1, **fields))
+
+
+def sent_back(history):
+    """Its watcher saw the same events."""
+    events = history.of("reviewed")[0].events
+    events[2:4] = [events[3] | {"id": 3}, {"id": 4, "type": "message"}]
+    for record, event in zip(history.of("event"), events, strict=True):
+        record.event = event
+
+
 LATER = {"began": 21, "at": 22}
 SILENT = "5 attempts in a row ended without a step. The last: its worker went silent."
 NO_MODEL = "The worker's settings have no [models.new-1]."
@@ -183,6 +214,25 @@ def test_a_sound_history_breaks_nothing(history):
             "promise 9",
             "is done",
         ),
+        (called(marks=["began", "ended"] * 2), "promise 4", f"ran the command {CALL} 2 times"),
+        (all_of(called(), without("called")), "promise 4", "never answered"),
+        (called(marks=["began"]), "promise 4", "ended 0 times"),
+        (called(output=SECOND_CALL), "promise 4", f"got ok, '{SECOND_CALL}'"),
+        (called("refused", ""), "promise 4", "yet it ran"),
+        (called("cancelled", "Nothing ran."), "promise 4", "yet it ran"),
+        (called("interrupted", ""), "promise 4", "nothing had harmed"),
+        (
+            all_of(called("interrupted", "", problem="job_ended", stamp=SECOND_CALL, since=4), called()),
+            "promise 4",
+            "yet the job went on",
+        ),
+        (all_of(called(), changed("files", work=WORK)), "promise 9", "what its owner's calls wrote"),
+        (all_of(called(), changed("files", work=WORK, note="Lost.")), "promise 9", "owner's calls wrote"),
+        (all_of(kept(), called(), changed("files", work=WORK)), "promise 9", "owner's calls wrote"),
+        (kept(work=[]), "promise 9", "is kept as done, and its files lack"),
+        (kept(ending=["failed", "model_error", REPORT]), "promise 1", "was kept to end as"),
+        (all_of(kept(), called()), "promise 10", "ended for disuse 6.0 s after"),
+        (all_of(changed("submitted", is_manual=True), called(), ends("idle")), "promise 10", "for disuse"),
         (changed("asked", notes=[]), "messages", "never read"),
         (changed("asked", notes=["note-1"] * 2), "messages", "twice"),
     ],
@@ -196,6 +246,13 @@ def test_a_spoiled_history_is_found_out(history, spoil, name, words):
     "change",
     [
         lowered("g1", "g2"),
+        called(),
+        called("refused", "", marks=[]),
+        called("interrupted", "", marks=["began"], problem="job_ended"),
+        all_of(added("harmed", vm="a"), called("interrupted", "", marks=["began"])),
+        all_of(kept(), called(since=11 - UNUSED_SECONDS)),
+        all_of(kept(), called(), added("cancelling", job=1), changed("files", work=WORK, note="Lost.")),
+        all_of(kept(ending=["failed", "model_error", REPORT], work=[]), sent_back),
         all_of(restored(13.5), again("files", **LATER, state="unknown", work=[])),
         all_of(restored(1), again("files", **LATER, note=KEPT_OUT)),
         all_of(restored(1), again("began", at=21)),
@@ -213,6 +270,7 @@ def test_what_the_docs_allow_is_no_breach(history, change):
     [
         (added("troubled", job=1), ends("model_error")),
         (added("harmed", vm="a"), ends("save_failed")),
+        (changed("submitted", is_manual=True), ends("idle")),
         (without("answered"), ends("unanswered")),
         (fault("worker SIGKILL"), ends("crashed", SILENT)),
     ],

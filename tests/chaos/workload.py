@@ -13,7 +13,11 @@ PROJECTS = ["first", "second"]
 LAST_JOBS = 8
 # A folder that the guests share with their witness, and that the service knows nothing of.
 MARKS = "/agent/marks"
+# Of a reply of the model, and of a call of the owner's.
 STAMP = re.compile(r"\bs\d+-[0-9a-f]{8}\b")
+CALL_STAMP = re.compile(r"\bcall-[0-9a-f]{8}\b")
+# How long a manual or a kept job lasts with nobody using it.
+UNUSED_SECONDS = 8
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ class Plan:
     image: str
     project: str | None
     confirm: str
-    is_script: bool
+    # A task, a script, or manual. The steps of a manual job are its owner's calls.
+    kind: str
+    keep: str
     writes: bool
     # Whether it asks for the image, and for the model, that only the newest settings have.
     new_image: bool
@@ -55,23 +61,25 @@ class Plan:
 
     def request(self, newest):
         """`newest` is the name of the image and the model that the newest settings have added."""
-        work = {"script": self.command(0, "s0-00000000")} if self.is_script else {"task": self.task}
+        script = self.command("s0-00000000", self.steps[0].runs_for)
+        work = {self.kind: {"task": self.task, "script": script, "manual": True}[self.kind]}
         labels = {"number": str(self.number)}
         return work | {
             "image": newest if self.new_image else self.image,
-            "model": None if self.is_script else newest if self.new_model else "default",
+            "model": None if self.kind != "task" else newest if self.new_model else "default",
             "project": self.project,
             "confirm": self.confirm,
+            "keep": self.keep,
             "labels": labels,
         }
 
-    def command(self, step, stamp):
-        """Leaves a mark as it begins and ends. The stamp names the step and the reply that asked for it."""
+    def command(self, stamp, seconds):
+        """Leaves a mark as it begins and ends. The stamp names the reply or the call that asked for it."""
         mark = f"echo {{}} {self.number} {stamp} $EPOCHREALTIME >> {MARKS}".format
         work = [f"echo {stamp}"]
         if self.writes:
             work.append(f"echo {self.number} {stamp} >> log")
-        if seconds := self.steps[step].runs_for:
+        if seconds:
             work.append(f"sleep {seconds}")
         if self.writes:
             work.append(f"echo {stamp} > job-{self.number}-{stamp}")
@@ -100,17 +108,17 @@ def plans(seed, count, project_share):
 
 
 def _plan(chance, number, project_share):
-    is_script = chance.random() < 0.35
+    (kind,) = chance.choices(["task", "script", "manual"], [55, 30, 15])
     steps = [
         Step(
-            asks=not is_script and chance.random() < 0.15,
+            asks=kind == "task" and chance.random() < 0.15,
             thinks_for=chance.choice([0, 0, 0.1, 0.5]),
             runs_for=chance.choice([0, 0, 0.3, 1]),
         )
-        for _ in range(1 if is_script else chance.choice([1, 1, 2, 3]))
+        for _ in range(1 if kind == "script" else chance.choice([1, 1, 2, 3]))
     ]
     shares = [("cancel", 0.1), ("finish", 0.06), ("hold", 0.08), ("reconnect", 0.5), ("reconnect", 0.2)]
-    shares += [] if is_script else [("tell", 0.3), ("tell", 0.1)]
+    shares += [("call", 0.15), *([("tell", 0.3), ("tell", 0.1)] if kind == "task" else [])]
     acts = [
         Act(name, chance.randint(1, 4 + 5 * len(steps)), chance.choice([0, chance.random() / 2]))
         for name, share in shares
@@ -125,7 +133,8 @@ def _plan(chance, number, project_share):
         image="rare" if chance.random() < 0.12 else "common",
         project=project,
         confirm=chance.choices(["never", "if_watched", "required"], [80, 7, 13])[0],
-        is_script=is_script,
+        kind=kind,
+        keep=chance.choices(["never", "on_failure", "always"], [75, 7, 18])[0],
         writes=bool(project) or chance.random() < 0.7,
         new_image=chance.random() < 0.08,
         new_model=chance.random() < 0.15,
