@@ -58,7 +58,9 @@ class LastSaves:
                 await history.mask_secrets_in_base()
                 saver = Saver(attempt, attached, history, self._settings)
                 # A kept job had finished its work, so this save goes into its project like any job's last.
-                await saver.save(title_of(attempt.job), "ending" if attempt.job.ends_as else "stopped", fetched)
+                await saver.save(
+                    title_of(attempt.job), "ending" if attempt.job.ends_as else "stopped", fetched
+                )
         finally:
             history.drop_workspace()
 

@@ -39,10 +39,10 @@ class Presence:
     async def stepped_in(self, way: Way, by: str | None = None) -> None:
         """Records that the owner, or else `by`, is using the guest. The agent is told at its next step.
 
-        Call it for every visit: it writes at most one entry for each way and step.
+        Call it for every visit: it writes no second entry until the agent has been told of the first.
         """
         # A page in a browser opens connections all the time, and that is no news to the agent.
-        step = 0 if way == "port" else len(self._journal.transcript.replies())
+        step = 0 if way == "port" else len(self._journal.said("visit"))
         if way == "screen":
             # What any call has seen of the screen is out of date from here: see `is_outdated`.
             step = len(self._journal.whole.every(Call))

@@ -87,7 +87,8 @@ class OneCall:
     async def serve(self) -> None:
         began, entries = time.monotonic(), list[Entry]()
         # A manual job is in use only while a caller waits, so one who has vanished does not keep it alive.
-        with nullcontext() if self._work.spec.manual else self._work.presence.visit():
+        is_driven = self._work.spec.manual and not self._work.job.is_kept
+        with nullcontext() if is_driven else self._work.presence.visit():
             try:
                 answer, entries = await self._run()
             except _NOT_THE_CALLS_FAULT:
