@@ -106,12 +106,14 @@ class GuestStore:
                 _instance(rule, surveys.get(rule.name, _UNSURVEYED), records, rule.name in reply["drained"])
                 for rule in rules.instances
             ],
-            guests=[
-                PoolGuest(**guest.model_dump(), job_id=guest.job if owner in (None, guest.owner) else None)
-                for guest in records
-            ],
+            guests=[_guest(guest, owner) for guest in records],
             workers=[PoolWorker(name=name, **json.loads(load)) for name, load in sorted(workers.items())],
         )
+
+
+def _guest(guest: GuestRecord, viewer: str | None) -> PoolGuest:
+    holder = {"job_id": guest.job, "owner": guest.owner} if viewer in (None, guest.owner) else {}
+    return PoolGuest(**guest.model_dump(exclude={"owner"}) | holder, has_job=guest.job is not None)
 
 
 def _instance(rule: InstanceRule, survey: Reply, records: list[GuestRecord], drained: bool) -> PoolInstance:

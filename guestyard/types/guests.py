@@ -53,7 +53,10 @@ class PoolGuest(BaseModel):
     instance: str
     image: str
     state: Open[GuestState]
+    has_job: bool = False
+    # Only for an admin, and for that owner.
     job_id: str | None = None
+    owner: str | None = None
     link: Open[LinkPath] | None = None
 
 

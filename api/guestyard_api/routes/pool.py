@@ -48,7 +48,7 @@ class Cancelled(BaseModel):
 
 @router.get("")
 async def get_pool(services: Provided, caller: Owner) -> PoolStatus:
-    """Instances, caps, guests and workers. Only an admin sees the ids of other owners' jobs.
+    """Instances, caps, guests and workers. Only an admin sees which other owners and jobs hold guests.
 
     Likewise only an admin sees the cause of an instance's `problem`.
     """

@@ -35,7 +35,7 @@ async def test_a_task_is_submitted_confirmed_watched_answered_checked_and_downlo
     page = await browser.signed_in(yard, "/new")
 
     await page.get_by_role("textbox", name="Task").fill(task)
-    await page.get_by_label("Files for the guest").set_input_files(tmp_path / "menu.txt")
+    await page.get_by_label("Add files for the guest").set_input_files(tmp_path / "menu.txt")
     await page.get_by_text("More options").click()
     await page.get_by_label("Checks").fill("grep coffee 'my order.txt'\n\n")
     await page.get_by_label("Wait for my confirmation").check()

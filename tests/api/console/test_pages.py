@@ -70,6 +70,7 @@ async def test_the_list_is_live_filtered_and_paged_and_an_admin_sees_every_owner
 
     await page.get_by_role("searchbox").fill("FIRST")
     await listed(page, "echo first")
+    await page.get_by_role("searchbox").fill("echo")
     await link(page, "To confirm").click()
     await listed(page, "echo second")
 
@@ -91,11 +92,11 @@ async def test_a_refused_form_keeps_its_input_and_a_lost_reply_makes_no_second_j
     await shows(page.get_by_role("alert"), "lower-case letters")
     await page.locator("[name=project]:focus").fill("a-name")
 
-    files = page.get_by_label("Files for the guest")
+    files = page.get_by_label("Add files for the guest")
     await files.set_input_files({"name": "big", "mimeType": "text/plain", "buffer": bytes(2**20 + 1)})
     await button(page, "Start job").click()
-    await shows(page.get_by_role("alert"), "big is over 1 MiB")
-    await files.set_input_files([])
+    await shows(page.get_by_role("alert"), "big: It is over 1 MiB")
+    await button(page, "Remove big").click()
 
     async def lose_the_reply(route):
         await route.fetch()

@@ -1,43 +1,47 @@
 // The jobs, newest first, by state and by words.
 
 import { fill, h, region, setTitle } from "./dom.js";
-import { Poller } from "./live.js";
-import { STATES, headline, isFinal, requestOf, stateBadge } from "./states.js";
-import { ago, counted, duration, oneLine, sentence } from "./text.js";
-import { empty } from "./widgets.js";
+import { Poller, pause } from "./live.js";
+import { STATES, headline, isFinal, standing } from "./states.js";
+import { ago, counted, duration, oneLine, timeLeft } from "./text.js";
+import { badge, empty } from "./widgets.js";
+
+const TYPING_SECONDS = 0.3;
+const JOB_ID = /^[0-9a-f]{32}$/;
 
 function address(query) {
   const given = Object.entries(query).filter(([, value]) => value);
   return given.length ? `#/jobs?${new URLSearchParams(given)}` : "#/";
 }
 
-function filters(chosen) {
-  const chip = (state, label) => h("a.chip", { href: address({ state }), "aria-current": state === chosen && "true" }, label);
-  const chips = Object.entries(STATES).map(([state, { label }]) => chip(state, label));
-  return h("div.chips", { role: "group", "aria-label": "State" }, chip(null, "All"), chips);
+function drawChips({ state: chosen, q }) {
+  const chip = (state, label) => h("a.chip", { href: address({ state, q }), "aria-current": state === chosen && "true" }, label);
+  return [chip(null, "All"), Object.entries(STATES).map(([state, { label }]) => chip(state, label))];
 }
 
-function progress(job) {
-  if (job.question?.kind === "ask") return `Asks: ${job.question.text}`;
-  if (!isFinal(job.state)) return job.status;
-  const work = job.steps > 0 && `${counted(job.steps, "step")} in ${duration(job.seconds)}`;
-  return [job.reason !== "completed" && sentence(job.reason), work].filter(Boolean).join(" · ");
+function progress(job, text) {
+  const { question } = job;
+  const work = isFinal(job.state) && job.steps > 0 && `${counted(job.steps, "step")} in ${duration(job.seconds)}`;
+  const parts = [question?.deadline && timeLeft(question.deadline), question?.kind === "ask" ? `Asks: ${question.text}` : text, work];
+  return parts.filter(Boolean).join(" · ");
 }
 
 function summary(job, me) {
+  const { tone, label, text } = standing(job);
   return {
-    state: job.state,
+    tone,
+    label,
     kind: job.kind,
     title: headline(job),
-    progress: oneLine(progress(job), 160),
+    progress: oneLine(progress(job, text), 160),
     where: [me.admin && job.owner, job.project, job.image].filter(Boolean).join(" · "),
     age: ago(job.created_at),
   };
 }
 
-function drawRow({ state, kind, title, progress, where, age }) {
+function drawRow({ tone, label, kind, title, progress, where, age }) {
   return [
-    stateBadge(state),
+    badge(tone, label),
     h("span.title", { "data-kind": kind }, title),
     h("span.age", age),
     h("span.progress", progress),
@@ -65,44 +69,73 @@ function jobRows(list, me) {
   };
 }
 
-function matches(job, words) {
-  const text = [job.id, requestOf(job), job.owner, job.project, job.image, Object.values(job.labels)].join(" ");
-  return words.every((word) => text.toLowerCase().includes(word));
-}
-
-function drawNothing({ filtered }) {
+function drawNothing({ filtered, searching }) {
+  if (searching) return empty("Searching…");
   if (filtered) return empty("No job matches");
   return empty("No jobs yet", h("p", "Give an agent a task, or run a script, on a machine of its own."));
 }
 
-export function showJobs({ main, api, me, query, signal }) {
-  const [state, cursor] = [query.get("state"), query.get("cursor")];
-  const search = h("input", { type: "search", placeholder: "Search this page", "aria-label": "Search this page" });
-  const [list, nothing, paging] = [h("ul.jobs"), h("div"), h("div.paging")];
-  const showRows = jobRows(list, me);
-  const showNothing = region(nothing, drawNothing);
-  const showPaging = region(paging, ({ next }) => [
-    cursor && h("a.button", { href: address({ state }) }, "Newest"),
-    next && h("a.button", { href: address({ state, cursor: next }) }, "Older"),
-  ]);
+function drawPaging({ state, q, cursor, next }) {
+  return [
+    cursor && h("a.button", { href: address({ state, q }) }, "Newest"),
+    next && h("a.button", { href: address({ state, q, cursor: next }) }, "Older"),
+  ];
+}
 
-  function show(page) {
-    const words = search.value.toLowerCase().match(/\S+/g) ?? [];
-    const jobs = page.jobs.filter((job) => matches(job, words));
+/** A long search may stop before it has found anything, and say where to go on. */
+async function loadPage(api, { state, q, cursor }, signal) {
+  const words = JOB_ID.test(q) ? { id_prefix: q } : { q };
+  let page = { jobs: [], next: cursor };
+  do {
+    signal.throwIfAborted();
+    page = await api.get("jobs", { state, ...words, cursor: page.next });
+  } while (!page.jobs.length && page.next);
+  return page;
+}
+
+export async function showJobs({ main, api, me, query, signal }) {
+  let filter = { state: query.get("state"), q: query.get("q") ?? "", cursor: query.get("cursor") };
+  let searching = new AbortController();
+  const search = h("input", { type: "search", value: filter.q, maxlength: 1000, placeholder: "Search", "aria-label": "Search the jobs" });
+  const [chips, list, nothing, paging] = [h("div.chips", { role: "group", "aria-label": "State" }), h("ul.jobs"), h("div", { role: "status" }), h("div.paging")];
+  const [showChips, showRows] = [region(chips, drawChips), jobRows(list, me)];
+  const [showNothing, showPaging] = [region(nothing, drawNothing), region(paging, drawPaging)];
+
+  function show({ jobs, next }) {
     showRows(jobs);
-    showNothing(!jobs.length && { filtered: Boolean(state || cursor || words.length) });
-    showPaging({ next: page.next });
-    setTitle("Jobs", page.jobs.some((job) => job.question));
-    search.oninput = () => show(page);
+    showNothing(!jobs.length && { filtered: Object.values(filter).some(Boolean) });
+    showPaging({ ...filter, next });
+    setTitle("Jobs", jobs.some((job) => job.question));
   }
 
+  // The words go in the address at once, so that Back and a reload find them.
+  search.oninput = () => {
+    filter = { state: filter.state, q: search.value.trim() };
+    history.replaceState(null, "", address(filter));
+    searching.abort();
+  };
+
   const heading = h("div.heading", h("h1", "Jobs"), search, h("a.button.primary", { href: "#/new" }, "New job"));
-  fill(main, heading, filters(state), h("div.card.flush", list, nothing), paging);
-  return new Poller().run({
-    load: () => api.get("jobs", { state, cursor }),
-    gist: (page) => page.jobs.map((job) => [job.id, job.state, job.status]),
-    slowestSeconds: 8,
-    show,
-    signal,
-  });
+  fill(main, heading, chips, h("div.card.flush", list, nothing), paging);
+  for (let wait = 0; !signal.aborted; wait = TYPING_SECONDS) {
+    searching = new AbortController();
+    const until = AbortSignal.any([signal, searching.signal]);
+    showChips(filter);
+    await pause(wait, until);
+    if (filter.q && !until.aborted) {
+      show({ jobs: [] });
+      showNothing({ searching: true });
+    }
+    const polling = new Poller().run({
+      load: () => loadPage(api, filter, until),
+      gist: (page) => page.jobs.map((job) => [job.id, job.state, job.status]),
+      // A search may read every job, so it is seldom repeated.
+      quickestSeconds: filter.q ? 15 : 1,
+      slowestSeconds: filter.q ? 60 : 8,
+      show,
+      signal: until,
+    });
+    const failing = polling.catch((error) => until.aborted || Promise.reject(error));
+    await Promise.race([failing, new Promise((resolve) => until.addEventListener("abort", resolve))]);
+  }
 }

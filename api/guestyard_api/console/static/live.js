@@ -32,6 +32,16 @@ export function setOffline(offline) {
   document.getElementById("offline").hidden = !offline;
 }
 
+/** Waits for an API that was away. True once it answers, and false once that is no longer `wanted()`. */
+export async function untilBack(wanted) {
+  for (let failures = 3; ; failures++) {
+    await new Promise((resolve) => setTimeout(resolve, retrySeconds(failures) * 1000));
+    if (!wanted()) return false;
+    const response = await fetch("healthz", { cache: "no-store" }).catch(() => null);
+    if (response?.ok) return wanted();
+  }
+}
+
 /** The result of `load()`, tried until the API answers. Throws what cannot pass, or once the signal aborts. */
 export async function persist(load, signal) {
   for (let failures = 0; ; failures++) {
@@ -60,14 +70,16 @@ export class Poller extends EventTarget {
     this.dispatchEvent(new Event("nudge"));
   }
 
-  async run({ load, show, gist, slowestSeconds, signal }) {
+  /** `slowestSeconds` is a number, or a function of what was loaded. */
+  async run({ load, show, gist, quickestSeconds = QUICKEST_SECONDS, slowestSeconds, signal }) {
     let before, seconds;
     while (!signal.aborted) {
       this.#stale = false;
       const value = await persist(load, signal);
       show(value);
       const now = JSON.stringify(gist(value));
-      seconds = now === before ? Math.min(seconds * 1.25, slowestSeconds) : QUICKEST_SECONDS;
+      const slowest = typeof slowestSeconds === "function" ? slowestSeconds(value) : slowestSeconds;
+      seconds = now === before ? Math.min(seconds * 1.25, slowest) : quickestSeconds;
       before = now;
       await pause(QUICKEST_SECONDS, signal);
       if (this.#stale) continue;

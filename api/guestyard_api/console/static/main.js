@@ -2,37 +2,25 @@
 
 import { Api } from "./api.js";
 import { fill, h, setTitle } from "./dom.js";
-import { showJobs } from "./job-list.js";
-import { showJob } from "./job/page.js";
-import { persist } from "./live.js";
-import { showNewJob } from "./new-job.js";
-import { showPool } from "./pool.js";
-import { forgetLogin, savedLogin } from "./session.js";
+import { persist, setOffline } from "./live.js";
+import { ROUTES } from "./routes.js";
+import { forgetLogin, onLoginChange, savedLogin, signOut } from "./session.js";
 import { showSignIn } from "./sign-in.js";
 import { badge, empty } from "./widgets.js";
-
-const JOB_PATH = /^\/jobs\/([0-9a-f]{32})\/?$/;
-const PAGES = new Map([["/", showJobs], ["/jobs", showJobs], ["/new", showNewJob], ["/pool", showPool]]);
 
 const main = document.querySelector("main");
 const nav = document.querySelector("nav");
 let current = new AbortController();
 
-function showNavigation(me, show) {
-  const link = (href, page, text) => h("a", { href, "aria-current": page === show && "page" }, text);
+const account = (...name) => h("div.account", h("span.owner", name), h("button.plain", { onclick: signOut }, "Sign out"));
+
+function showNavigation(me, chosen) {
+  const link = (each) => h("a", { href: each.menu[0], "aria-current": each === chosen && "page" }, each.menu[1]);
   fill(
     nav,
-    link("#/", showJobs, "Jobs"),
-    link("#/new", showNewJob, "New job"),
-    link("#/pool", showPool, "Pool"),
-    h("span.owner", me.owner, me.admin && me.owner !== "admin" && " (admin)"),
-    h("button.plain", { onclick: signOut }, "Sign out"),
+    h("div.menu", ROUTES.filter((each) => each.menu).map(link)),
+    account(me.owner, me.admin && me.owner !== "admin" && " (admin)"),
   );
-}
-
-function signOut() {
-  forgetLogin();
-  route();
 }
 
 function showProblem(heading, detail) {
@@ -40,50 +28,56 @@ function showProblem(heading, detail) {
   fill(main, empty(heading, h("p", detail), h("a", { href: "#/" }, "Go to the jobs")));
 }
 
-async function openByLink(page) {
-  fill(nav, h("span.owner", badge("quiet", "Read-only link")));
-  await showJob({ ...page, api: new Api({ view: page.query.get("view") }) });
+async function openByLink(page, chosen) {
+  fill(nav, h("div.account", badge("quiet", "Read-only link")));
+  await chosen.show({ ...page, api: new Api({ view: page.query.get("view") }, page.signal) });
 }
 
-async function openByKey(page, show) {
+async function openByKey(page, chosen) {
   const login = savedLogin();
   if (!login) return askForKey();
-  const api = new Api(login);
+  const api = new Api(login, page.signal);
+  if (!nav.querySelector(".menu")) fill(nav);
   try {
     const me = await persist(() => api.get("me"), page.signal);
-    showNavigation(me, show);
-    await show({ ...page, api, me });
+    showNavigation(me, chosen);
+    await chosen.show({ ...page, api, me });
   } catch (error) {
     if (error.status !== 401) throw error;
     current.abort();
-    forgetLogin();
+    forgetLogin(login);
     askForKey("Guestyard no longer knows your key.");
   }
 }
 
 function askForKey(notice) {
   fill(nav);
-  showSignIn(main, route, notice);
+  showSignIn(main, notice);
 }
 
 async function route() {
   current.abort();
   const controller = new AbortController();
   current = controller;
-  const [path, search] = (location.hash.slice(1) || "/").split("?");
-  const page = { main, id: path.match(JOB_PATH)?.[1], query: new URLSearchParams(search), signal: controller.signal };
-  const show = page.id ? showJob : PAGES.get(path);
+  const [, path, search] = location.hash.match(/^#?([^?]*)(.*)/);
+  const chosen = ROUTES.find((each) => each.path.test(path || "/"));
+  const page = { ...chosen?.path.exec(path)?.groups, main, query: new URLSearchParams(search), signal: controller.signal };
+  setOffline(false);
   fill(main).focus();
   try {
-    if (!show) showProblem("There is no such page", "Check that the address is complete.");
-    else await (page.id && page.query.get("view") ? openByLink(page) : openByKey(page, show));
+    if (!chosen) showProblem("There is no such page", "Check that the address is complete.");
+    else await (chosen.byLink && page.query.get("view") ? openByLink : openByKey)(page, chosen);
   } catch (error) {
     if (controller.signal.aborted) return;
     controller.abort();
     showProblem("This page cannot be shown", error.message);
-    if (!nav.hasChildNodes()) fill(nav, h("span.owner"), h("button.plain", { onclick: signOut }, "Sign out"));
+    if (!nav.hasChildNodes()) fill(nav, account());
   }
 }
 
 addEventListener("hashchange", route);
+onLoginChange(() => {
+  fill(nav);
+  route();
+});
 route();

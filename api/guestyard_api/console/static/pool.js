@@ -2,7 +2,7 @@
 
 import { fill, h, region, setTitle } from "./dom.js";
 import { Poller } from "./live.js";
-import { STATES } from "./states.js";
+import { STATES, headline } from "./states.js";
 import { counted, sentence } from "./text.js";
 import { badge } from "./widgets.js";
 
@@ -15,7 +15,29 @@ function gauge(label, used, cap, note) {
 
 const tile = (label, value, note) => h("div.card.tile", h("span.hint", label), h("strong", value), h("span.hint", note));
 
-function overview({ instances, jobs, max_guests, max_guests_per_owner, workers }) {
+const whyQueued = (job) => sentence(job.status.replace(/^Queued, waiting /, ""));
+
+/** Only an admin can read why other owners' jobs wait. */
+function queueNote(total, queued) {
+  const reasons = [...new Set(queued.map((job) => job.reason))];
+  if (reasons.length) return reasons.length === 1 ? reasons[0] : "For several reasons";
+  return total ? "Of other owners" : "None waits";
+}
+
+function queueCard(total, queued) {
+  const row = ({ id, title, where }) => h("li", h("a", { href: `#/jobs/${id}` }, title), h("span.hint", where));
+  const reasons = [...Map.groupBy(queued, (job) => job.reason)];
+  const more = total - queued.length;
+  return h(
+    "section.card.queue",
+    { "aria-label": "Queue" },
+    h("h2", "What the queued jobs wait for"),
+    reasons.map(([reason, jobs]) => [h("h3", reason), h("ul.rows", jobs.map(row))]),
+    more > 0 && h("p.hint", `The queue has ${counted(more, "more job")}.`),
+  );
+}
+
+function overview({ instances, jobs, max_guests, max_guests_per_owner, workers, queued }) {
   const sum = (items, name) => items.reduce((total, item) => total + item[name], 0);
   const count = (...states) => states.reduce((total, state) => total + (jobs[state] ?? 0), 0);
   const cap = Math.min(max_guests ?? Infinity, sum(instances, "max_guests"));
@@ -23,8 +45,8 @@ function overview({ instances, jobs, max_guests, max_guests_per_owner, workers }
   return h(
     "div.tiles",
     tile("Guests", `${sum(instances, "guests")} of ${cap}`, perOwner),
-    tile("Jobs at work", count("starting", "running", "stopping"), `On ${counted(workers.length, "worker")}`),
-    tile(STATES.queued.label, count("queued"), "For a free guest"),
+    tile(workers.length ? "Jobs at work" : "Stalled jobs", count("starting", "running", "stopping"), `On ${counted(workers.length, "worker")}`),
+    tile(STATES.queued.label, count("queued"), queueNote(count("queued"), queued)),
     tile(STATES.waiting.label, count("confirming", "waiting"), "For a person"),
   );
 }
@@ -34,9 +56,11 @@ function health({ healthy, drained }) {
   return drained ? badge("attention", "Drained") : badge("good", "Healthy");
 }
 
-function guestRow({ id, image, state, job_id }) {
+function guestRow({ id, image, state, has_job, job_id, owner }) {
   const job = job_id && h("a", { href: `#/jobs/${job_id}` }, `Job ${job_id.slice(0, 8)}`);
-  return h("li", h("code", id), h("span", `${image} · ${sentence(state)}`), job);
+  const holder = has_job && `held by ${owner ?? "another owner"}`;
+  const stands = state === "stop_pending" ? "Not confirmed off" : sentence(state);
+  return h("li", h("code", id), h("span", [image, stands, holder].filter(Boolean).join(" · ")), job);
 }
 
 function instanceCard(instance, guests) {
@@ -58,8 +82,9 @@ function drawPool(pool) {
   const workers = pool.workers.map((worker) => gauge(worker.name, worker.jobs, worker.max_jobs));
   return [
     pool.paused && h("p.problem", "An admin has paused the queue. Jobs are accepted, and none starts."),
-    !workers.length && h("p.problem", "No worker is running, so no job can start."),
+    !workers.length && h("p.problem", "No worker is running, so no job can start, go on or be stopped."),
     overview(pool),
+    pool.queued.length > 0 && queueCard(pool.jobs.queued, pool.queued),
     h(
       "div.cards",
       pool.instances.map((instance) => instanceCard(instance, pool.guests)),
@@ -68,12 +93,19 @@ function drawPool(pool) {
   ];
 }
 
-export function showPool({ main, api, signal }) {
+async function loadPool(api, me) {
+  const pool = await api.get("pool");
+  const { jobs } = pool.jobs.queued ? await api.get("jobs", { state: "queued" }) : { jobs: [] };
+  const where = (job) => [me.admin && job.owner, job.project, job.image].filter(Boolean).join(" · ");
+  return { ...pool, queued: jobs.toReversed().map((job) => ({ id: job.id, title: headline(job), reason: whyQueued(job), where: where(job) })) };
+}
+
+export function showPool({ main, api, me, signal }) {
   const body = h("div.stack");
   setTitle("Pool");
   fill(main, h("div.heading", h("h1", "Pool")), body);
   return new Poller().run({
-    load: () => api.get("pool"),
+    load: () => loadPool(api, me),
     show: region(body, drawPool),
     gist: (pool) => pool,
     slowestSeconds: 10,

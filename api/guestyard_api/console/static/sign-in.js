@@ -2,10 +2,10 @@
 
 import { Api } from "./api.js";
 import { fill, h, setTitle } from "./dom.js";
+import { choice, field, form } from "./forms.js";
 import { saveLogin } from "./session.js";
-import { choice, field, form } from "./widgets.js";
 
-export function showSignIn(main, signedIn, notice) {
+export function showSignIn(main, notice) {
   const key = h("input", { name: "key", type: "password", required: true, autocomplete: "current-password" });
   const user = h("input", { name: "user", autocomplete: "username", autocapitalize: "none" });
   const userField = field("User", user, "This is a gateway's key, so name the user whose jobs you want.");
@@ -17,13 +17,13 @@ export function showSignIn(main, signedIn, notice) {
       await new Api(login).get("me");
     } catch (error) {
       if (error.status === 401) throw new Error("Guestyard does not know this key.");
+      if (error.status === 403) throw new Error("This key lacks the scope jobs:run, which the console needs.");
       if (error.status !== 400) throw error;
       userField.hidden = false;
       user.required = true;
       return user.focus();
     }
     saveLogin(login, values.has("keep"));
-    signedIn();
   }
 
   const [command, file] = [h("code", "guestyard up"), h("code", "data/key")];

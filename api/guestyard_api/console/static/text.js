@@ -45,9 +45,11 @@ export function size(bytes) {
 }
 
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const EXACT_DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
 export const date = (seconds) => DATE.format(seconds * 1000);
+export const exactDate = (seconds) => EXACT_DATE.format(seconds * 1000);
 export const clock = (seconds) => CLOCK.format(seconds * 1000);
 
 export function ago(seconds) {
@@ -55,4 +57,10 @@ export function ago(seconds) {
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes} min ago`;
   return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h ago` : date(seconds);
+}
+
+export function timeLeft(deadline) {
+  const seconds = Math.max(Math.round(deadline - Date.now() / 1000), 0);
+  if (seconds < 120) return `${seconds} s left`;
+  return `${seconds < 3600 ? `${Math.floor(seconds / 60)} min` : duration(seconds)} left`;
 }

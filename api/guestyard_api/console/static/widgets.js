@@ -1,6 +1,7 @@
 // Parts that several pages share.
 
 import { fill, h } from "./dom.js";
+import { counted } from "./text.js";
 
 export const badge = (tone, text) => h("span.badge", { "data-tone": tone }, text);
 
@@ -10,12 +11,6 @@ export function outsideLink(selector, url, ...children) {
   return safe ? h(selector, { href: url, rel: "noreferrer" }, children) : h("span", children);
 }
 
-export function field(label, control, hint) {
-  return h("label.field", h("span.label", label), control, hint && h("span.hint", hint));
-}
-
-export const choice = (label, attributes) => h("label.choice", h("input", attributes), label);
-
 export function facts(rows) {
   const known = rows.filter(([, value]) => value || value === 0);
   return h("dl.facts", known.map(([name, value]) => [h("dt", name), h("dd", value)]));
@@ -23,40 +18,24 @@ export function facts(rows) {
 
 export const empty = (heading, ...more) => h("div.empty", h("h2", heading), more);
 
-/**
- * A form that runs `send(values, button)`, once at a time. If that throws, the form shows why and keeps its input.
- * Ctrl+Enter submits it from a text area.
- */
-export function form(send, ...children) {
-  const problem = h("p.problem", { role: "alert", hidden: true });
+export const card = (label, classes = "") => h(`section.card${classes}`, { "aria-label": label });
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (element.ariaBusy) return;
-    element.ariaBusy = "true";
-    problem.hidden = true;
-    try {
-      await send(new FormData(element), event.submitter);
-    } catch (error) {
-      fill(problem, error.message).hidden = false;
-      pointAt(element.elements.namedItem(error.field ?? ""));
-    } finally {
-      element.ariaBusy = null;
-    }
+const UNFOLDED_LINES = 25;
+const UNFOLDED_CHARACTERS = 3000;
+
+/** `content` as it is, or behind a fold if its `text` is long. The fold shows its start, or with `fromEnd` its end. */
+export function folded(content, text, { fromEnd = false } = {}) {
+  const lines = text.split("\n").length;
+  if (lines <= UNFOLDED_LINES && text.length <= UNFOLDED_CHARACTERS) return content;
+  const box = h("div.folded", { "data-from-end": fromEnd }, content);
+  const all = lines > UNFOLDED_LINES ? `Show all ${counted(lines, "line")}` : "Show all";
+  function onclick() {
+    const isFolded = box.classList.toggle("folded");
+    fill(toggle, isFolded ? all : "Show less").ariaExpanded = String(!isFolded);
+    toggle.scrollIntoView({ block: "nearest" });
   }
-
-  function onkeydown(event) {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) element.requestSubmit();
-  }
-
-  const element = h("form", { onsubmit, onkeydown }, children, problem);
-  return element;
-}
-
-function pointAt(control) {
-  if (!(control instanceof Element)) return;
-  control.closest("details")?.setAttribute("open", "");
-  control.focus();
+  const toggle = h("button.plain.unfold", { type: "button", "aria-expanded": "false", onclick }, all);
+  return h("div", toggle, box);
 }
 
 /** Opens a modal dialog of `draw(close)`. The browser keeps the focus in it, and Escape closes it. */

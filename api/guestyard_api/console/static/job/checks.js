@@ -1,10 +1,9 @@
 // The results of a job's checks.
 
-import { h } from "../dom.js";
-import { badge } from "../widgets.js";
+import { h, region } from "../dom.js";
+import { badge, card } from "../widgets.js";
 import { Output } from "./output.js";
-
-const ACCEPTANCE = { accepted: ["good", "Accepted"], unaccepted: ["bad", "Not accepted"], unchecked: ["quiet", "Not checked"] };
+import { hasReport } from "./report.js";
 
 const verdict = (passed) => (passed ? badge("good", "Check passed") : badge("bad", "Check failed"));
 
@@ -12,17 +11,31 @@ export function checkResult({ command, passed, output }) {
   return h("div.call", h("div.command", h("code", `$ ${command}`), verdict(passed)), new Output().add(output).draw());
 }
 
-export function acceptanceBadge(acceptance, reason) {
-  const [tone, text] = ACCEPTANCE[acceptance];
-  return reason && badge(tone, reason === "nothing_to_check" ? text : `${text}: ${reason.replaceAll("_", " ")}`);
-}
-
-function checkRow(command, result) {
-  const outcome = result ? badge(...(result.passed ? ["good", "Passed"] : ["bad", "Failed"])) : badge("quiet", "Not run");
+function checkRow([command, passed]) {
+  const outcome = passed === null ? badge("quiet", "Not run") : badge(...(passed ? ["good", "Passed"] : ["bad", "Failed"]));
   return h("li", h("code", command), outcome);
 }
 
-export function drawChecks({ checks, results }) {
-  const rows = checks.map((command) => checkRow(command, results.findLast((result) => result.command === command)));
-  return rows.length > 0 && [h("h2", "Checks"), h("ul.rows", rows)];
+/** The checks run in order, once for each report. Only the round for the newest report counts. */
+export function checksSection() {
+  const element = card("Checks");
+  const update = region(element, (rows) => rows.length > 0 && [h("h2", "Checks"), h("ul.rows", rows.map(checkRow))]);
+  let [job, round] = [null, []];
+
+  function show(newest) {
+    job = newest;
+    const results = hasReport(job) ? job.check_results : round;
+    update(job.checks.map((command, index) => [command, results[index]?.passed ?? null]));
+  }
+
+  function onEvents(events) {
+    for (const event of events) {
+      const isChecking = event.type === "check" || (event.type === "status" && event.text.startsWith("Checking: "));
+      if (round.length === job.checks.length && (isChecking || event.type === "tool_call")) round = [];
+      if (event.type === "check") round.push(event);
+    }
+    show(job);
+  }
+
+  return { element, show, onEvents };
 }

@@ -1,10 +1,11 @@
-// What an owner can do to a job: steer it, have it finish, cancel it, share it and run it again.
+// What an owner can do to a job: have it finish, cancel it, share it and run it again.
 
-import { uploadAll } from "../attachments.js";
 import { fill, h } from "../dom.js";
+import { field, form } from "../forms.js";
 import { isFinal } from "../states.js";
 import { date } from "../text.js";
-import { field, form, openDialog } from "../widgets.js";
+import { openDialog } from "../widgets.js";
+import { section } from "./section.js";
 
 const FINISH = {
   heading: "Finish now?",
@@ -18,7 +19,7 @@ const END = {
 };
 const CANCEL = {
   heading: "Cancel this job?",
-  text: "It stops at once, and work that it has not saved is lost.",
+  text: "Its commands are stopped, its files are saved if there is time, and its guest is destroyed.",
   button: ["button.danger", "Cancel job"],
 };
 
@@ -32,7 +33,7 @@ export function allowed({ id, kind, state, question, agent }) {
     cancel: live && !kept,
     finish: kept || (kind === "task" && ["running", "waiting"].includes(state) && question?.kind !== "operator"),
     steer: kind === "task" && live && state !== "confirming",
-    again: kind !== "replay" && !agent && isFinal(state),
+    again: ["task", "script"].includes(kind) && !agent && isFinal(state),
   };
 }
 
@@ -65,7 +66,7 @@ function share(api, id) {
   );
 }
 
-export function drawButtons(may, api, act) {
+function drawButtons(may, api, act) {
   const finish = () => askFirst(may.kept ? END : FINISH, () => act("finish"));
   const cancel = () => askFirst(CANCEL, () => act("cancel"));
   return [
@@ -76,25 +77,4 @@ export function drawButtons(may, api, act) {
   ];
 }
 
-/** The form that sends the agent a message. `offer(false)` hides it, unless that would lose typed words. */
-export function steering(api, me, act) {
-  const label = "Tell the agent something";
-  const text = h("textarea", { name: "text", rows: 1, required: true, placeholder: label, "aria-label": label });
-  const files = h("input.unseen", { type: "file", multiple: true, onchange: showFiles });
-  const note = h("p.hint", { role: "status" });
-
-  function showFiles() {
-    fill(note, [...files.files].map((file) => file.name).join(", "));
-  }
-
-  async function send() {
-    fill(note);
-    await act("messages", { text: text.value, files: await uploadAll(api, me, files) });
-    element.reset();
-    fill(note, "Sent. The agent reads it before its next step.");
-  }
-
-  const element = form(send, h("div.composer", text, h("label.button", files, "Attach"), h("button", "Send")), note);
-  element.hidden = true;
-  return { element, offer: (open) => (element.hidden = !open && !text.value) };
-}
+export const buttonsSection = ({ api, act }) => act && section(h("div.buttons"), allowed, (may) => drawButtons(may, api, act));

@@ -1,31 +1,39 @@
 // The files that a job has saved. Their links are signed, so the browser downloads them with no key.
 
 import { h, region } from "../dom.js";
+import { downloadLink } from "../downloads.js";
+import { problemLine } from "../forms.js";
 import { persist } from "../live.js";
 import { counted, size } from "../text.js";
-import { outsideLink } from "../widgets.js";
+import { card } from "../widgets.js";
 
 const MOST_ROWS = 200;
 
-function fileRow(file) {
-  if (file.holds_secret) return h("li", h("span", file.path), h("span.hint", "Holds a secret, so it has no link"));
-  return h("li", outsideLink("a", file.url, file.path), h("span.hint", size(file.size)));
-}
+const depth = (file) => file.path.split("/").length;
 
-function drawFiles({ files, zip_url, note }) {
-  const more = files.length - MOST_ROWS;
+function drawFiles({ files, zip_url, note }, problem) {
+  function row(file) {
+    if (file.holds_secret) return h("li", h("span", file.path), h("span.hint", "Holds a secret, so it has no link"));
+    return h("li", downloadLink("a", file.url, problem, file.path), h("span.hint", size(file.size)));
+  }
+
   if (!files.length && !note) return null;
+  const more = files.length - MOST_ROWS;
+  // The top folder comes first, so that a deep tree cannot push a result out of the list.
+  const listed = files.toSorted((one, other) => depth(one) - depth(other)).slice(0, MOST_ROWS);
   return [
-    h("div.card-head", h("h2", "Files"), zip_url && outsideLink("a.button", zip_url, "Download all")),
-    files.length > 0 && h("ul.rows", files.slice(0, MOST_ROWS).map(fileRow)),
+    h("div.card-head", h("h2", "Files"), zip_url && downloadLink("a.button", zip_url, problem, "Download all")),
+    problem.element,
+    files.length > 0 && h("ul.rows", listed.map(row)),
     more > 0 && h("p.hint", `The download has ${counted(more, "more file")}.`),
     note && h("p.hint", note),
   ];
 }
 
-export function filesPanel(api, id, signal) {
-  const element = h("section.card.files", { "aria-label": "Files" });
-  const draw = region(element, drawFiles);
+export function filesSection({ api, id, signal }) {
+  const element = card("Files", ".files");
+  const problem = problemLine();
+  const draw = region(element, (listing) => drawFiles(listing, problem));
   let wanted;
 
   /** The list can be long, so it is read again only when the job's save or its links have changed. */

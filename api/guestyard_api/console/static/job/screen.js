@@ -7,7 +7,7 @@ import { openDialog } from "../widgets.js";
 
 const ALT = "The guest's screen";
 
-export function screenPanel(api, id, signal) {
+export function screenSection({ api, id, signal }) {
   const picture = h("img", { alt: ALT });
   const taken = h("span.hint");
   const enlarge = () =>
@@ -32,8 +32,9 @@ export function screenPanel(api, id, signal) {
     }
   }
 
-  function show(event) {
-    wanted = event;
+  function onEvents(events) {
+    wanted = events.findLast((event) => event.type === "screenshot") ?? wanted;
+    if (wanted === shown) return;
     element.hidden = false;
     loading ??= load()
       .catch((error) => (taken.textContent = error.message))
@@ -41,5 +42,5 @@ export function screenPanel(api, id, signal) {
   }
 
   signal.addEventListener("abort", () => URL.revokeObjectURL(picture.src));
-  return { element, show };
+  return { element, onEvents };
 }

@@ -1,45 +1,35 @@
-// The parts of a job's page that only restate the job.
+// The sections of a job's page that only restate the job.
 
 import { h } from "../dom.js";
-import { STATES, headline, isFinal, requestOf, stateBadge } from "../states.js";
+import { headline, isStalled, mayRunOn, standing } from "../states.js";
 import { date, duration, sentence } from "../text.js";
-import { facts, outsideLink } from "../widgets.js";
-import { acceptanceBadge } from "./checks.js";
+import { badge, card, facts } from "../widgets.js";
+import { section } from "./section.js";
 
-export function statusOf(job) {
-  if (job.guest?.state === "stop_pending") return { state: job.state, text: job.status };
-  if (isFinal(job.state)) return { state: job.state, text: job.reason !== "completed" && sentence(job.reason) };
-  const place = job.queue_position ? ` (about number ${job.queue_position})` : "";
-  return { state: job.state, text: job.status !== STATES[job.state].label && job.status + place };
+export const titleSection = () =>
+  section(h("h1"), (job) => [job.kind, headline(job)], ([kind, text]) => h("span", { "data-kind": kind }, text));
+
+export const statusSection = () =>
+  section(h("p.status", { role: "status" }), standing, ({ tone, label, text }) => [badge(tone, label), h("span", text)]);
+
+function warningOf(job) {
+  const noWorker = job.obstacle === "no_worker" && "No worker is running.";
+  if (mayRunOn(job) || (job.state === "stopping" && isStalled(job))) {
+    const what = job.state === "cancelled" ? "The cancel is not confirmed" : "The stop is not confirmed";
+    return [noWorker, `${what}: the guest and its commands may still be running, until a worker switches it off.`];
+  }
+  return noWorker && [noWorker, "This job goes on once one has been started."];
 }
 
-export const drawStatus = ({ state, text }) => [stateBadge(state), h("span", text)];
-
-/** The whole request, if neither the heading nor a confirmation already shows it. */
-export function longRequest(job) {
-  const text = requestOf(job).trim();
-  return text !== headline(job) && job.state !== "confirming" && { kind: job.kind, text };
-}
-
-export function drawRequest({ kind, text }) {
-  return h("details", h("summary", `The whole ${kind}`), h("p.prose", { "data-kind": kind }, text));
-}
-
-export function drawReport({ kind, report, acceptance, acceptance_reason, release_url, release_note }) {
-  return [
-    h("div.card-head", h("h2", "Report"), acceptanceBadge(acceptance, acceptance_reason)),
-    h("p.prose", { "data-kind": kind }, report),
-    release_url && h("div.buttons", outsideLink("a.button.primary", release_url, "Open the release")),
-    release_note && h("p.hint", release_note),
-  ];
-}
+export const warningSection = () =>
+  section(h("p.problem", { role: "alert" }), warningOf, (sentences) => sentences.filter(Boolean).join(" "));
 
 function hostsOf(job, outcome) {
   const hosts = job.network_use?.hosts.filter((each) => each.outcome === outcome);
   return hosts?.map((each) => each.host).join(", ");
 }
 
-export function detailsOf(job) {
+function detailsOf(job) {
   const guestState = job.guest?.state === "stop_pending" ? "not yet confirmed off" : job.guest?.state;
   return [
     ["Image", job.image],
@@ -53,7 +43,7 @@ export function detailsOf(job) {
     ["Model", job.model],
     ["Attached", job.files?.map((file) => file.name).join(", ")],
     ["Steps", job.kind === "task" && `${job.steps} of at most ${job.limits.steps}`],
-    ["Time", job.started_at && duration(job.seconds)],
+    ["Time", job.started_at && `${duration(job.seconds)} of at most ${duration(job.limits.seconds)}`],
     ["Tokens", job.usage.total_tokens > 0 && job.usage.total_tokens.toLocaleString()],
     ["Cost", job.usage.cost > 0 && job.usage.cost.toLocaleString(undefined, { maximumSignificantDigits: 3 })],
     ["Reached", hostsOf(job, "reached")],
@@ -67,4 +57,4 @@ export function detailsOf(job) {
   ];
 }
 
-export const drawDetails = (rows) => [h("h2", "Details"), facts(rows)];
+export const detailsSection = () => section(card("Details"), detailsOf, (rows) => [h("h2", "Details"), facts(rows)]);

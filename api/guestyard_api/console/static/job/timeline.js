@@ -1,7 +1,8 @@
 // What has happened in a job, drawn from its events.
 
-import { fill, h } from "../dom.js";
-import { STATES, isFinal } from "../states.js";
+import { fill, h, region } from "../dom.js";
+import { isBeingSelected } from "../selection.js";
+import { isFinal, isStalled, mayRunOn, standing } from "../states.js";
 import { clock, counted, duration, oneLine, sentence, size } from "../text.js";
 import { badge } from "../widgets.js";
 import { checkResult } from "./checks.js";
@@ -13,9 +14,13 @@ const WAYS = { command: "ran a command", terminal: "opened a terminal", port: "f
 // The other states show in what happens during them.
 const MILESTONES = { confirming: "Asked for confirmation", queued: "Queued", starting: "Starting a guest" };
 
+const RUNNING = ["busy", "Running"];
+const CUT_OFF = ["quiet", "Cut off"];
+// What the service puts in place of the middle of a long text.
+const CLIPPED = /\[\.\.\. \d+ \w+ left out \.\.\.\]/;
+
 const note = (text) => h("p.note", text);
 const speech = (who, text) => h("div.speech", { "data-who": who }, h("span.who", who), h("p.prose", text));
-const cutOff = () => badge("quiet", "Cut off");
 const attached = (files) => files.map((file) => note(`Attached ${file.name}`));
 
 // A model's arguments can be any JSON, whatever the tool asked for.
@@ -30,26 +35,54 @@ function callText({ name, arguments: given }) {
 
 function ending({ status, exit_code, seconds }) {
   if (status === "ok") return h("span.hint", duration(seconds));
-  if (status === "cancelled") return cutOff();
+  if (status === "cancelled") return badge(...CUT_OFF);
   return badge("bad", exit_code ? `Exit ${exit_code}` : sentence(status));
 }
 
+/** How the calls that have no result stand. Only the job knows, since a dead worker sends no event. */
+function openCalls(job) {
+  if (mayRunOn(job) || isStalled(job)) return ["attention", "May still be running"];
+  return isFinal(job.state) ? CUT_OFF : RUNNING;
+}
+
 export class Timeline {
+  #recorded;
+  #open = RUNNING;
+  #end = h("p.note");
+  #showEnd = region(this.#end, ({ label, text }) => [label, text].filter(Boolean).join(": "));
   #list = h("ol");
   #calls = new Map();
   #grown = new Set();
   element = h("div.timeline", { tabindex: 0, role: "group", "aria-label": "Timeline" }, this.#list);
 
+  /** `recorded(callId)` gives a call's output as the transcript has it. A read-only link has none. */
+  constructor(recorded) {
+    this.#recorded = recorded;
+  }
+
+  show(job) {
+    this.#showEnd(isFinal(job.state) && standing(job));
+    const open = openCalls(job);
+    if (open[1] === this.#open[1]) return;
+    this.#open = open;
+    for (const call of this.#calls.values()) fill(call.ending, badge(...open));
+  }
+
   add(events) {
     const view = this.element;
     const atTheEnd = view.scrollHeight - view.scrollTop - view.clientHeight < 40;
     for (const event of events) {
-      if (event.missed) this.#append(event, note("Some output is no longer kept."));
+      if (event.missed) this.#missed(event);
       this.#append(event, this.#draw(event));
     }
     for (const output of this.#grown) output.draw();
     this.#grown.clear();
-    if (atTheEnd) view.scrollTop = view.scrollHeight;
+    if (atTheEnd && !isBeingSelected(view)) view.scrollTop = view.scrollHeight;
+  }
+
+  #missed(event) {
+    this.#append(event, note("Some live output is no longer kept."));
+    for (const call of this.#calls.values()) call.hasGap = true;
   }
 
   #append(event, content) {
@@ -63,7 +96,7 @@ export class Timeline {
   #draw(event) {
     switch (event.type) {
       case "state":
-        return this.#state(event);
+        return isFinal(event.state) ? this.#end : MILESTONES[event.state] && note(MILESTONES[event.state]);
       case "message":
         return [speech(event.role === "user" ? "User" : "Agent", event.text), attached(event.files ?? [])];
       case "visit":
@@ -82,35 +115,35 @@ export class Timeline {
       case "tool_call":
         return event.name !== "ask_user" && this.#call(event);
       case "output":
-        return this.#write(event.call_id, (event.skipped ? `\n[${size(event.skipped)} not shown]\n` : "") + event.text);
+        return this.#write(event);
       case "tool_result":
         return this.#result(event);
     }
   }
 
-  #state({ state, reason }) {
-    if (isFinal(state)) {
-      for (const call of this.#calls.values()) fill(call.ending, cutOff());
-      return note(STATES[state].label + (reason === "completed" ? "" : ` (${reason.replaceAll("_", " ")})`));
-    }
-    return MILESTONES[state] && note(MILESTONES[state]);
-  }
-
   #call(event) {
-    const call = { output: new Output(), ending: h("span", badge("busy", "Running")) };
+    const call = { output: new Output(), ending: h("span", badge(...this.#open)) };
     this.#calls.set(event.call_id, call);
     return h("div.call", h("div.command", h("code", callText(event)), call.ending), call.output.element);
   }
 
-  #write(callId, text) {
-    const call = this.#calls.get(callId);
-    if (call) this.#grown.add(call.output.add(text));
+  #write({ call_id, skipped, text }) {
+    const call = this.#calls.get(call_id);
+    if (!call) return;
+    call.hasGap ||= skipped > 0;
+    this.#grown.add(call.output.add((skipped ? `\n[${size(skipped)} not shown]\n` : "") + text));
   }
 
   #result(event) {
     const call = this.#calls.get(event.call_id);
     if (!call) return;
-    if (call.output.isEmpty) this.#write(event.call_id, event.output);
+    const { output } = call;
+    if (output.isEmpty) {
+      output.add(event.output);
+      call.hasGap = CLIPPED.test(event.output);
+    }
+    if (this.#recorded && (call.hasGap || output.isCut)) output.completeWith(() => this.#recorded(event.call_id));
+    this.#grown.add(output);
     fill(call.ending, ending(event));
     this.#calls.delete(event.call_id);
   }
