@@ -70,6 +70,11 @@ def _listen(host: str, port: int, setting: str) -> socket.socket:
         raise SetupError(f"api.host and {setting}: cannot listen on {where} ({error.strerror}).") from None
     # Inherited by each connection. Without it a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # A request that waits without end would otherwise never learn that its client's machine has gone.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}.items():
+        if hasattr(socket, name):
+            listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     return listener
 
 

@@ -41,8 +41,8 @@ class Facts(TypedDict, total=False):
     helping: bool
     messages_read: int
     clock: Literal["stop", "run"]
-    # To a call of the owner's: {call, json}.
-    answer: dict[str, str]
+    # To a call of the owner's: {call, json, bytes}.
+    answer: dict[str, str | int]
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,13 @@ class Attempt:
         self.on_nudge: dict[str, Callable[[str], None]] = {}
         self._read(view, spec)
         self._stays = 0
-        # Set when the owner's calls need a look.
-        self.calls_changed = asyncio.Event()
-        self.on_nudge["calls"] = lambda _: self.calls_changed.set()
+        # Each is a call of the owner's, as JSON, or empty if the open ones need a look.
+        self.call_nudges: asyncio.Queue[str] = asyncio.Queue()
+        self.on_nudge["calls"] = self.call_nudges.put_nowait
         if int(view["record"].get("open_calls", 0)):
-            self.calls_changed.set()
+            self.call_nudges.put_nowait("")
+        # How much the owner's calls have put in Redis.
+        self.call_bytes = int(view["record"].get("call_bytes", 0))
         self._backend = backend
         self._writes = 0
         self._last_save: Reply = {}

@@ -1,9 +1,11 @@
 """The calls that a job's owner makes in its guest. lua/lib/calls.lua describes how they are kept."""
 
+from collections.abc import Collection, Container
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from guestyard.store.attempt import Attempt
 from guestyard.store.backend import Backend, Reply
@@ -48,13 +50,30 @@ class OpenCall:
     stop: bool
     wanted: Offsets | None
 
+    @classmethod
+    def of(cls, found: Reply) -> Self:
+        wanted = Offsets.parse(found["wanted"]) if "wanted" in found else None
+        return cls(found["id"], found.get("request"), "stop" in found, wanted)
+
+
+def channel_of(job_id: str, call_id: str) -> str:
+    """The name under which `JobStore.listen` reports news of a call."""
+    return f"{job_id}-{call_id}"
+
 
 class CallStore:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
     async def submit(
-        self, job_id: str, call_id: str, fingerprint: str, request: StoredRequest, wanted: Offsets | None
+        self,
+        job_id: str,
+        call_id: str,
+        request: StoredRequest,
+        *,
+        fingerprint: str,
+        size: int,
+        wanted: Offsets | None = None,
     ) -> tuple[StoredAnswer | None, bool]:
         """Its answer if it has one already, and whether it is new."""
         reply = await self._backend.run(
@@ -63,31 +82,38 @@ class CallStore:
             call=call_id,
             fingerprint=fingerprint,
             request=request.model_dump_json(exclude_defaults=True),
+            size=size,
             wanted=wanted and str(wanted),
         )
         return _answer(reply), "is_new" in reply
 
-    async def look(
-        self, job_id: str, call_id: str, wanted: Offsets | None = None, *, stop: bool = False
-    ) -> StoredAnswer | None:
+    async def look(self, job_id: str, call_id: str, wanted: Offsets | None = None) -> StoredAnswer | None:
         """Its answer, or else the live output that follows `wanted`, if there is any."""
-        arguments = {"wanted": wanted and str(wanted), "stop": stop or None}
-        return _answer(await self._backend.run("look_at_call", id=job_id, call=call_id, **arguments))
+        reply = await self._backend.run(
+            "look_at_call", id=job_id, call=call_id, wanted=wanted and str(wanted)
+        )
+        return _answer(reply)
+
+    async def cancel(self, job_id: str, call_id: str) -> StoredRequest | None:
+        """Returns its request if no worker had it yet."""
+        reply = await self._backend.run("look_at_call", id=job_id, call=call_id, stop=True)
+        return StoredRequest.model_validate_json(reply["dropped"]) if "dropped" in reply else None
 
     async def keep_alive(self, job_id: str) -> None:
         await self._backend.run("keep_alive", id=job_id)
 
-    async def take(self, attempt: Attempt, known: list[str]) -> list[OpenCall]:
-        reply = await self._run("take_calls", attempt, known=known, manual=attempt.spec.manual or None)
-        return [
-            OpenCall(
-                each["id"],
-                each.get("request"),
-                "stop" in each,
-                Offsets.parse(each["wanted"]) if "wanted" in each else None,
-            )
-            for each in reply["calls"]
-        ]
+    async def next_calls(
+        self, attempt: Attempt, known: Collection[str], answered: Container[str]
+    ) -> list[OpenCall]:
+        """Waits for news of the job's open calls. The attempt is working on those that are `known`."""
+        nudges = [await attempt.call_nudges.get()]
+        nudges += [attempt.call_nudges.get_nowait() for _ in range(attempt.call_nudges.qsize())]
+        if all(nudges):
+            # A look can overtake a nudge.
+            handed = (OpenCall.of(from_json(each)) for each in nudges)
+            return [call for call in handed if call.id not in known and call.id not in answered]
+        reply = await self._run("take_calls", attempt, known=list(known), manual=attempt.spec.manual or None)
+        return [OpenCall.of(each) for each in reply["calls"]]
 
     async def give_output(self, attempt: Attempt, wanted: Offsets, live: CallResult) -> None:
         text = live.model_dump_json(exclude_defaults=True)

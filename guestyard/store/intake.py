@@ -111,7 +111,7 @@ class Intake:
         """Pass on nudges until the connection fails. `attempts` has this worker's, by their tokens."""
 
         def on_message(_channel: str, message: str) -> None:
-            kind, token, detail, *_ = (*message.split(":"), "", "")
+            kind, token, detail, *_ = (*message.split(":", 2), "", "")
             if kind == "revoked":
                 on_revoked(token)
             elif not token:

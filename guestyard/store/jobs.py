@@ -190,11 +190,11 @@ class JobStore:
         complete = State(reply["state"]).is_final and after >= int(reply["newest"])
         return EventBatch(events, complete, reply["is_full"])
 
-    async def listen(self, on_event: Callable[[str, bool], None], on_connect: Callable[[], None]) -> None:
-        """Report each event's job, and whether the event changes its state, until the connection fails."""
+    async def listen(self, on_event: Callable[[str, str], None], on_connect: Callable[[], None]) -> None:
+        """Report each event with its job, and a call's news with its channel, until the connection fails."""
 
         def on_message(channel: str, event: str) -> None:
-            on_event(channel.rpartition(":")[2], event.startswith('{"type":"state"'))
+            on_event(channel.rpartition(":")[2], event)
 
         await self._backend.listen("events:*", on_message, on_connect)
 

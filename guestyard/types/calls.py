@@ -152,13 +152,9 @@ def request_blob(call_id: str, fingerprint: str) -> str:
     return f"requests/{call_id}-{fingerprint}"
 
 
-def answer_blob(call_id: str) -> str:
-    return f"answers/{call_id}"
+# The shelf for streams that are too long for a result, and for results that are too long for Redis.
+OUTPUTS_SHELF = "outputs"
 
 
-# The shelf for streams that are too long for an answer.
-STREAMS_SHELF = "streams"
-
-
-def stream_blob(call_id: str, name: str) -> str:
+def output_blob(call_id: str, name: str) -> str:
     return f"{call_id}-{name}"

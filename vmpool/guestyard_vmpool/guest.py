@@ -103,7 +103,7 @@ class Guest:
 
     async def exec(
         self,
-        command: str,
+        command: str | list[str],
         seconds: float,
         *,
         key: CallKey,
@@ -113,7 +113,10 @@ class Guest:
         shell: WindowsShell | None = None,
         on_output: OnOutput | None = None,
     ) -> RunResult:
-        """Like `run`, but with input, and with up to `most_bytes` of each output in `streams`."""
+        """Like `run`, but with input, and with up to `most_bytes` of each output in `streams`.
+
+        A list is a program with its arguments.
+        """
         how = {"cwd": cwd, "shell": shell, "is_exact": True, "most_bytes": most_bytes, "has_input": has_input}
         return await self._call("shell", key, on_output, command=command, timeout_seconds=seconds, **how)
 

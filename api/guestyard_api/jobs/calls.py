@@ -11,19 +11,18 @@ from fastapi import HTTPException
 from pydantic import ValidationError
 
 from guestyard.blobs import BlobMissingError, BlobStoreError
-from guestyard.store.calls import INLINE_BYTES, Offsets, StoredAnswer, StoredRequest
+from guestyard.store.calls import INLINE_BYTES, Offsets, StoredAnswer, StoredRequest, channel_of
 from guestyard.store.jobs import digest
 from guestyard.types.calls import (
     EXACT_TOOLS,
-    STREAMS_SHELF,
+    OUTPUTS_SHELF,
     CallRequest,
     CallResult,
     Input,
     StreamName,
-    answer_blob,
     call_id_of,
+    output_blob,
     request_blob,
-    stream_blob,
 )
 from guestyard.types.errors import (
     ConflictError,
@@ -70,7 +69,7 @@ async def make_call(
     if job.secret_names:
         masks = await services.store.secrets.masks_of(job)
         request = request.model_copy(update={"arguments": masks.hide(request.arguments)})
-    with services.hub.watch(call_id, every_event=True) as watch:
+    with services.hub.watch(channel_of(job.id, call_id), every_event=True) as watch:
         if given and given.upload is not None:
             try:
                 await services.store.uploads.resolve(caller.owner, [given.upload], "arguments.input.upload")
@@ -87,8 +86,10 @@ async def make_call(
             stored = StoredRequest(by=caller.owner, blob=request_blob(call_id, fingerprint))
             await shelf.put(request_blob(call_id, fingerprint), text)
         try:
-            answer, is_new = await calls.submit(job.id, call_id, fingerprint, stored, patience.output_after)
-        except (ConflictError, QueueFullError):
+            answer, is_new = await calls.submit(
+                job.id, call_id, stored, fingerprint=fingerprint, size=len(text), wanted=patience.output_after
+            )
+        except (ConflictError, NotFoundError, QueueFullError):
             await _remove_blob(services, job, stored)
             raise
         if answer:
@@ -103,8 +104,10 @@ async def wait_for_call(
     services: Services, job: Job, call_id: str, patience: Patience = _UNTIL_ANSWERED, *, stop: bool = False
 ) -> CallResult:
     """With `stop`, it is cancelled first."""
-    with services.hub.watch(call_id, every_event=True) as watch:
-        if answer := await services.store.calls.look(job.id, call_id, patience.output_after, stop=stop):
+    with services.hub.watch(channel_of(job.id, call_id), every_event=True) as watch:
+        if stop and (dropped := await services.store.calls.cancel(job.id, call_id)):
+            await _remove_blob(services, job, dropped)
+        if answer := await services.store.calls.look(job.id, call_id, patience.output_after):
             return await _whole(services, job, answer)
         return await _wait(services, job, call_id, patience, watch)
 
@@ -119,13 +122,10 @@ async def open_stream(
     if start >= stream.size:
         raise InvalidRequestError("start", f"it has only {stream.size} bytes")
     try:
-        shelf = services.blobs.of_job(job.id).within(STREAMS_SHELF)
-        return await shelf.open(stream_blob(call_id, name), (start, stream.size)), stream.size - start
+        shelf = services.blobs.of_job(job.id).within(OUTPUTS_SHELF)
+        return await shelf.open(output_blob(call_id, name), (start, stream.size)), stream.size - start
     except BlobMissingError:
-        raise NotFoundError(
-            f"This call's {name} is not in the blob store. A job keeps only the newest "
-            f"{services.settings.files.call_output_mb} MiB of long outputs (files.call_output_mb)."
-        ) from None
+        raise _no_longer_kept(services, name) from None
 
 
 async def picture_of(services: Services, job: Job, result: CallResult) -> bytes:
@@ -159,6 +159,8 @@ async def _wait(services: Services, job: Job, call_id: str, patience: Patience, 
     pause = min(limits.idle_seconds, limits.keep_seconds) / 3
     while (left := deadline - time.monotonic()) > 0:
         await watch.next_change(min(left, pause))
+        if watch.message:
+            return await _whole(services, job, StoredAnswer.model_validate_json(watch.message))
         if answer := await services.store.calls.look(job.id, call_id, patience.output_after):
             return await _whole(services, job, answer)
         if services.hub.closing:
@@ -171,8 +173,22 @@ async def _wait(services: Services, job: Job, call_id: str, patience: Patience, 
 async def _whole(services: Services, job: Job, answer: StoredAnswer) -> CallResult:
     if not answer.is_in_blob:
         return answer
-    text = await services.blobs.of_job(job.id).read(answer_blob(answer.call_id))
+    try:
+        text = (
+            await services.blobs.of_job(job.id)
+            .within(OUTPUTS_SHELF)
+            .read(output_blob(answer.call_id, "result"))
+        )
+    except BlobMissingError:
+        raise _no_longer_kept(services, f"result ({answer.status})") from None
     return CallResult.model_validate_json(text)
+
+
+def _no_longer_kept(services: Services, what: str) -> NotFoundError:
+    return NotFoundError(
+        f"The call is over, but its {what} is not in the blob store. A job keeps only the newest "
+        f"{services.settings.files.call_output_mb} MiB of long outputs (files.call_output_mb)."
+    )
 
 
 async def _remove_blob(services: Services, job: Job, stored: StoredRequest) -> None:

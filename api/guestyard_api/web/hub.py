@@ -21,6 +21,8 @@ LOOK_SECONDS = 3
 class Watch:
     every_event: bool
     woken: asyncio.Event = field(default_factory=asyncio.Event)
+    # The last that was published, unless that was empty.
+    message: str = ""
 
     async def next_change(self, seconds: float = LOOK_SECONDS) -> None:
         # A bare timer, because asyncio.timeout would cost a thousand watchers more than their wake-up.
@@ -88,13 +90,14 @@ class Hub:
         finally:
             self._reads.pop(job_id, None)
 
-    def _on_event(self, job_id: str, changes_state: bool) -> None:
+    def _on_event(self, job_id: str, message: str) -> None:
         # A read under way may have missed this event, so those whom it wakes must not share that.
         self._reads.pop(job_id, None)
         for watch in self._watches.get(job_id, ()):
-            if changes_state or watch.every_event:
+            if watch.every_event or not message or message.startswith('{"type":"state"'):
+                watch.message = message or watch.message
                 watch.woken.set()
 
     def _wake_all(self) -> None:
         for job_id in self._watches:
-            self._on_event(job_id, True)
+            self._on_event(job_id, "")

@@ -5,7 +5,7 @@
 --            wanted?  the caller wants live output, and this says how much of it the caller has
 --            stop?    cancel the call. One that has not arrived yet will never run
 -- Writes:    calls:ID, open-calls:ID, call:ID:CALL, job:ID. It may wake the job's guest
--- Reply:     {answer?, live?}, each as JSON
+-- Reply:     {answer?, live?, dropped?}, each as JSON. `dropped` is a request that no worker will now see
 -- Refusals:  not_found, no_call
 -- Includes:  base, calls, ending, jobs, visits
 
@@ -15,7 +15,7 @@ local answer = answer_of(job, args.call)
 if answer then return {answer = answer} end
 
 local name = call_key(job, args.call)
-local found = call('HMGET', name, 'taken', 'stop', 'wanted', 'live')
+local found = call('HMGET', name, 'taken', 'stop', 'wanted', 'live', 'request')
 local open = {taken = found[1], stop = found[2], wanted = found[3], live = found[4]}
 if call('EXISTS', name) == 0 then
   local count = tonumber(job.calls or 0)
@@ -24,7 +24,7 @@ if call('EXISTS', name) == 0 then
 end
 if args.stop and not open.taken then
   answer_without_a_worker(job, args.call, 'cancelled', 'It was cancelled before it began. Nothing ran.')
-  return {answer = answer_of(job, args.call)}
+  return {answer = answer_of(job, args.call), dropped = found[5] or nil}
 end
 
 -- A refusal does not matter. A held job goes on later, and one that is ending answers its calls.
@@ -32,5 +32,5 @@ visit(job)
 if args.stop then write_hash(name, open, {stop = 1}) end
 if args.wanted and args.wanted ~= open.wanted then write_hash(name, open, {wanted = args.wanted, live = false}) end
 -- At every look, because pub/sub keeps nothing.
-if not open.taken or open.stop or (open.wanted and not open.live) then nudge_for_calls(job) end
+nudge_for_calls(job)
 return {live = args.wanted and open.live or nil}

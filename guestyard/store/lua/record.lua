@@ -14,7 +14,7 @@
 --            output_at?      CALL:OFFSET, how much of a call's output has been published
 --            helping?        whether a helper is at work
 --            messages_read?  how many of the owner's messages the agent has read
---            answer?         {call, json}, the answer to a call of the owner's
+--            answer?         {call, json, bytes}: the answer to a call of the owner's, and the job's new call_bytes
 -- Writes:    job:ID, transcript:ID, events:ID, output:ID, live:ID, calls:ID, timers. The first also
 --            index:STATE:SCOPE and metrics, and pauses the guest of a job that is held
 -- Reply:     {seconds_left, messages}, or {behind} if earlier writes must be sent again
@@ -76,5 +76,8 @@ if args.status and args.status ~= job.status then
   write_job(job, {status = args.status})
   emit(job, 'status', cjson.encode({text = args.status}))
 end
-if args.answer then answer_call(job, args.answer.call, args.answer.json) end
+if args.answer then
+  write_job(job, {call_bytes = args.answer.bytes})
+  answer_call(job, args.answer.call, args.answer.json)
+end
 return standing()

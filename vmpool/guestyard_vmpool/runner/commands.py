@@ -54,11 +54,14 @@ def prepare_next_command() -> None:
         system.prepare_next_command()
 
 
-def _script(request: dict[str, Any], state: State) -> Script:
+def _script(request: dict[str, Any], state: State, environment: dict[str, str], folder: str) -> Script:
     if "program" in request:
         return Script({}, request["program"])
     # Files, not an argument: they need no quoting, have no length limit, and `pkill -f` does not match them.
-    return system.script(state.folder / "scripts" / request["id"], request["command"], request.get("shell"))
+    stem, command = state.folder / "scripts" / request["id"], request["command"]
+    if isinstance(command, list):
+        return system.program(stem, command, environment, folder)
+    return system.script(stem, command, request.get("shell"))
 
 
 def variables_for(request: dict[str, Any], state: State) -> dict[str, str]:
@@ -78,10 +81,10 @@ def run_command(request: dict[str, Any], state: State, capture: Capture, publish
 def _run(
     request: dict[str, Any], state: State, capture: Capture, pipes: Pipes, publish: Publish
 ) -> dict[str, Any]:
-    folder, script = working_folder(request), _script(request, state)
+    folder, environment = working_folder(request), variables_for(request, state)
+    script = _script(request, state, environment, folder)
     for path, content in script.files.items():
         path.write_bytes(content)
-    environment = variables_for(request, state)
     if request.get("program", [""])[0] == "git":
         environment.update(NO_TRANSPORTS)
         script = Script({}, without_filters(script.command, environment, folder))

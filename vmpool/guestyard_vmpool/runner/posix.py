@@ -25,6 +25,11 @@ reap_terminals = terminals.reap_shells
 prepare_next_command = outer_shell.prepare_next_command
 
 
+def program(stem: Path, words: list[str], environment: dict[str, str], folder: str) -> Script:
+    """Every word is quoted, or the first could be taken for a keyword or an assignment."""
+    return bash(stem, " ".join("'" + word.replace("'", "'\\''") + "'" for word in words))
+
+
 def search_path() -> str:
     return os.environ.get("PATH", os.defpath)
 

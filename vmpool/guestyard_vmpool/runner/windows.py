@@ -99,6 +99,17 @@ def script(stem: Path, text: str, shell: str | None) -> Script:
     return write(stem, text, str(program))
 
 
+def program(stem: Path, words: list[str], environment: dict[str, str], folder: str) -> Script:
+    """With no shell, because each of them changes some arguments. Windows would search only our own PATH."""
+    path = {name.upper(): value for name, value in environment.items()}.get("PATH") or search_path()
+    places = [folder] if os.path.dirname(words[0]) else filter(None, path.split(";"))
+    endings = ("", ".exe", ".com", ".cmd", ".bat")[0 if os.path.splitext(words[0])[1] else 1 :]
+    for file in (os.path.join(folder, place, words[0] + end) for place in places for end in endings):
+        if os.path.isfile(file):
+            return Script({}, [os.path.normpath(file), *words[1:]])
+    raise ValueError(f"There is no program named {words[0]}. Send a shell's own commands as one string.")
+
+
 def search_path() -> str:
     """As a new terminal would have it, so that a program can be used as soon as it is installed."""
     folders: list[str] = []

@@ -2,9 +2,10 @@
 --
 -- calls:ID           hash: under CALL the fingerprint of its request, and under CALL:answer its answer, as JSON
 -- open-calls:ID      list of the calls that have no answer yet
--- call:ID:CALL       hash of an open call: request (JSON), taken, stop, and for live output `wanted` and `live`
--- events:call:CALL   pub/sub channel that wakes whoever waits for the call
--- job:ID             calls: how many it has had. open_calls: how many of them are open
+-- call:ID:CALL       hash of an open call: request (JSON), size, taken, stop, and for live output `wanted` and `live`
+-- events:ID-CALL     pub/sub channel that wakes whoever waits for the call, with its answer if it has one
+-- job:ID             calls: how many it has had. open_calls, open_call_bytes: how many are open, and their size.
+--                    call_bytes: what the worker has recorded of all of them. takes_calls: see manual.lua
 --
 -- Includes:  base, jobs
 
@@ -22,23 +23,26 @@ local function answer_of(job, id)
   return call('HGET', key('calls', job.id), id .. ':answer')
 end
 
-local function wake_caller(job, id)
-  call('PUBLISH', key('events', 'call', id), '{"type":"call","job_id":"' .. job.id .. '"}')
+local function wake_caller(job, id, answer)
+  call('PUBLISH', key('events', job.id .. '-' .. id), answer or '')
 end
 
 -- A job with no worker needs no nudge: its next attempt starts by taking the open calls.
-local function nudge_for_calls(job)
-  if job.token then nudge('calls:' .. job.token) end
+-- `handed` is one call as take_calls.lua would give it, which saves the worker from asking.
+local function nudge_for_calls(job, handed)
+  if job.token then nudge('calls:' .. job.token .. ':' .. (handed and cjson.encode(handed) or '')) end
 end
 
 -- The first answer stands.
 local function answer_call(job, id, json)
-  if not answer_of(job, id) then call('HSET', key('calls', job.id), id .. ':answer', json) end
+  local earlier = answer_of(job, id)
+  if not earlier then call('HSET', key('calls', job.id), id .. ':answer', json) end
   if call('LREM', key('open-calls', job.id), 1, id) == 1 then
-    write_job(job, {open_calls = tonumber(job.open_calls) - 1})
+    local size = tonumber(call('HGET', call_key(job, id), 'size'))
+    write_job(job, {open_calls = tonumber(job.open_calls) - 1, open_call_bytes = tonumber(job.open_call_bytes) - size})
     call('DEL', call_key(job, id))
   end
-  wake_caller(job, id)
+  wake_caller(job, id, earlier or json)
 end
 
 local function answer_without_a_worker(job, id, status, output, problem)

@@ -1,11 +1,8 @@
 """Performs the calls that move exact bytes: `exec`, `send_input`, `read_bytes` and `write_bytes`."""
 
-import re
-import shlex
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from guestyard.settings.fields import OperatingSystem
 from guestyard.types.calls import (
     EXACT_TOOLS,
     CallResult,
@@ -21,24 +18,11 @@ from guestyard_vmpool.link.transfer import TransferError
 from guestyard_worker.tools.guest_tool import ToolResult
 from guestyard_worker.tools.tool import NotRunError
 from guestyard_worker.visits.calls.performer import Context, OutputEvents
-from guestyard_worker.visits.calls.streams import LiveOutput, StreamShelf
-
-
-def script_of(command: str | list[str], system: OperatingSystem) -> str:
-    if isinstance(command, str):
-        return command
-    if system == "linux":
-        return shlex.join(command)
-    # PowerShell takes a quoted word for a value, never for an option. It has five kinds of single quote.
-    quoted = (
-        word if re.fullmatch(r"-?[A-Za-z]\w*", word) else "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"  # noqa: RUF001
-        for word in command
-    )
-    return f"& {' '.join(quoted)}"
+from guestyard_worker.visits.calls.streams import LiveOutput, OutputShelf
 
 
 class ExactCall:
-    def __init__(self, context: Context, shelf: StreamShelf, live: LiveOutput) -> None:
+    def __init__(self, context: Context, shelf: OutputShelf, live: LiveOutput) -> None:
         self._context, self._guest, self._shelf, self._live = context, context.work.guest, shelf, live
         # Before any quoting, which a secret's value may need.
         given = self._guest.masks.reveal(context.request.arguments)
@@ -101,7 +85,7 @@ class ExactCall:
 
         try:
             return await self._guest.with_variables(arguments.env).exec(
-                script_of(arguments.command, self._guest.image.os),
+                arguments.command,
                 # A kept job's clock has stopped, so this is the whole of its limit.
                 arguments.timeout_seconds or context.work.spec.limits.seconds,
                 key=context.key,

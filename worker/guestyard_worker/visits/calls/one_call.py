@@ -1,21 +1,18 @@
 """One call of the owner's: recorded, run once, stopped if need be, and answered."""
 
 import asyncio
-import json
 import time
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import structlog
 from pydantic import ValidationError
 
 from guestyard.blobs import BlobStoreError
-from guestyard.store.calls import INLINE_BYTES, OpenCall, StoredAnswer, StoredRequest
-from guestyard.types.calls import EXACT_TOOLS, CallRequest, CallResult, Input, answer_blob
+from guestyard.store.calls import OpenCall, StoredAnswer, StoredRequest
+from guestyard.types.calls import EXACT_TOOLS, CallRequest, CallResult
 from guestyard.types.errors import GuestyardError, LeaseLostError
-from guestyard.types.masks import Masks
-from guestyard.types.text import clip, one_line
 from guestyard.types.transcript import OWNER, Call, Entry, Result
 from guestyard_vmpool.guest import CallKey
 from guestyard_vmpool.providers.interface import GuestLostError, InstanceDownError
@@ -27,13 +24,11 @@ from guestyard_worker.tools.tool import NotRunError
 from guestyard_worker.visits.calls.agent_tools import AgentToolCall
 from guestyard_worker.visits.calls.exact import ExactCall
 from guestyard_worker.visits.calls.performer import Context, Performer
-from guestyard_worker.visits.calls.streams import LiveOutput, StreamShelf
+from guestyard_worker.visits.calls.records import recorded_call, recorded_result, room_for_a_call, size_of
+from guestyard_worker.visits.calls.streams import LiveOutput, OutputShelf
 
 log = structlog.get_logger()
 
-# Of each argument and of the output. The caller gets the whole.
-TRANSCRIPT_CHARACTERS = 4000
-TRANSCRIPT_ARGUMENTS = 10
 # These end the attempt, and the next one answers the call.
 _NOT_THE_CALLS_FAULT = (LeaseLostError, GuestLostError, InstanceDownError)
 
@@ -45,7 +40,7 @@ class Shared:
     work: Work
     journal: Journal
     toolbox: Toolbox
-    shelf: StreamShelf
+    shelf: OutputShelf
     # The generation of each call that has been recorded, and the calls that have a result.
     started: dict[str, str]
     ended: set[str]
@@ -60,7 +55,7 @@ class Shared:
             work,
             journal,
             replace(work.toolbox(), tools=tools),
-            StreamShelf(work.services.blobs, work.job.id, work.services.files),
+            OutputShelf(work.services.blobs, work.job.id, work.services.files),
             {call.call_id: call.generation for call in journal.transcript.every(Call)},
             {result.call_id for result in journal.transcript.every(Result)},
         )
@@ -128,12 +123,12 @@ class OneCall:
             else AgentToolCall(context, shared.toolbox, shared.screen_turn)
         )
         if not resumed:
-            if not work.spec.manual:
+            if not work.spec.manual or stored.by != work.job.owner:
                 await work.presence.stepped_in("command", stored.by)
-            arguments = _for_the_record(request, work.guest.masks)
-            await shared.journal.add(
-                Call(call_id=self._id, name=request.name, arguments=arguments, generation=generation)
-            )
+            attempt = work.journal.attempt
+            call = recorded_call(context.key, request, attempt.masks, room_for_a_call(attempt))
+            attempt.call_bytes += size_of([call])
+            await shared.journal.add(call)
             shared.started[self._id] = generation
         if not await self._perform(performer):
             await self._stop(performer)
@@ -164,22 +159,22 @@ class OneCall:
             raise GuestyardError("The guest did not confirm that it has stopped.") from None
 
     async def _answer(self, answer: CallResult, entries: list[Entry]) -> None:
-        shared = self._shared
-        answer.output = shared.journal.attempt.masks.hide(answer.output)
+        shared, attempt = self._shared, self._work.journal.attempt
+        answer.output, room = attempt.masks.hide(answer.output), room_for_a_call(attempt)
         text = answer.model_dump_json(exclude_defaults=True)
-        if len(text.encode()) > INLINE_BYTES:
+        if len(encoded := text.encode()) > room:
             try:
-                await self._blobs.put(answer_blob(self._id), text.encode())
+                await shared.shelf.put(self._id, "result", encoded, len(encoded))
                 short = StoredAnswer(call_id=self._id, status=answer.status, is_in_blob=True)
             except BlobStoreError as error:
                 short = StoredAnswer(**dict(self._failure(f"Its result could not be stored. {error}")))
             text = short.model_dump_json(exclude_defaults=True)
-        if self._id in shared.ended or self._id not in shared.started:
-            entries = []
-        else:
-            fields = answer.model_dump(include={"call_id", "status", "exit_code", "seconds"})
-            entries = [Result(**fields, output=clip(answer.output, TRANSCRIPT_CHARACTERS)), *entries]
-        await shared.journal.add(*entries, answer={"call": self._id, "json": text})
+        is_open = self._id in shared.started and self._id not in shared.ended
+        entries = [recorded_result(answer, room), *entries] if is_open else []
+        attempt.call_bytes += len(text) + size_of(entries)
+        await shared.journal.add(
+            *entries, answer={"call": self._id, "json": text, "bytes": attempt.call_bytes}
+        )
         shared.ended.add(self._id)
 
     async def _tidy(self) -> None:
@@ -189,19 +184,3 @@ class OneCall:
                 await self._blobs.remove([self._blob])
         if self._performer:
             await self._performer.tidy()
-
-
-def _for_the_record(request: CallRequest, masks: Masks) -> dict[str, Any]:
-    """Whoever has a link sees these. So they hold no variable's value, and no input, which may be encoded."""
-    shown: dict[str, Any] = masks.hide(dict(list(request.arguments.items())[:TRANSCRIPT_ARGUMENTS]))
-    if given := shown.get("input"):
-        parsed = Input.model_construct(**given)
-        shown["input"] = f"the upload {parsed.upload}" if parsed.upload else f"{parsed.size()} bytes"
-    if shown.get("env"):
-        shown["env"] = list(shown["env"])
-    return {one_line(name, 60): _clipped(value) for name, value in shown.items()}
-
-
-def _clipped(value: object) -> object:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return value if len(text) <= TRANSCRIPT_CHARACTERS else clip(text, TRANSCRIPT_CHARACTERS)

@@ -11,30 +11,30 @@ from guestyard_worker.visits.calls.one_call import OneCall, Shared
 
 async def serve_calls(work: Work, presence: Presence) -> NoReturn:
     attempt, store = work.journal.attempt, work.services.store.calls
-    # Most jobs never have a call, and pay nothing for this.
-    await attempt.calls_changed.wait()
-    shared, running, failed = Shared.of(work), dict[str, OneCall](), list[BaseException]()
-    tasks: set[asyncio.Task[None]] = set()
+    running, failed, tasks = dict[str, OneCall](), list[BaseException](), set[asyncio.Task[None]]()
+    answered: set[str] = set()
 
     def note_end(task: asyncio.Task[None]) -> None:
         tasks.discard(task)
         del running[task.get_name()]
+        answered.add(task.get_name())
         if not task.cancelled() and (error := task.exception()):
             failed.append(error)
-            attempt.calls_changed.set()
+            attempt.call_nudges.put_nowait("")
 
+    # Most jobs never have a call, and pay nothing for this.
+    news = await store.next_calls(attempt, running, answered)
+    shared = Shared.of(work)
     try:
-        while True:
-            await attempt.calls_changed.wait()
-            if failed:
-                raise failed[0]
-            attempt.calls_changed.clear()
-            for found in await store.take(attempt, list(running)):
+        while not failed:
+            for found in news:
                 if found.request is not None:
                     running[found.id] = OneCall(shared, found.id, found.request)
                     tasks.add(task := asyncio.create_task(running[found.id].serve(), name=found.id))
                     task.add_done_callback(note_end)
                 if call := running.get(found.id):
                     call.update(found)
+            news = await store.next_calls(attempt, running, answered)
+        raise failed[0]
     finally:
         await cancel_all(tasks)

@@ -10,7 +10,7 @@ from guestyard.blobs import Blobs, BlobStoreError
 from guestyard.common.tasks import cancel_all
 from guestyard.settings.files import FileSettings
 from guestyard.store.calls import Offsets
-from guestyard.types.calls import STREAMS_SHELF, CallResult, Stream, stream_blob
+from guestyard.types.calls import OUTPUTS_SHELF, CallResult, Stream, output_blob
 from guestyard.types.errors import GuestyardError
 from guestyard_vmpool.guest import Guest
 from guestyard_vmpool.link.output import RunResult, Spooled
@@ -39,11 +39,11 @@ async def _joined(pieces: AsyncIterator[bytes]) -> bytes:
     return b"".join([piece async for piece in pieces])
 
 
-class StreamShelf:
-    """A job's long streams in the blob store. The oldest make room for new ones."""
+class OutputShelf:
+    """A job's long streams and results in the blob store. The oldest make room for new ones."""
 
     def __init__(self, blobs: Blobs, job_id: str, settings: FileSettings) -> None:
-        self._shelf, self._job_id = blobs.of_job(job_id).within(STREAMS_SHELF), job_id
+        self._shelf, self._job_id = blobs.of_job(job_id).within(OUTPUTS_SHELF), job_id
         self._room = settings.call_output_mb << 20
         # By name, oldest first.
         self._sizes: dict[str, int] | None = None
@@ -59,14 +59,17 @@ class StreamShelf:
         try:
             if size <= IN_ANSWER_BYTES:
                 return Stream.of(await _joined(pieces), left_out=left_out)
-            await self._make_room(stream_blob(call_id, name), size)
-            await self._shelf.put(stream_blob(call_id, name), pieces)
+            await self.put(call_id, name, pieces, size)
         except (TransferError, BlobStoreError) as error:
             log.warning("call_output_lost", error=str(error))
             return Stream.of(b"", left_out=left_out + size)
         return Stream(
             size=size, left_out=left_out, url=f"/v1/jobs/{self._job_id}/calls/{call_id}/streams/{name}"
         )
+
+    async def put(self, call_id: str, name: str, content: bytes | AsyncIterator[bytes], size: int) -> None:
+        await self._make_room(output_blob(call_id, name), size)
+        await self._shelf.put(output_blob(call_id, name), content)
 
     async def _make_room(self, name: str, size: int) -> None:
         async with self._one_at_a_time:
