@@ -110,7 +110,7 @@ class AsyncGuest:
     ) -> Ran:
         """Run a script in the guest's shell, or a program with its arguments.
 
-        Raises CallError if it cannot start.
+        Raises CallError if it cannot start, or if the job ends under it.
         `on_stdout` and `on_stderr` get the text as it comes. `on_bytes` gets a stream's name and its bytes.
         """
         kept = {"stdout": io.BytesIO(), "stderr": io.BytesIO()}
@@ -128,6 +128,8 @@ class AsyncGuest:
         result = await self._exec(arguments, input, take, is_live=bool(on_stdout or on_stderr or on_bytes))
         if result.stdout is None and (result.problem or result.status in ("failed", "uncertain")):
             raise CallError(result.output, result.status)
+        if result.problem == "job_ended":
+            raise CallError("The job ended, which stopped this command.", result.status)
         for reader in readers.values():
             reader.feed(b"", is_last=True)
         left_out = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Container
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel
 from pydantic_core import from_json
@@ -47,13 +47,13 @@ class OpenCall:
     id: str
     # JSON of a StoredRequest. None for a call that the attempt has already.
     request: str | None
-    stop: bool
+    stop: Literal["cancelled", "job_ended"] | None
     wanted: Offsets | None
 
     @classmethod
     def of(cls, found: Reply) -> Self:
         wanted = Offsets.parse(found["wanted"]) if "wanted" in found else None
-        return cls(found["id"], found.get("request"), "stop" in found, wanted)
+        return cls(found["id"], found.get("request"), found.get("stop"), wanted)
 
 
 def channel_of(job_id: str, call_id: str) -> str:

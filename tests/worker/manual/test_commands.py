@@ -55,6 +55,7 @@ async def test_a_list_is_a_program_with_its_arguments_and_nothing_carries_over(g
     words = ["a b", "$HOME", "*", "'", '"', "\n", "", "; exit 9", "é"]
     assert (await guest.run(["printf", "%s|", *words])).stdout == "|".join(words) + "|"
     assert (await guest.run(["no-such-program"])).exit_code == 127
+    assert (await guest.run(["A=b"])).exit_code == 127
     await guest.run("mkdir sub; cd sub; export B=1", env={"A": "1"})
     assert (await guest.run('echo "[$A$B]"; ls; cat')).stdout == "[]\nsub\n"
     assert (await guest.run("basename $PWD", cwd="sub")).stdout == "sub\n"

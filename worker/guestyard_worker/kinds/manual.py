@@ -16,8 +16,12 @@ LOOK_SECONDS = 0.02
 
 async def run_manual(work: Work) -> Outcome:
     attempt, calls = work.journal.attempt, work.services.store.calls
-    ending = Outcome(state=State.DONE, reason=Reason.COMPLETED, report="Its owner finished the job.")
-    if not attempt.is_finishing:
+    if attempt.seconds_left() <= 0:
+        # Also if it is asked to finish, which a caller does as soon as the limit has stopped its command.
+        ending = _out_of_time(work)
+    elif attempt.is_finishing:
+        ending = Outcome(state=State.DONE, reason=Reason.COMPLETED, report="Its owner finished the job.")
+    else:
         await work.journal.set_status("Taking calls")
         ending = await _wait(work, await calls.open_manual_job(attempt))
     with suppress(TimeoutError):
@@ -42,4 +46,8 @@ async def _wait(work: Work, idle_seconds: float) -> Outcome:
                 why = f"Nobody used the guest for {idle_seconds:g} seconds (limits.idle_seconds)."
                 return Outcome(state=State.DONE, reason=Reason.IDLE, report=why)
         await work.journal.add()
+    return _out_of_time(work)
+
+
+def _out_of_time(work: Work) -> Outcome:
     return Outcome.failed(Reason.TIME_LIMIT, work.toolbox().budget.describe(Reason.TIME_LIMIT))

@@ -66,7 +66,7 @@ class OneCall:
         self._shared, self._work, self._id, self._stored = shared, shared.work, call_id, stored
         self._blobs = shared.work.services.blobs.of_job(shared.work.job.id)
         self._live = LiveOutput(shared.work, call_id)
-        self._is_cancelled = False
+        self._is_cancelled = self._job_is_ending = False
         self._deadline: asyncio.Timeout | None = None
         self._performer: Performer | None = None
         self._blob: str | None = None
@@ -75,7 +75,7 @@ class OneCall:
         if found.wanted:
             self._live.want(found.wanted)
         if found.stop and not self._is_cancelled:
-            self._is_cancelled = True
+            self._is_cancelled, self._job_is_ending = True, found.stop == "job_ended"
             if self._deadline and not self._deadline.expired():
                 self._deadline.reschedule(0)
 
@@ -99,6 +99,8 @@ class OneCall:
                 # An owner's call must not fail the job that it looks into.
                 log.exception("call_crashed")
                 answer = self._failure("The worker failed. Its log has the cause.")
+            if self._job_is_ending and answer.status == "cancelled":
+                answer.problem = "job_ended"
             answer.seconds = answer.seconds or round(time.monotonic() - began, 3)
             await self._answer(answer, entries)
             await self._tidy()
