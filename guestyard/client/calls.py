@@ -44,7 +44,7 @@ class PendingCall:
         except GuestyardError:
             raise
         except BaseException:
-            await self._cancel()
+            await self.cancel()
             raise
         await self._pass_on(result, on_bytes)
         return result
@@ -75,7 +75,7 @@ class PendingCall:
             return None
         return CallResult.model_validate(reply)
 
-    async def _cancel(self) -> None:
+    async def cancel(self) -> None:
         with anyio.move_on_after(CANCEL_SECONDS + 1, shield=True), suppress(GuestyardError):
             await self._api.request(
                 "POST", f"{self._calls}/{self.id}/cancel", params={"wait": CANCEL_SECONDS}

@@ -1,6 +1,5 @@
 """A job's guest in the caller's own hands: its commands, its files and the agent's tools."""
 
-import asyncio
 import base64
 import codecs
 import errno
@@ -206,15 +205,22 @@ class AsyncGuest:
         if not isinstance(given, AsyncIterable):
             async with self._as_input(given) as sent:
                 return await call.make(_body("exec", {**arguments, "input": sent}), on_bytes, is_live=is_live)
-        running = call.make(_body("exec", {**arguments, "more_input": True}), on_bytes, is_live=is_live)
-        async with background(running, self._feed(call.id, given)) as tasks:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            # A command must not take a part of its input for the whole, so it is stopped if the rest fails.
-            if not tasks[0].done():
-                tasks[1].result()
-            result: CallResult = await tasks[0]
-            if tasks[1].done():
-                tasks[1].exception()
+        failures: list[Exception] = []
+
+        async def feed() -> None:
+            try:
+                await self._feed(call.id, given)
+            except Exception as error:
+                # A command must not take a part of its input for the whole, or wait for the rest.
+                failures.append(error)
+                await call.cancel()
+
+        async with background(feed()):
+            result = await call.make(
+                _body("exec", {**arguments, "more_input": True}), on_bytes, is_live=is_live
+            )
+        if failures and result.status == "cancelled" and not result.problem:
+            raise failures[0]
         return result
 
     async def _feed(self, call_id: str, pieces: AsyncIterable[bytes]) -> None:

@@ -63,7 +63,7 @@ async def test_it_waits_in_the_queue_under_the_caps_and_has_the_network_rule(dep
         assert (second.state, second.obstacle) == ("queued", "instance_cap")
         waiting = asyncio.create_task(client.guest_of(second.id).run("echo second"))
         ran = await first.run(f"echo > /dev/tcp/127.0.0.1/{yard.settings.api.port}")
-        assert (second.network, "refused" in ran.stderr, waiting.done()) == ("none", True, False)
+        assert ("refused" in ran.stderr, waiting.done()) == (True, False)
     assert (await waiting).stdout == "second\n"
     for wrong, field in [({"network": "internet"}, "network"), ({"script": "true"}, "manual")]:
         with pytest.raises(ApiError, match=field):

@@ -114,7 +114,7 @@ async def test_only_the_owner_and_an_admin_get_in(deploy, model):
     assert [event["by"] for event in await yard.events(own, "visit")] == ["admin"]
 
     await yard.client("admin").hold(own.id)
-    with pytest.raises(ApiError, match="held"):
+    with pytest.raises(ApiError, match="holds this job"):
         await yard.client().guest_of(own.id).run("true")
     await yard.client("admin").release(own.id)
     assert (await yard.client().guest_of(own.id).run("echo on")).stdout == "on\n"
