@@ -12,6 +12,7 @@ DEFAULT_TERM = "xterm-256color"
 TERM_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9+._-]{0,63}$"
 
 Cells = Annotated[int, Field(ge=1, le=10_000)]
+Term = Annotated[str, Field(pattern=TERM_PATTERN)]
 
 
 class PortTarget(BaseModel):
@@ -23,7 +24,7 @@ class TerminalTarget(BaseModel):
     kind: Literal["terminal"] = "terminal"
     rows: Cells = 24
     columns: Cells = 80
-    term: Annotated[str, Field(pattern=TERM_PATTERN)] = DEFAULT_TERM
+    term: Term = DEFAULT_TERM
 
 
 class ScreenTarget(BaseModel):

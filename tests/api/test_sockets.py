@@ -105,6 +105,10 @@ async def test_bad_requests_are_refused_and_a_job_that_does_not_start_is_not_wai
     ):
         assert await status(yard, job, way, "alice") == 422, way
 
+    # What arrives through a proxy that drops the upgrade.
+    plain = await yard.http().get(f"/v1/jobs/{job.id}/terminal?rows=1&columns=1&term=xterm")
+    assert "a proxy has dropped" in plain.json()["detail"]
+
     with pytest.raises(ApiError, match="No worker has answered for the job, which is queued"):
         await output_of(client, job, "true")
     await client.cancel(job.id)

@@ -7,7 +7,15 @@ from pydantic import BaseModel, ValidationError
 from starlette.routing import WebSocketRoute
 
 from guestyard.store.lines import Wish
-from guestyard.types.connections import PROTOCOL, PortTarget, ScreenTarget, TerminalTarget
+from guestyard.types.connections import (
+    DEFAULT_TERM,
+    PROTOCOL,
+    Cells,
+    PortTarget,
+    ScreenTarget,
+    Term,
+    TerminalTarget,
+)
 from guestyard.types.errors import InvalidRequestError
 from guestyard.types.requests import explain
 from guestyard_api.jobs.connections import connect
@@ -28,8 +36,10 @@ def _ask_for_upgrade(job: JobToEnter) -> NoReturn:
 
 
 @router.get(_TERMINAL, status_code=101)
-async def open_terminal(job: JobToEnter) -> None:
-    """A WebSocket to a shell on a terminal in the job's guest. It takes `rows`, `columns` and `term`."""
+async def open_terminal(
+    job: JobToEnter, rows: Cells = 24, columns: Cells = 80, term: Term = DEFAULT_TERM
+) -> None:
+    """A WebSocket to a shell on a terminal in the job's guest."""
     _ask_for_upgrade(job)
 
 

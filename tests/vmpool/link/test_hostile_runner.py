@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from guestyard_vmpool.link import dialler, link, runner_client
+from guestyard.types.connections import Closed
+from guestyard_vmpool.link import dialler, link, relays, runner_client
 from guestyard_vmpool.link.runner_client import RunnerClient
 from guestyard_vmpool.providers.interface import ChannelError, ChannelLimits, GuestLostError, GuestPaths
+from guestyard_vmpool.runner import relays as runner_relays
 from guestyard_vmpool.runner.frames import BEAT, CLOSE, DATA, HEADER
 from guestyard_vmpool.runner.wire import message_start
 
@@ -89,7 +91,7 @@ async def test_a_silent_guest_is_woken_and_then_dialled_again(monkeypatch):
     assert woken_on_link[0] == (1, 0)
 
 
-def note_pauses(monkeypatch, module):
+def note_pauses(monkeypatch, module, clock_of=None):
     """They take no time, and the module's clock stands still."""
     pauses = []
 
@@ -98,7 +100,7 @@ def note_pauses(monkeypatch, module):
         await asyncio.sleep(3600 if seconds == link.BEAT_SECONDS and module is link else 0)
 
     monkeypatch.setattr(module, "asyncio", types.SimpleNamespace(**vars(asyncio) | {"sleep": sleep}))
-    monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(clock_of or module, "time", types.SimpleNamespace(monotonic=lambda: 0))
     return pauses
 
 
@@ -113,6 +115,44 @@ async def test_a_flood_of_results_is_passed_on_slowly(monkeypatch):
     running = message_start({"state": "running"})
     await run(Hostile(data(running * (3 * runner_client.RESULTS_A_SECOND + 1) + DONE)))
     assert pauses[-1] == 3
+
+
+async def how_a_port_ends(messages):
+    client = RunnerClient(Hostile(data(message_start({"type": "open"}) + messages)))
+    client._generation = "0" * 16
+    try:
+        async with client.relay({"operation": "port", "port": 80}) as relay:
+            while not isinstance(piece := await relay.receive(), Closed):
+                pass
+            return piece
+    finally:
+        await client.close()
+
+
+@pytest.mark.parametrize(
+    "nonsense",
+    [
+        message_start({"type": "resize", "rows": 1, "columns": 1}),
+        message_start({"type": "data"}),
+        message_start({"type": "closed", "exit_code": 256}),
+        struct.pack("!II", 2, 2**31),
+    ],
+)
+async def test_nonsense_on_a_port_cuts_it(nonsense):
+    assert "link to the guest broke" in (await how_a_port_ends(nonsense)).detail
+
+
+async def test_a_guest_chooses_neither_the_status_of_a_port_nor_more_than_a_line_of_plain_text():
+    said = {"type": "closed", "status": 401, "detail": "\x1b]52;c;\a\n" + "a" * 3000}
+    closed = await how_a_port_ends(message_start(said))
+    assert (closed.status, closed.detail.isprintable(), len(closed.detail) < 350) == (502, True, True)
+
+
+async def test_a_flood_of_small_messages_on_a_port_is_passed_on_slowly(monkeypatch):
+    pauses = note_pauses(monkeypatch, relays, clock_of=runner_relays)
+    small = message_start({"type": "data"}, 1) + b"."
+    await how_a_port_ends(small * 4 * link.FRAMES_A_SECOND + message_start({"type": "closed"}))
+    assert pauses[-1] == pytest.approx(3, abs=0.1)
 
 
 async def test_a_guest_that_keeps_hanging_up_is_dialled_slowly(monkeypatch):

@@ -3,12 +3,13 @@
 import asyncio
 import hashlib
 import os
+import signal
 import socket
 
 import httpx
 import pytest
 
-from guestyard import ApiError, Client
+from guestyard import ApiError, Client, GuestyardError
 from guestyard_vmpool.network.variables import PORT as PROXY_PORT
 from tests.rig.basics import until
 from tests.rig.deployment import sandboxes, secret
@@ -201,3 +202,21 @@ async def test_a_restart_of_redis_cuts_a_connection_openly_and_the_next_one_work
             await connection.receive()
     await asyncio.to_thread(own_redis.start)
     assert await output_of(client, job, "ls /tmp/listening") == "/tmp/listening"
+
+
+async def test_a_stopping_worker_or_api_cuts_its_connections_and_logs_no_key_and_no_error(deploy):
+    yard = deploy()
+    api, worker = await yard.start()
+    client = yard.client()
+    job = await kept(client)
+
+    for process, cut in ((worker, "let go of it"), (api, "broke")):
+        async with client.connect(job.id, FLOOD), client.connect(job.id, ECHO) as connection:
+            process.signal(signal.SIGTERM)
+            with pytest.raises(GuestyardError, match=cut):
+                await connection.receive()
+            assert await process.exited() == 0
+        assert [record for record in process.records() if record["level"] == "error"] == []
+        assert secret("alice") not in process.log.read_text()
+        if process is worker:
+            await yard.serve_worker()

@@ -9,6 +9,7 @@ from typing import Any
 from guestyard.common.tasks import cancel_all
 from guestyard_vmpool.providers.interface import ChannelError, Wire
 from guestyard_vmpool.runner.frames import FRAME_BYTES, WINDOW_BYTES, Multiplexer, Stream
+from guestyard_vmpool.runner.relays import Pace
 from guestyard_vmpool.runner.wire import (
     BATCH_BYTES,
     BEAT_SECONDS,
@@ -79,6 +80,8 @@ class Link:
         self._missed_beats, self._beat_at = 0, 0.0
         # In frames. Time, requests and real data earn it back.
         self._allowance, self._allowed_at = float(FRAMES_A_SECOND), time.monotonic()
+        # For the messages of terminals and ports, since one frame can hold thousands.
+        self.relay_pace = Pace(FRAMES_A_SECOND)
         self.has_output = asyncio.Event()
         self.fault: Exception | None = None
         # Whether a runner that keeps to the protocol has been at the other end.
@@ -103,6 +106,7 @@ class Link:
 
     def expect_answer(self) -> None:
         self._allowance += 4
+        self.relay_pace.earn(4)
 
     def refuse(self, why: str) -> None:
         """Drop the link, because what came over it makes no sense."""

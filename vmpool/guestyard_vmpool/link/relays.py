@@ -63,8 +63,11 @@ class GuestRelay:
                     pass
 
     async def _next(self) -> Piece:
+        if pause := self._link.relay_pace.pause():
+            await asyncio.sleep(pause)
         try:
             body, data = await self._exchange.receive(RELAY_BYTES + _FIELDS_BYTES)
+            self._link.relay_pace.spend(len(data))
             message = _Message.model_validate_json(body[:_FIELDS_BYTES])
             if bool(data) != (message.type == "data"):
                 raise ValueError

@@ -35,21 +35,22 @@ _NO_LINGER = struct.pack("HH" if os.name == "nt" else "ii", 1, 0)
 class Pace:
     """Delays reads while relays get many small pieces, so that those gather into larger frames."""
 
-    def __init__(self) -> None:
-        self._reads, self._counted_at = float(SMALL_READS_A_SECOND), time.monotonic()
+    def __init__(self, reads_a_second: int = SMALL_READS_A_SECOND) -> None:
+        self._rate = reads_a_second
+        self._reads, self._counted_at = float(reads_a_second), time.monotonic()
 
     def pause(self) -> float:
         """Seconds until the next read."""
         self.earn(0)
-        return max(-self._reads / SMALL_READS_A_SECOND, 0)
+        return max(-self._reads / self._rate, 0)
 
     def spend(self, size: int) -> None:
         self.earn(size / _SMALL_BYTES - 1)
 
     def earn(self, reads: float) -> None:
         before, self._counted_at = self._counted_at, time.monotonic()
-        reads += (self._counted_at - before) * SMALL_READS_A_SECOND
-        self._reads = min(self._reads + reads, SMALL_READS_A_SECOND)
+        reads += (self._counted_at - before) * self._rate
+        self._reads = min(self._reads + reads, self._rate)
 
 
 class Relay:
