@@ -36,6 +36,9 @@ def _for_helm(node: Schema, definitions: Schema, path: str = "") -> Schema:
     node = _resolved(node, definitions)
     if node.get("format") == "password":
         return {"$ref": "#/definitions/secret"}
+    if node.get("items", {}).get("format") == "password":
+        one = {"$ref": "#/definitions/secret"}
+        return {"if": {"type": "array"}, "then": {"items": one, "minItems": 1}, "else": one}
     if path.endswith("_file"):
         return {"$ref": "#/definitions/file"}
     made = {word: node[word] for word in (*KEPT, *BOUNDS) if word in node}

@@ -3,6 +3,8 @@
 import gc
 import sys
 from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -12,7 +14,7 @@ from guestyard_cli.commands import changes as change_commands
 from guestyard_cli.commands import files as file_commands
 from guestyard_cli.commands import images as image_commands
 from guestyard_cli.commands import jobs as client_commands
-from guestyard_cli.commands import looking_in
+from guestyard_cli.commands import listing, looking_in, records
 from guestyard_cli.commands import pool as pool_commands
 from guestyard_cli.commands import projects as project_commands
 from guestyard_cli.commands import run as run_commands
@@ -30,6 +32,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"guestyard {version('guestyard')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run a job": (run_commands.demo, run_commands.run, run_commands.replay),
     "Take a job's work": (
@@ -41,8 +59,9 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Look into a guest": (looking_in.shell, looking_in.forward, looking_in.screen),
     "Serve": (server_commands.up, server_commands.api, server_commands.worker),
     "Talk to a running service": (
-        client_commands.jobs,
+        listing.jobs,
         client_commands.show,
+        records.transcript,
         client_commands.watch,
         client_commands.answer,
         steering_commands.tell,
@@ -50,6 +69,9 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
         client_commands.cancel,
         steering_commands.hold,
         steering_commands.release,
+        records.delete,
+        records.usage,
+        records.forget,
     ),
     "Set up": (setup_commands.init, setup_commands.doctor),
 }

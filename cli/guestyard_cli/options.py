@@ -1,20 +1,59 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from guestyard.client.async_client import AsyncClient
 from guestyard.settings import Settings
 from guestyard.settings.loading import Table, load_settings
 from guestyard.types.errors import SetupError
+from guestyard_cli import settings_file
+from guestyard_cli.display.terminal import notice
 
-Config = Annotated[Path | None, Option("--config", envvar="GUESTYARD_CONFIG", help="The settings file.")]
+# What this command has found in the current folder, once it has looked.
+_found: list[Path | None] = []
+
+
+def _look_for_settings() -> Path | None:
+    name = settings_file.NAME
+    if settings_file.is_from_init(name):
+        notice(f"Using the settings in {name}.")
+        return name
+    if os.path.lexists(name):
+        why = "it is not a private file that your `guestyard init` wrote here"
+        notice(f"{name} is not used, because {why}. If you trust it, pass --config {name}.")
+    return None
+
+
+def _or_found(context: Context, config: Path | None) -> Path | None:
+    # An option on the command line has been read by now, and one from the environment has not.
+    takes_a_url = any(each.name == "url" for each in context.command.params)
+    has_url = context.params.get("url") or (takes_a_url and os.environ.get("GUESTYARD_URL"))
+    if config or has_url:
+        return config
+    if not _found:
+        _found.append(_look_for_settings())
+    return _found[0]
+
+
+Config = Annotated[
+    Path | None,
+    Option(
+        "--config",
+        envvar="GUESTYARD_CONFIG",
+        callback=_or_found,
+        help="The settings file. By default the one that `init` wrote in this folder.",
+    ),
+]
 Url = Annotated[str | None, Option("--url", envvar="GUESTYARD_URL", help="The API's address.")]
 Key = Annotated[str | None, Option("--key", envvar="GUESTYARD_KEY", help="An API key.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
-JobId = Annotated[str, Argument(metavar="JOB", help="A job's id.")]
+JobId = Annotated[str, Argument(metavar="JOB", help="A job's id, or a unique start of it.")]
+Owner = Annotated[str | None, Option("--owner", help="Whose. Only an admin can name another owner.")]
+Embedded = Annotated[bool, Option("--embedded", help="Those of embedded runs, even if a service is named.")]
 Out = Annotated[Path | None, Option("--out", help="Write the job's files in this folder.")]
 Secrets = Annotated[
     list[str] | None,
@@ -44,6 +83,11 @@ Model = Annotated[
 NoIsolation = Annotated[bool, Option("--no-isolation", help="Run commands straight on this machine, as you.")]
 
 
+def is_found(config: Path | None) -> bool:
+    """Whether the command found this file by itself."""
+    return config is not None and config in _found
+
+
 def names_a_service(config: Path | None, url: str | None, key: str | None) -> bool:
     return bool(config or url or key)
 
@@ -55,7 +99,7 @@ def client_for(config: Path | None, url: str | None, key: str | None) -> AsyncCl
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.api.host, settings.api.host)
         url = f"http://{f'[{host}]' if ':' in host else host}:{settings.api.port}"
         key = key or next(
-            (k.secret.get_secret_value() for k in settings.keys.values() if not k.gateway), None
+            (k.secret[0].get_secret_value() for k in settings.keys.values() if not k.gateway), None
         )
     return AsyncClient(url, key)
 

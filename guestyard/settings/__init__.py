@@ -1,6 +1,7 @@
 """Every setting, with its default. `guestyard.settings.loading` loads them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -8,6 +9,8 @@ from pydantic import (
     BeforeValidator,
     Field,
     SecretStr,
+    TypeAdapter,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -24,10 +27,10 @@ from guestyard.settings.fields import (
     Scope,
     Seconds,
     Section,
-    Token,
     WebOrigin,
     check_url,
     comma_list,
+    header_safe,
 )
 from guestyard.settings.files import FileSettings
 from guestyard.settings.gitea import GiteaName, GiteaSettings
@@ -120,7 +123,8 @@ class AgentSettings(Section):
 
 
 class KeySettings(Section):
-    secret: Token
+    # Any of them is accepted, so that an old and a new one can overlap.
+    secret: Annotated[list[SecretStr], Field(min_length=1)]
     scopes: Annotated[list[Scope], BeforeValidator(comma_list)] = ["jobs:run"]
     gateway: bool = False
     confirm: ConfirmMode = "never"
@@ -129,12 +133,22 @@ class KeySettings(Section):
     gitea_user: GiteaName | None = None
     gitea_by_email: bool = False
 
+    @field_validator("secret", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: object) -> object:
+        """A variable gives a list as JSON."""
+        with suppress(ValidationError):
+            if isinstance(given, str):
+                return TypeAdapter(list[str]).validate_json(given)
+        return given if isinstance(given, list) else [given]
+
     @field_validator("secret")
     @classmethod
-    def _long_enough(cls, secret: SecretStr) -> SecretStr:
-        if len(secret) < 16:
+    def _usable(cls, given: list[SecretStr]) -> list[SecretStr]:
+        secrets = list(map(header_safe, given))
+        if min(map(len, secrets)) < 16:
             raise ValueError("must be at least 16 characters")
-        return secret
+        return secrets
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -217,6 +231,7 @@ class Settings(Section):
     def _secrets_differ(cls, keys: dict[str, KeySettings]) -> dict[str, KeySettings]:
         seen: dict[SecretStr, str] = {}
         for name, key in keys.items():
-            if seen.setdefault(key.secret, name) != name:
-                raise ValueError(f"{seen[key.secret]} and {name} have the same secret")
+            for secret in key.secret:
+                if seen.setdefault(secret, name) != name:
+                    raise ValueError(f"{seen[secret]} and {name} have the same secret")
         return keys

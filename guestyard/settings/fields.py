@@ -57,7 +57,7 @@ def check_url(url: str, *schemes: str) -> None:
         raise problem
 
 
-def _header_safe(secret: SecretStr) -> SecretStr:
+def header_safe(secret: SecretStr) -> SecretStr:
     value = secret.get_secret_value().strip()
     if not (value.isascii() and value.isprintable()):
         raise ValueError("must be printable ASCII, because it travels in an HTTP header")
@@ -72,7 +72,7 @@ Seconds = Annotated[float, Field(gt=0, le=10**9), BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=0, le=10**9), BeforeValidator(_not_boolean)]
 Positive = Annotated[Count, Field(ge=1)]
 Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_not_boolean)]
-Token = Annotated[SecretStr, AfterValidator(_header_safe)]
+Token = Annotated[SecretStr, AfterValidator(header_safe)]
 Scope = Annotated[
     str,
     matching(
@@ -102,7 +102,11 @@ class Section(BaseModel):
 
 
 def with_secret_files(table: Mapping[str, Any], names: Iterable[str], info: ValidationInfo) -> dict[str, Any]:
-    """The table, with the text of each NAME_file as NAME."""
+    """The table, with the text of each NAME_file as NAME. A list of files gives a list of texts."""
+
+    def read(path: object) -> str:
+        return read_saved(resolve_path(str(path), info)).strip()
+
     data = dict(table)
     for name in names:
         if f"{name}_file" not in data:
@@ -110,7 +114,8 @@ def with_secret_files(table: Mapping[str, Any], names: Iterable[str], info: Vali
         if name in data:
             raise ValueError(f"set {name} or {name}_file, not both")
         try:
-            data[name] = read_saved(resolve_path(str(data.pop(f"{name}_file")), info)).strip()
+            paths = data.pop(f"{name}_file")
+            data[name] = [read(each) for each in paths] if isinstance(paths, list) else read(paths)
         except SetupError as error:
             raise ValueError(f"{name}_file: {error}") from None
     return data

@@ -81,7 +81,7 @@ def test_the_environment_wins_at_any_depth(load):
         GUESTYARD_KEYS__CHAT__SCOPES='["admin"]',
     )
     assert (settings.api.port, settings.instances["local"].images["ubuntu"].warm) == (9, 2)
-    assert settings.keys["new"].secret.get_secret_value() == "1234567890123456"
+    assert settings.keys["new"].secret[0].get_secret_value() == "1234567890123456"
     assert (settings.keys["new"].scopes, settings.keys["chat"].scopes) == (["jobs:run", "admin"], ["admin"])
     assert settings.keys["chat"].gateway
 
@@ -94,14 +94,14 @@ def test_an_entry_that_is_named_like_a_setting_keeps_what_the_file_says(load, na
         instances.{name} = {{provider = "sandbox", images.{name}.warm = 1}}
     """
     variables = {
-        f"GUESTYARD_KEYS__{name}__SECRET": '["0123456789abcdef"]',
+        f"GUESTYARD_KEYS__{name}__SECRET": '{"0123456789abcdef": 1}',
         f"GUESTYARD_MODELS__{name}": '{"vision": true}',
         f"GUESTYARD_INSTANCES__{name}__IMAGES__{name}__MAX_GUESTS": "2",
     }
     settings = load(text, **{variable.upper(): value for variable, value in variables.items()})
 
     key, model, image = settings.keys[name], settings.models[name], settings.instances[name].images[name]
-    assert key.secret.get_secret_value() == '["0123456789abcdef"]'
+    assert key.secret[0].get_secret_value() == '{"0123456789abcdef": 1}'
     assert (key.scopes, key.confirm) == (["agents:write"], "required")
     assert (model.name, model.vision, image.warm, image.max_guests) == ("qwen3", True, 1, 2)
 
@@ -130,7 +130,7 @@ def test_secrets_come_from_files_and_paths_start_at_the_settings_file(load, tmp_
     (tmp_path / "url").write_text("redis://:pw@127.0.0.1/1\n")
     settings = load(SAMPLE, GUESTYARD_KEYS__CHAT__SECRET_FILE="key", GUESTYARD_REDIS_URL_FILE="url")
 
-    assert settings.keys["chat"].secret.get_secret_value() == "from-a-file-0123456789"
+    assert settings.keys["chat"].secret[0].get_secret_value() == "from-a-file-0123456789"
     assert settings.redis_url.get_secret_value() == "redis://:pw@127.0.0.1/1"
     assert settings.data_dir == tmp_path / "data"
     assert "from-a-file" not in repr(settings)

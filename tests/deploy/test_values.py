@@ -25,6 +25,7 @@ REFUSED = {
     "settings.instances.pve.provider=sandbox": "/settings/instances/pve/provider",
     "settings.instances.pve.ca_file=/etc/ca.pem": "/settings/instances/pve/ca_file",
     "settings.keys.admin.secret=hunter2": "/settings/keys/admin/secret",
+    "settings.keys.admin.secret={hunter2}": "/settings/keys/admin/secret/0",
     f"{MODEL},settings.models.m.headers.X-Key=hunter2": "/settings/models/m/headers/X-Key",
     "settings.redis_url=redis://:hunter2@redis": "/settings/redis_url",
     "redis.enabled=false": "redis.enabled, settings.redis_url",
@@ -105,3 +106,13 @@ def test_the_autoscaler_adds_workers_under_the_caps_and_leaves_no_job_waiting(as
             workers = min(math.ceil(length / target), most)
         assert workers * max_jobs >= length
     assert workers == most
+
+
+@pytest.mark.slow
+def test_a_key_can_have_two_secrets_which_are_both_mounted():
+    both = [f"settings.keys.ci.secret[{n}].{each}" for n in (0, 1) for each in ("secretName=s", f"key=k{n}")]
+    text = render(",".join(both)).stdout
+    lines = textwrap.dedent("\n".join(re.findall(r'^ *"keys"\."ci".*', text, re.MULTILINE)))
+
+    assert tomllib.loads(lines)["keys"]["ci"] == {"secret_file": ["secret/s/k0", "secret/s/k1"]}
+    assert all(re.search(rf'path"?: ?"?secret/s/k{n}', text) for n in (0, 1))

@@ -126,7 +126,7 @@ async def identify(request: Request, _scheme: Annotated[object, BEARER] = None) 
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     offered = secret.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
     for name, key in (await services_of(request)).settings.keys.items():
-        if hmac.compare_digest(offered, key.secret.get_secret_value().encode()):
+        if any(hmac.compare_digest(offered, each.get_secret_value().encode()) for each in key.secret):
             users = (header_text(request, header) for header in USER_HEADERS if key.gateway)
             emails = (header_text(request, header) for header in EMAIL_HEADERS if key.gitea_by_email)
             caller = Caller(name, key, next(filter(None, users), None), next(filter(None, emails), None))

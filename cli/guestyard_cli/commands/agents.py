@@ -15,9 +15,10 @@ from guestyard.types.agents import Agent, AgentList
 from guestyard.types.errors import SetupError
 from guestyard.types.jobs import Job
 from guestyard.types.text import one_line
-from guestyard_cli.commands.jobs import call, print_as
+from guestyard_cli.commands.jobs import print_as
 from guestyard_cli.display.terminal import output, plain
 from guestyard_cli.options import AsJson, Config, Key, Secrets, Url, client_for
+from guestyard_cli.running.job_access import call
 from guestyard_cli.running.one_job import run_to_the_end
 from guestyard_cli.running.variables import secrets_from
 

@@ -18,6 +18,7 @@ from guestyard.types.errors import GuestyardError
 from guestyard.types.text import printable
 from guestyard_cli.display.terminal import errors, notice, plain
 from guestyard_cli.options import Config, JobId, Key, Url, client_for
+from guestyard_cli.running.job_access import whole_id
 from guestyard_cli.running.variables import variables_from
 
 # As `timeout` and `docker exec` have them.
@@ -111,7 +112,7 @@ def exec_command(
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this.cancel)
         async with client_for(config, url, key) as client:
             is_piped = sys.stdin is not None and not sys.stdin.isatty()
-            return await client.guest_of(job_id).run(
+            return await client.guest_of(await whole_id(client, job_id)).run(
                 command[0] if len(command) == 1 else command,
                 input=(await _Input().whole_or_stream() or None) if is_piped else None,
                 cwd=cwd,

@@ -1,7 +1,6 @@
 """The commands that talk to a running service."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import aclosing
 from enum import StrEnum
 from typing import Annotated, TypeVar
@@ -10,36 +9,25 @@ from pydantic import BaseModel
 from typer import Argument, Option
 
 from guestyard.client.async_client import AsyncClient
-from guestyard.settings.loading import load_settings
 from guestyard.types.errors import SetupError
-from guestyard.types.jobs import Job, JobPage, State
+from guestyard.types.jobs import Job
 from guestyard_cli.display import render
 from guestyard_cli.display.follow import Follower, exit_for, open_question
 from guestyard_cli.display.keeping import print_ways_in
 from guestyard_cli.display.questions import interpret
-from guestyard_cli.display.terminal import notice, output, plain, print_json
-from guestyard_cli.embedded.kept_jobs import KeptJobs
-from guestyard_cli.options import AsJson, Config, JobId, Key, Url, client_for, names_a_service
-from guestyard_cli.running.job_access import find_kept, options_to_repeat
+from guestyard_cli.display.terminal import output, plain, print_json
+from guestyard_cli.options import AsJson, Config, JobId, Key, Url
+from guestyard_cli.running.job_access import find_kept, on_service, options_to_repeat
 
 CANCEL_WAIT_SECONDS = 90
 
 T = TypeVar("T", bound=BaseModel)
-Result = TypeVar("Result")
 
 
 class Choice(StrEnum):
     RUN = "run"
     CHANGE = "change"
     CANCEL = "cancel"
-
-
-def call(client: AsyncClient, work: Callable[[AsyncClient], Awaitable[Result]]) -> Result:
-    async def run() -> Result:
-        async with client:
-            return await work(client)
-
-    return asyncio.run(run())
 
 
 def print_as(value: T, draw: Callable[[T], None], as_json: bool) -> None:
@@ -50,32 +38,12 @@ def _print_state(job: Job) -> None:
     output.print(plain(f"{job.id} is {job.state}."))
 
 
-def jobs(
-    state: Annotated[State | None, Option(help="Only jobs in this state.")] = None,
-    limit: Annotated[int, Option(help="How many.")] = 20,
-    cursor: Annotated[str | None, Option(help="Go on from an earlier page.")] = None,
-    config: Config = None,
-    url: Url = None,
-    key: Key = None,
-    as_json: AsJson = False,
-) -> None:
-    """List jobs, newest first. If no service is named, those of embedded runs."""
-    if not names_a_service(config, url, key):
-        kept = [each.job for each in KeptJobs(load_settings()).unexpired() if state in (None, each.job.state)]
-        notice("No service is named, so these are the jobs of embedded runs.")
-        return print_as(JobPage(jobs=kept[:limit]), render.print_jobs, as_json)
-    page = call(
-        client_for(config, url, key), lambda client: client.jobs(state=state, cursor=cursor, limit=limit)
-    )
-    return print_as(page, render.print_jobs, as_json)
-
-
 def show(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
     """Show one job, with its question or its report."""
     kept = find_kept(job_id, config, url, key)
-    job = kept.job if kept else call(client_for(config, url, key), lambda client: client.get(job_id))
+    job = kept.job if kept else on_service(job_id, config, url, key, AsyncClient.get)
     print_as(job, render.print_job, as_json)
 
 
@@ -84,7 +52,7 @@ def watch(
 ) -> None:
     """Follow a job to its report. Ctrl-C leaves it running. With --json, prints one event a line."""
 
-    async def print_events(client: AsyncClient) -> Job:
+    async def print_events(client: AsyncClient, job_id: str) -> Job:
         async with aclosing(client.events(job_id)) as events:
             async for event in events:
                 print_json(event)
@@ -92,10 +60,9 @@ def watch(
                     break
         return await client.get(job_id)
 
-    service = client_for(config, url, key)
     if as_json:
-        raise exit_for(call(service, print_events))
-    job = call(service, lambda client: Follower(client, job_id).to_the_end())
+        raise exit_for(on_service(job_id, config, url, key, print_events))
+    job = on_service(job_id, config, url, key, lambda client, job: Follower(client, job).to_the_end())
     render.print_ending(job)
     if job.is_kept:
         print_ways_in(job, options_to_repeat(config, url))
@@ -117,14 +84,14 @@ def answer(
     if not (text or decision):
         raise SetupError("Give the answer in quotes, or --decision.")
 
-    async def send(client: AsyncClient) -> Job:
+    async def send(client: AsyncClient, job_id: str) -> Job:
         job = await client.get(job_id)
         if job.question is None:
             raise SetupError(f"The job is {job.state}, and has no open question.")
         chosen, words = (decision.value, text) if decision else interpret(job.question, text or "")
         return await client.answer(job_id, job.question.id, words, decision=chosen)
 
-    print_as(call(client_for(config, url, key), send), _print_state, as_json)
+    print_as(on_service(job_id, config, url, key, send), _print_state, as_json)
 
 
 def cancel(
@@ -137,8 +104,8 @@ def cancel(
 ) -> None:
     """Cancel a job, and wait until its work is saved and its guest is off."""
 
-    async def stop(client: AsyncClient) -> Job:
+    async def stop(client: AsyncClient, job_id: str) -> Job:
         await client.cancel(job_id, discard=discard)
         return await client.wait(job_id, CANCEL_WAIT_SECONDS)
 
-    print_as(call(client_for(config, url, key), stop), _print_state, as_json)
+    print_as(on_service(job_id, config, url, key, stop), _print_state, as_json)

@@ -13,9 +13,9 @@ from guestyard.client.async_client import AsyncClient
 from guestyard.client.listeners import Listener
 from guestyard.common.tasks import background
 from guestyard.types.errors import ApiError, GuestyardError, SetupError, UnreachableError
-from guestyard_cli.commands.jobs import call
 from guestyard_cli.display.terminal import notice, output, plain
-from guestyard_cli.options import Config, JobId, Key, Url, client_for
+from guestyard_cli.options import Config, JobId, Key, Url
+from guestyard_cli.running.job_access import on_service
 from guestyard_cli.running.remote_shell import run_shell
 from guestyard_cli.signals import on_signals
 
@@ -26,7 +26,7 @@ SAY_AGAIN_SECONDS = 5
 
 def shell(job_id: JobId, config: Config = None, url: Url = None, key: Key = None) -> None:
     """Open a terminal in a job's guest. To leave a frozen one, type Enter, ~ and a full stop."""
-    raise Exit(call(client_for(config, url, key), lambda client: run_shell(client, job_id)))
+    raise Exit(on_service(job_id, config, url, key, run_shell))
 
 
 def forward(
@@ -45,11 +45,11 @@ def forward(
     if not (0 < port < 2**16 and local < 2**16):
         raise SetupError(f"{ports} is not a port. Write 8000, or 9000:8000 to have it at 9000 here.")
 
-    async def run(client: AsyncClient) -> None:
+    async def run(client: AsyncClient, job_id: str) -> None:
         listening = client.forward(job_id, port, local_port=local, on_error=_Complaints())
         await _serve(client, job_id, listening, f"Port {port} of the guest is at {{}}")
 
-    call(client_for(config, url, key), run)
+    on_service(job_id, config, url, key, run)
 
 
 def screen(
@@ -61,11 +61,11 @@ def screen(
 ) -> None:
     """Bring the screen of a job's guest to this machine's loopback, for a VNC viewer."""
 
-    async def run(client: AsyncClient) -> None:
+    async def run(client: AsyncClient, job_id: str) -> None:
         listening = client.screen(job_id, local_port=port, on_error=_Complaints())
         await _serve(client, job_id, listening, "Point a VNC viewer at {} with no password")
 
-    call(client_for(config, url, key), run)
+    on_service(job_id, config, url, key, run)
 
 
 class _Complaints:

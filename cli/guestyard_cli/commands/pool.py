@@ -9,10 +9,11 @@ from typer import Argument, Option
 
 from guestyard.client.async_client import AsyncClient
 from guestyard.types.guests import PoolStatus
-from guestyard_cli.commands.jobs import call, print_as
+from guestyard_cli.commands.jobs import print_as
 from guestyard_cli.display.render import print_pool
 from guestyard_cli.display.terminal import notice
 from guestyard_cli.options import AsJson, Config, Key, Url, client_for
+from guestyard_cli.running.job_access import call
 
 app = typer.Typer()
 

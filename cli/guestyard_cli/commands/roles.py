@@ -15,7 +15,8 @@ from pydantic import SecretStr
 from guestyard.common.logs import configure_logs
 from guestyard.settings import KeySettings, Settings
 from guestyard.types.errors import SetupError
-from guestyard_cli.display.terminal import notice, output
+from guestyard_cli import settings_file
+from guestyard_cli.display.terminal import notice, output, plain
 from guestyard_cli.embedded.erasing import erasing_deleted_secrets
 from guestyard_cli.embedded.private_redis import private_redis
 from guestyard_cli.embedded.stores import open_store
@@ -70,7 +71,7 @@ def _generated_key(path: Path) -> KeySettings:
         with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
             if not file.read().strip():
                 file.write(secrets.token_urlsafe(24))
-        return KeySettings(secret=SecretStr(path.read_text()), scopes=["jobs:run", "admin"])
+        return KeySettings(secret=[SecretStr(path.read_text())], scopes=["jobs:run", "admin"])
     except (OSError, ValueError) as error:
         raise SetupError(f"data_dir: cannot keep a key in {path}: {error}") from None
 
@@ -84,7 +85,21 @@ def _for_one_process(settings: Settings, key_file: Path) -> Settings:
     return settings.model_copy(update=changes)
 
 
-async def run_all(given: Settings) -> None:
+def _print_ways_in(url: str, settings: Settings, key_file: Path | None, config: Path | None) -> None:
+    """`key_file` has the key if `up` made it. Only a terminal gets a key, since other output goes to logs."""
+    name = next((name for name, key in settings.keys.items() if not key.gateway), None)
+    is_from_init = config is not None and settings_file.is_from_init(config)
+    lines = ["Guestyard is up.", f"The console is at {url}"]
+    if name and output.file.isatty() and (key_file or is_from_init):
+        lines.append(f"Sign in with the key {settings.keys[name].secret[0].get_secret_value()}")
+    elif name:
+        lines.append(f"Sign in with the key in {key_file or f'the setting keys.{name}.secret'}")
+    key = f'"$(cat {shlex.quote(str(key_file))})"' if key_file else "THE_KEY"
+    lines += ["To send it jobs from another terminal:", f"  export GUESTYARD_URL={url} GUESTYARD_KEY={key}"]
+    output.print(plain("\n".join(lines)))
+
+
+async def run_all(given: Settings, config: Path | None) -> None:
     from guestyard_api.service import listen, serve_api
     from guestyard_worker.service import WorkerService
 
@@ -106,9 +121,6 @@ async def run_all(given: Settings) -> None:
         worker = WorkerService(settings, store).running(destroy=None if settings.redis_url else "spare")
         await stack.enter_async_context(worker)
         url = await stack.enter_async_context(serve_api(settings, store, listener))
-        # The key stays out of the output, which often ends up in a log.
-        key = "" if given.keys else f' GUESTYARD_KEY="$(cat {shlex.quote(str(key_file))})"'
-        output.print(f"Guestyard is up. In another terminal:\n  export GUESTYARD_URL={url}{key}")
-        output.print(f"The console is at {url}")
+        _print_ways_in(url, settings, None if given.keys else key_file, config)
         if not settings.models:
             notice("No model is set, so only scripts can run. Pass --model-url and --model for tasks.")

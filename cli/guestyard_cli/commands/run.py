@@ -19,7 +19,7 @@ from guestyard.settings.loading import load_settings
 from guestyard.types.errors import SetupError
 from guestyard.types.jobs import Job
 from guestyard.types.network import rule_from_text
-from guestyard.types.requests import Keep
+from guestyard.types.requests import Keep, Priority
 from guestyard_cli.display.terminal import errors, notice, plain
 from guestyard_cli.embedded.kept_jobs import KeptJobs
 from guestyard_cli.options import (
@@ -35,13 +35,14 @@ from guestyard_cli.options import (
     Secrets,
     Url,
     client_for,
+    names_a_service,
     settings_with_model,
     without_isolation,
 )
-from guestyard_cli.running.job_access import options_to_repeat
-from guestyard_cli.running.one_job import run_to_the_end
+from guestyard_cli.running.job_access import options_to_repeat, whole_id
+from guestyard_cli.running.one_job import run_to_the_end, submit_only
 from guestyard_cli.running.run_files import RunFiles
-from guestyard_cli.running.variables import secrets_from, variables_from
+from guestyard_cli.running.variables import labels_from, secrets_from, variables_from
 
 _NO_MODEL = (
     "A task needs a model. Pass --model-url and --model, for example "
@@ -71,6 +72,20 @@ def _schema_in(path: Path) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise SetupError(f"{path} must hold a JSON Schema, which is a JSON object.")
     return schema
+
+
+def _check_start(folder: Path | None, git: str | None, ref: str | None, follow: str | None) -> None:
+    if ref is not None and git is None:
+        raise SetupError("--ref names a branch, tag or commit of --git. Pass --git URL too.")
+    if git is not None and (folder or follow):
+        raise SetupError("A job starts from one of --git, --dir and --follow. Pass only one.")
+
+
+def _check_detach(*, takes_files: bool, has_service: bool) -> None:
+    if takes_files:
+        raise SetupError("--detach does not wait for the job's files. Take them with `apply` or `files`.")
+    if not has_service:
+        raise SetupError("--detach needs a service that keeps running. Start `guestyard up`, and pass --url.")
 
 
 def demo(
@@ -162,6 +177,13 @@ def run(
         Keep | None,
         Option(metavar="WHEN", help="Keep the guest after the report: never, on_failure or always."),
     ] = None,
+    label: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A label to find the job by. May be repeated.")
+    ] = None,
+    priority: Annotated[Priority | None, Option(help="Its place among your own queued jobs.")] = None,
+    detach: Annotated[
+        bool, Option("--detach", help="Hand the job to a running service, print its id, and do not wait.")
+    ] = False,
     max_seconds: Annotated[float | None, Option(help="A lower time limit.")] = None,
     max_steps: Annotated[int | None, Option(help="A lower step limit.")] = None,
     max_tokens: Annotated[int | None, Option(help="A limit on tokens.")] = None,
@@ -177,10 +199,10 @@ def run(
     """Run a task or a script, and print its report. With no --url, on this machine. Ctrl-C cancels."""
     if (task is None) == (script is None):
         raise SetupError("Give either a task in quotes, or --script FILE.")
-    if ref is not None and git is None:
-        raise SetupError("--ref names a branch, tag or commit of --git. Pass --git URL too.")
-    if git is not None and (folder or follow):
-        raise SetupError("A job starts from one of --git, --dir and --follow. Pass only one.")
+    _check_start(folder, git, ref, follow)
+    if detach:
+        _check_detach(takes_files=bool(apply or branch or out), has_service=names_a_service(config, url, key))
+    is_for_a_service, labels = bool(url or detach), labels_from(label)
     cloned = {name: value for name, value in {"git": git, "ref": ref}.items() if value is not None}
     variables, secrets = variables_from(env), secrets_from(secret)
     run_files = RunFiles(
@@ -201,18 +223,18 @@ def run(
         )
     asked = {"seconds": max_seconds, "steps": max_steps, "tokens": max_tokens, "cost": max_cost}
     # Beside a model's URL, --model is the server's name for the model, not that of a setting.
-    names_a_setting = not model_url or (url and model != os.environ.get("GUESTYARD_MODEL"))
+    names_a_setting = not model_url or (is_for_a_service and model != os.environ.get("GUESTYARD_MODEL"))
     name = model if names_a_setting else None
 
-    def start(client: AsyncClient) -> Awaitable[Job]:
-        return client.submit(
+    async def start(client: AsyncClient) -> Job:
+        return await client.submit(
             task,
             script=text,
             image=image,
             project=project,
             files=run_files.uploads,
             source=cloned or run_files.source,
-            follows=run_files.follows,
+            follows=run_files.follows and await whole_id(client, run_files.follows),
             setup=setup,
             env=variables,
             secrets=secrets,
@@ -224,17 +246,22 @@ def run(
             result_schema=schema,
             plan=plan,
             keep=keep,
+            labels=labels,
+            priority=priority,
             limits={limit: value for limit, value in asked.items() if value is not None},
         )
 
-    if url:
+    if is_for_a_service:
         if no_isolation or model_url != (os.environ.get("GUESTYARD_MODEL_URL") or None):
             raise SetupError(
                 "--model-url and --no-isolation are for a run on this machine. Unset the API's URL."
             )
         if folder:
             run_files.configure(load_settings(config), config)
-        run_to_the_end(AsyncClient(url, key), start, as_json, files=run_files)
+        if detach:
+            submit_only(client_for(config, url, key), start, as_json, run_files)
+        else:
+            run_to_the_end(AsyncClient(url, key), start, as_json, files=run_files)
     else:
         from guestyard_cli.embedded.service import embedded_and_kept
 
@@ -257,6 +284,8 @@ def replay(
 ) -> None:
     """Run a past job's tool calls again, on a fresh guest and with no model."""
     secrets = secrets_from(secret)
-    run_to_the_end(
-        client_for(config, url, key), lambda client: client.replay(job_id, secrets=secrets), as_json
-    )
+
+    async def start(client: AsyncClient) -> Job:
+        return await client.replay(await whole_id(client, job_id), secrets=secrets)
+
+    run_to_the_end(client_for(config, url, key), start, as_json)

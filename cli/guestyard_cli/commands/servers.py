@@ -21,7 +21,7 @@ def up(
     from guestyard_cli.commands import roles
 
     settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
-    asyncio.run(roles.run_all(without_isolation(settings) if no_isolation else settings))
+    asyncio.run(roles.run_all(without_isolation(settings) if no_isolation else settings, config))
 
 
 def api(config: Config = None) -> None:

@@ -6,7 +6,9 @@ import json
 import os
 import re
 import secrets
+import shlex
 import sys
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -18,6 +20,7 @@ from guestyard.common.logs import configure_logs
 from guestyard.settings.loading import load_settings
 from guestyard.types.errors import SetupError
 from guestyard.types.findings import Finding
+from guestyard_cli import settings_file
 from guestyard_cli.display.terminal import errors, output, plain
 from guestyard_cli.options import AsJson, Config, Model, ModelUrl
 
@@ -27,9 +30,16 @@ def _is_local(url: str) -> bool:
     return re.match(r"https://[^/]+\.(?!local|lan|internal)[a-z]+(:\d+)?(/|$)", url.strip().lower()) is None
 
 
-def init(config: Config = None, model_url: ModelUrl = None, model: Model = None) -> None:
+def init(
+    config: Annotated[
+        Path | None, Option("--config", envvar="GUESTYARD_CONFIG", help="The file to write.")
+    ] = None,
+    model_url: ModelUrl = None,
+    model: Model = None,
+) -> None:
     """Write a starting settings file, with a new key. It is guestyard.toml unless --config names another."""
-    path = config or Path("guestyard.toml")
+    path = config or settings_file.NAME
+    mark = settings_file.new_mark()
     values = {
         "model_url": model_url or "http://127.0.0.1:11434/v1",
         "model": model or "qwen3",
@@ -38,6 +48,7 @@ def init(config: Config = None, model_url: ModelUrl = None, model: Model = None)
     template = Template((files(__package__) / "starting_settings.toml").read_text("utf-8"))
     text = template.substitute(
         {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()},
+        mark=mark,
         max_concurrent="max_concurrent = 1" if _is_local(values["model_url"]) else "# max_concurrent = 8",
     )
     try:
@@ -45,7 +56,12 @@ def init(config: Config = None, model_url: ModelUrl = None, model: Model = None)
             file.write(text)
     except OSError as error:
         raise SetupError(f"Cannot create {path}: {error.strerror}.") from None
-    output.print(plain(f"Wrote {path}. Next: guestyard doctor --config {path}"))
+    # Without that record, the file still works with --config.
+    with suppress(OSError):
+        settings_file.remember(path, mark)
+    is_found = path.resolve() == settings_file.NAME.resolve() and settings_file.is_from_init(path)
+    option = "" if is_found else f" --config {shlex.quote(str(path))}"
+    output.print(plain(f"Wrote {path}. Next: guestyard doctor{option}, then guestyard up{option}"))
 
 
 def _print_finding(subject: str, finding: Finding) -> None:

@@ -4,10 +4,12 @@ from typing import Annotated
 
 from typer import Argument
 
+from guestyard.client.async_client import AsyncClient
 from guestyard.types.jobs import Job
-from guestyard_cli.commands.jobs import call, print_as
+from guestyard_cli.commands.jobs import print_as
 from guestyard_cli.display.terminal import output, plain
-from guestyard_cli.options import AsJson, Config, JobId, Key, Url, client_for
+from guestyard_cli.options import AsJson, Config, JobId, Key, Url
+from guestyard_cli.running.job_access import on_service
 
 
 def _report(job: Job, done: str, as_json: bool) -> None:
@@ -23,7 +25,7 @@ def tell(
     as_json: AsJson = False,
 ) -> None:
     """Send a message to a job's agent. A kept task goes back to work."""
-    job = call(client_for(config, url, key), lambda client: client.tell(job_id, text))
+    job = on_service(job_id, config, url, key, lambda client, job: client.tell(job, text))
     _report(job, "The agent reads this before its next step.", as_json)
 
 
@@ -31,7 +33,7 @@ def finish(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
     """Have a job wrap up now, with a best-effort report. A kept job ends."""
-    job = call(client_for(config, url, key), lambda client: client.finish(job_id))
+    job = on_service(job_id, config, url, key, AsyncClient.finish)
     _report(job, "" if job.state.is_final else "It is wrapping up.", as_json)
 
 
@@ -44,7 +46,7 @@ def hold(
     as_json: AsJson = False,
 ) -> None:
     """Freeze a job and its guest, as an admin."""
-    job = call(client_for(config, url, key), lambda client: client.hold(job_id, reason))
+    job = on_service(job_id, config, url, key, lambda client, job: client.hold(job, reason))
     _report(job, "It is held." if job.state == "waiting" else "It will be held as it starts.", as_json)
 
 
@@ -52,6 +54,4 @@ def release(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
     """Let a held job go on, as an admin."""
-    _report(
-        call(client_for(config, url, key), lambda client: client.release(job_id)), "It is not held.", as_json
-    )
+    _report(on_service(job_id, config, url, key, AsyncClient.release), "It is not held.", as_json)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table
 
 from guestyard.client.local.patches import FileChange
@@ -12,6 +13,7 @@ from guestyard.types.files import JobFiles, ProjectList
 from guestyard.types.guests import PoolStatus
 from guestyard.types.jobs import Job, JobPage, Question, State
 from guestyard.types.network import NetworkUse
+from guestyard.types.owners import Forgotten, UsageReport
 from guestyard.types.text import one_line
 from guestyard_cli.display.terminal import errors, output, plain, print_report
 
@@ -122,6 +124,8 @@ def print_job(job: Job) -> None:
         "image": job.image,
         "project": job.project,
         "git": job.source and job.source.git and f"{job.source.git} {job.source.ref or ''}".strip(),
+        "labels": ", ".join(one_line(f"{name}={value}", 401) for name, value in job.labels.items()) or None,
+        "priority": None if job.priority == "normal" else job.priority,
         "follows": job.follows,
         "setup": _NEXT_LINE.join(one_line(command, 200) for command in job.setup) or None,
         "env": ", ".join(job.env) or None,
@@ -140,11 +144,13 @@ def print_job(job: Job) -> None:
 
 
 def print_jobs(page: JobPage) -> None:
-    table = _table("ID", "STATE", "CREATED", "TASK")
+    table = _table("ID", "STATE", "CREATED", "OWNER", "TASK")
     for job in page.jobs:
-        detail = job.obstacle or (job.is_kept and "kept")
+        detail = job.obstacle or (job.is_kept and "kept") or (job.acceptance == "unaccepted" and "unaccepted")
         state = f"{job.state} ({detail})" if detail else job.state
-        _add(table, job.id, state, _when(job.created_at), one_line(_request(job), 50))
+        _add(
+            table, job.id, state, _when(job.created_at), one_line(job.owner, 600), one_line(_request(job), 50)
+        )
     _print(table)
     if page.next:
         errors.print(f"There are more: --cursor {page.next}")
@@ -177,10 +183,31 @@ def summary_of(changes: Sequence[FileChange]) -> str:
 
 
 def print_projects(found: ProjectList) -> None:
-    table = _table("NAME", "COMMIT")
+    table = _table("NAME", "COMMIT", "OWNER")
     for project in found.projects:
-        _add(table, project.name, project.commit)
+        _add(table, project.name, project.commit, project.owner)
     _print(table)
+
+
+def print_usage(report: UsageReport) -> None:
+    table = _table("OWNER", "JOBS", "GUEST TIME", "TOKENS", "COST", "STORAGE")
+    for each in report.owners:
+        minutes, seconds = divmod(round(each.guest_seconds), 60)
+        time = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        size = None if each.storage_bytes is None else decimal(each.storage_bytes)
+        _add(table, each.owner, each.jobs, time, f"{each.total_tokens:,}", f"{each.cost:.4f}", size)
+    _print(table)
+
+
+def print_forgotten(done: Forgotten) -> None:
+    counts = {"job": done.jobs, "project": done.projects, "upload": done.uploads, "saved agent": done.agents}
+    removed = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
+    if removed:
+        output.print(plain(f"Removed {removed} of {done.owner}."))
+    else:
+        output.print(plain(f"{done.owner} had no job, project, upload or saved agent left."))
+    if done.gitea:
+        output.print("A worker now deletes any repositories that they have in Gitea.")
 
 
 def _print_links(pool: PoolStatus) -> None:

@@ -1,7 +1,6 @@
 """Where embedded runs keep their jobs and their projects."""
 
 import fcntl
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from guestyard.client.local.files import explained
 from guestyard.settings import Settings
 from guestyard.types.errors import SetupError
 from guestyard.types.requests import PROJECT_NAME, PROJECT_RULE
+from guestyard_cli.settings_file import user_state_folder
 
 _PROJECTS = "run-projects"
 
@@ -19,8 +19,7 @@ def state_folder(settings: Settings) -> Path:
     """`data_dir` if it is set. Its default lies in the current folder, which may be the user's work tree."""
     if "data_dir" in settings.model_fields_set:
         return settings.data_dir
-    named = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return ((named if named.is_absolute() else Path.home() / ".local/state") / "guestyard").resolve()
+    return user_state_folder()
 
 
 def make_private(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """The records of embedded jobs, which later commands can read, apply and follow."""
 
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,17 @@ class KeptJob(BaseModel):
     blobs: Path
     namespace: str
     expires_at: float
+    # The process of the command that runs it, until the job's end is recorded.
+    run_by: int | None = None
+
+    @property
+    def is_running(self) -> bool:
+        with suppress(ProcessLookupError, PermissionError):
+            if self.run_by:
+                # The signal 0 only asks whether the process exists.
+                os.kill(self.run_by, 0)
+                return True
+        return False
 
     @property
     def is_expired(self) -> bool:

@@ -1,5 +1,6 @@
 """The whole service inside one command. It joins no deployment, and its Redis ends with the command."""
 
+import os
 import secrets
 import tempfile
 import time
@@ -50,7 +51,7 @@ async def _service(
             "data_dir": Path(folder).resolve(),
             "api": ApiSettings(port=0),
             "worker": settings.worker.model_copy(update={"metrics_port": 0}),
-            "keys": {"local": KeySettings(secret=SecretStr(key))},
+            "keys": {"local": KeySettings(secret=[SecretStr(key)])},
         }
         settings = settings.model_copy(update=changes)
         store = await stack.enter_async_context(throwaway_store(settings))
@@ -130,8 +131,18 @@ async def serving_project(settings: Settings, home: Path) -> AsyncIterator[Async
 
 async def _remove_expired(settings: Settings, kept_jobs: KeptJobs) -> None:
     for kept in kept_jobs.expired():
-        await remove_job(Blobs(_with_blobs(settings, kept.blobs, kept.namespace)), kept.job.id)
-        kept_jobs.remove(kept)
+        await _remove(settings, kept)
+
+
+async def delete_kept(settings: Settings, kept: KeptJob) -> None:
+    if kept.is_running:
+        raise SetupError("The command that runs this job has not ended. Wait for it, or stop it.")
+    await _remove(settings, kept)
+
+
+async def _remove(settings: Settings, kept: KeptJob) -> None:
+    await remove_job(Blobs(_with_blobs(settings, kept.blobs, kept.namespace)), kept.job.id)
+    KeptJobs(settings).remove(kept)
 
 
 class _Recorder:
@@ -165,6 +176,7 @@ class _Recorder:
                     blobs=self._blobs,
                     namespace=namespace,
                     expires_at=expires_at,
+                    run_by=None if job.has_ended else os.getpid(),
                 )
             )
 

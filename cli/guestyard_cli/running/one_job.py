@@ -13,7 +13,7 @@ from guestyard.common.tasks import cancel_all
 from guestyard.types.jobs import Job
 from guestyard_cli.display.follow import Follower, exit_for, report
 from guestyard_cli.display.keeping import print_ways_in
-from guestyard_cli.display.terminal import errors, plain
+from guestyard_cli.display.terminal import errors, plain, print_json
 from guestyard_cli.running.run_files import RunFiles, Taken
 from guestyard_cli.signals import on_signals
 
@@ -36,6 +36,21 @@ def run_to_the_end(
     if job.is_kept:
         print_ways_in(job, files.options if files else ())
     raise exit_for(job) if taken.is_complete else Exit(1)
+
+
+def submit_only(client: AsyncClient, start: Start, as_json: bool, files: RunFiles) -> None:
+    """Standard output gets the job's id and nothing else, for a script to keep."""
+
+    async def submit() -> Job:
+        async with client:
+            await files.send(client)
+            return await start(client)
+
+    job = asyncio.run(submit())
+    if as_json:
+        print_json(job)
+    else:
+        print(job.id, flush=True)
 
 
 async def _run(

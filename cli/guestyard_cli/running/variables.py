@@ -34,3 +34,14 @@ def secrets_from(names: Sequence[str] | None) -> dict[str, str] | None:
                 f"--secret: the value of {name} is not UTF-8 text. Encode it, such as in base64."
             )
     return {name: os.environ[name] for name in names}
+
+
+def labels_from(pairs: list[str] | None) -> dict[str, str] | None:
+    labels: dict[str, str] = {}
+    for pair in pairs or ():
+        name, sign, value = pair.partition("=")
+        if not (name and sign):
+            raise SetupError(f"--label takes NAME=VALUE, and {pair!r} is not that.")
+        if labels.setdefault(name, value) != value:
+            raise SetupError(f"--label gives {name} two values, and a job can have only one.")
+    return labels or None

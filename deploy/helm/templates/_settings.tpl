@@ -32,19 +32,32 @@
 {{- dig "api" "metrics_port" 9400 .Values.settings | int -}}
 {{- end -}}
 
-{{/* Turns each reference in a table into NAME_file = PATH, and notes where PATH comes from. Takes the table and the notes. */}}
+{{/* Gives the path of a reference's file, and notes where that comes from. Takes the reference and the notes. */}}
+{{- define "guestyard.fileOf" -}}
+{{- $value := first . -}}
+{{- $kind := hasKey $value "secretName" | ternary "secret" "configMap" -}}
+{{- $object := $value.secretName | default $value.configMapName -}}
+{{- $path := printf "%s/%s/%s" $kind $object $value.key -}}
+{{- $_ := set (last .) $path (dict $kind (dict "name" $object "items" (list (dict "key" $value.key "path" $path)))) -}}
+{{- $path -}}
+{{- end -}}
+
+{{/* Turns each reference in a table, or list of them, into NAME_file. Takes the table and the notes. */}}
 {{- define "guestyard.toFiles" -}}
 {{- $table := first . -}}
 {{- $sources := last . -}}
 {{- range $name := keys $table -}}
   {{- $value := get $table $name -}}
-  {{- if not (kindIs "map" $value) -}}
+  {{- $file := printf "%s_file" (trimSuffix "_file" $name) -}}
+  {{- if and (kindIs "slice" $value) $value (kindIs "map" (first $value)) (first $value).secretName -}}
+    {{- $paths := list -}}
+    {{- range $value -}}
+      {{- $paths = append $paths (include "guestyard.fileOf" (list . $sources)) -}}
+    {{- end -}}
+    {{- $_ := set (unset $table $name) $file $paths -}}
+  {{- else if not (kindIs "map" $value) -}}
   {{- else if or $value.secretName $value.configMapName -}}
-    {{- $kind := hasKey $value "secretName" | ternary "secret" "configMap" -}}
-    {{- $object := $value.secretName | default $value.configMapName -}}
-    {{- $path := printf "%s/%s/%s" $kind $object $value.key -}}
-    {{- $_ := set $sources $path (dict $kind (dict "name" $object "items" (list (dict "key" $value.key "path" $path)))) -}}
-    {{- $_ = set (unset $table $name) (printf "%s_file" (trimSuffix "_file" $name)) $path -}}
+    {{- $_ := set (unset $table $name) $file (include "guestyard.fileOf" (list $value $sources)) -}}
   {{- else -}}
     {{- include "guestyard.toFiles" (list $value $sources) -}}
   {{- end -}}
