@@ -33,6 +33,7 @@ class JobFiles(BaseModel):
 class Project(BaseModel):
     name: str
     commit: str
+    # Only an admin's list has it.
     owner: str | None = None
 
 

@@ -9,8 +9,10 @@ from tests.chaos.layout import PATIENCE_SECONDS
 from tests.chaos.webhooks import undelivered
 from tests.rig.basics import until
 
-# Keys that belong to the deployment, its projects and its warm guests, whose number the pool's check bounds.
-STANDING = re.compile(r"meta|metrics|ready|workers|worker-load|(instance|spare|guest):.*|guests(:.*)?")
+# Keys that belong to the deployment, its owners and its warm guests, whose number the pool's check bounds.
+STANDING = re.compile(
+    r"meta|metrics|owners|ready|workers|worker-load|(instance|spare|guest|usage):.*|guests(:.*)?"
+)
 
 
 async def await_follow_ups(world, clients):

@@ -31,7 +31,7 @@ async def _in_path(
 OwnProject = Annotated[ProjectRef, Depends(_in_path)]
 
 
-@router.get("")
+@router.get("", response_model_exclude_none=True)
 async def list_projects(
     services: Provided, caller: Owner, owner: NamedOwner, all_owners: bool = False
 ) -> ProjectList:
@@ -42,7 +42,7 @@ async def list_projects(
     for each in await owners.all_owners(services) if all_owners and not owner else [owner or caller.owner]:
         for name in await saves.projects.names(each):
             if commit := await saves.commit_of(ProjectRef(owner=each, name=name)):
-                found.append(Project(name=name, commit=commit, owner=each))
+                found.append(Project(name=name, commit=commit, owner=each if caller.has("admin") else None))
     return ProjectList(projects=found)
 
 

@@ -183,9 +183,9 @@ def summary_of(changes: Sequence[FileChange]) -> str:
 
 
 def print_projects(found: ProjectList) -> None:
-    table = _table("NAME", "COMMIT", "OWNER")
+    table = _table("NAME", "COMMIT", *(["OWNER"] if any(each.owner for each in found.projects) else []))
     for project in found.projects:
-        _add(table, project.name, project.commit, project.owner)
+        _add(table, project.name, project.commit, *filter(None, [project.owner]))
     _print(table)
 
 
