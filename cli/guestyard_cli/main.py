@@ -78,7 +78,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-app.command("exec", rich_help_panel="Talk to a running service")(exec_command)
+app.command("exec", rich_help_panel="Look into a guest")(exec_command)
 app.add_typer(project_commands.app, name="projects", rich_help_panel="Take a job's work")
 app.add_typer(agent_commands.app, name="agents", rich_help_panel="Talk to a running service")
 app.add_typer(pool_commands.app, name="pool", rich_help_panel="Talk to a running service")

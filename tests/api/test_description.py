@@ -40,10 +40,13 @@ async def real_things(yard, model):
         task = model.script(shell("echo hi > made.txt"), say("Made."))
         done = await yard.final(await client.submit(task, checks=["true"], project="kept"))
         await yard.final(await client.submit(script="touch a", project="spare"))
+        async with client.guest() as guest:
+            called = await guest.call("exec", command="seq 99999")
         asking, steered, ended = [
             await yard.reaches(await client.submit(question), "waiting") for _ in range(3)
         ]
     confirming = await client.submit(script="true", confirm="required")
+    manual = await client.submit(manual=True)
     for name in ("helper", "spare"):
         await yard.http("admin").put(f"/v1/agents/{name}", json={"instructions": "Help."})
     listing = (await yard.http("admin").get(f"/v1/jobs/{done.id}/files")).raise_for_status().json()
@@ -55,10 +58,12 @@ async def real_things(yard, model):
             "job_id": done.id,
             "path": "made.txt",
         },
+        r"/jobs/.*/calls/": {"job_id": guest.job_id, "call_id": called.call_id, "name": "stdout"},
+        r"/jobs/.*/(calls|keep-alive)$": {"job_id": manual.id},
         r"/jobs/.*/answer": {"job_id": asking.id, "body.question_id": asking.question.id},
         r"/jobs/.*/typing": {"job_id": confirming.id, "body.question_id": confirming.question.id},
         r"/jobs/.*/(messages|hold|release)": {"job_id": steered.id},
-        r"/jobs/.*/(finish|cancel)": {"job_id": ended.id},
+        r"/jobs/[^/]*/(finish|cancel)": {"job_id": ended.id},
         r"/agents/.*/runs": {"name": "helper"},
         r"DELETE /v1/agents/": {"name": "spare"},
         r"/projects/.*/": {"name": "kept"},

@@ -57,6 +57,8 @@ async def test_a_user_that_passes_the_check_is_refused_nothing_in_a_job(deploy, 
     job = await yard.run(script="echo allowed | tee a.txt", project="work")
 
     assert ((await yard.client().get(job.id)).report, bool(await yard.events(job))) == ("allowed", True)
+    async with yard.client().guest() as guest:
+        assert (await guest.run("echo live; sleep .3", on_stdout=len)).stdout == "live\n"
     await until(lambda: own_redis.client.pubsub_numpat() == 2)
     # redis-py tries to tell Redis its own name, and does without.
     assert {entry["object"] for entry in own_redis.client.acl_log(100)} <= {"client|setinfo"}

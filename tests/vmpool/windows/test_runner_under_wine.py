@@ -14,6 +14,7 @@ from guestyard.types.masks import Masks
 from guestyard.types.transcript import new_call_id
 from guestyard_vmpool.link.overview import overview_in
 from guestyard_vmpool.link.runner_client import RunnerClient
+from guestyard_vmpool.link.spools import Spools
 from guestyard_vmpool.link.transfer import download, stop_commands, upload
 from guestyard_vmpool.providers.file_piece import FilePiece
 from guestyard_vmpool.providers.proxmox import dialling
@@ -61,6 +62,10 @@ async def batch(runner, command, seconds=100, **options):
     )
 
 
+async def only(piece):
+    yield piece
+
+
 async def start_orphan(wine, runner, then, seconds=100, **options):
     marker = unique_sleep()[1]
     await wine.write("C:/project/orphan.py", ORPHAN.encode())
@@ -102,6 +107,41 @@ async def test_batch_gives_its_output_and_exit_code(runner, command, code, outpu
 async def test_every_byte_of_output_survives(runner):
     result = await batch(runner, 'python -c "import sys; sys.stdout.buffer.write(bytes(range(256)))"')
     assert result.head == bytes(range(256))
+
+
+async def test_a_program_gets_exact_arguments_and_input_and_gives_two_exact_streams(runner):
+    words, data = ['a "b" c', "", "%PATH%", "é & \\", 'x\\\\"'], bytes(range(256)) * 999
+    echo = (
+        "import sys; sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.stderr.write(ascii(sys.argv[1:]))"
+    )
+    call_id, spools = new_call_id(), Spools(runner)
+    how = {"operation": "shell", "timeout_seconds": 100, "is_exact": True, "most_bytes": 2**20}
+
+    await spools.send(call_id, only(data), 0, is_last=True)
+    result = await ask(runner, call_id, command=["python", "-c", echo, *words], has_input=True, **how)
+    assert (result.exit_code, result.streams["stderr"].data) == (0, ascii(words).encode())
+    assert [piece async for piece in spools.fetch(call_id, "stdout", 0, len(data))] == [data]
+    await spools.forget(call_id)
+
+    result = await ask(runner, command="echo out\necho err>&2\nexit 5", shell="cmd", **how)
+    assert (result.exit_code, [each.data for each in result.streams.values()]) == (
+        5,
+        [b"out\r\n", b"err\r\n"],
+    )
+    assert "no program named absent" in (await ask(runner, command=["absent"], **how)).text()
+
+
+async def test_a_files_bytes_go_in_and_out_with_no_change_of_line_ends(wine, runner):
+    call_id, data = new_call_id(), b"a\nb\r\n\x1a\xff"
+    await Spools(runner).send(call_id, only(data), 0, is_last=True)
+    await ask(runner, call_id, operation="write_bytes", path=r"new\é.bin", size=len(data))
+
+    read = [
+        await ask(runner, operation="read_bytes", path=path, most_bytes=99)
+        for path in ("new/é.bin", "new", "no")
+    ]
+    assert wine.local("C:/project/new/é.bin").read_bytes() == read[0].streams["content"].data == data
+    assert [each.problem for each in read] == [None, "is_folder", "not_found"]
 
 
 async def test_an_unknown_shell_is_refused_by_name(runner):
