@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import threading
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent import futures
@@ -13,6 +14,7 @@ from anyio.from_thread import start_blocking_portal
 from guestyard.client.async_client import AsyncClient
 from guestyard.client.guest import AsyncGuest
 from guestyard.client.looking_in import BlockingLookingIn
+from guestyard.client.manual_jobs import PARTING_SECONDS
 from guestyard.client.sync_guest import Guest
 from guestyard.types.jobs import Event
 
@@ -111,8 +113,7 @@ class Client(BlockingLookingIn):
                 await asyncio.wrap_future(leaving)
 
         # One task holds the block from start to end, so that Ctrl-C at any moment ends the job.
-        holding = self._portal.start_task_soon(hold)
-        try:
+        with self._started(hold) as holding:
             either: list[futures.Future[Any]] = [entered, holding]
             futures.wait(either, return_when=futures.FIRST_COMPLETED)
             if holding.done():
@@ -126,8 +127,6 @@ class Client(BlockingLookingIn):
                 raise
             leaving.set_result(None)
             holding.result()
-        finally:
-            holding.cancel()
 
     def guest_of(self, job_id: str) -> Guest:
         return Guest(self._client.guest_of(job_id), self._run)
@@ -144,9 +143,23 @@ class Client(BlockingLookingIn):
                 raise
 
     def _run(self, work: Callable[[], Awaitable[T]]) -> T:
-        future = self._portal.start_task_soon(work)
-        try:
+        with self._started(work) as future:
             return future.result()
+
+    @contextmanager
+    def _started(self, work: Callable[[], Awaitable[T]]) -> Iterator[futures.Future[T]]:
+        """After Ctrl-C the work is cancelled, and gets time to tell the service before the client closes."""
+        is_over = threading.Event()
+
+        async def run() -> T:
+            try:
+                return await work()
+            finally:
+                is_over.set()
+
+        future = self._portal.start_task_soon(run)
+        try:
+            yield future
         finally:
-            # After Ctrl-C the call would run on, and closing would wait for it.
-            future.cancel()
+            if future.cancel():
+                is_over.wait(PARTING_SECONDS)

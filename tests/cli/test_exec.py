@@ -20,7 +20,7 @@ async def job(yard, terminal):
 async def test_it_passes_bytes_both_ways_and_exits_with_the_commands_status(job, terminal):
     data, script = os.urandom(5 * 2**20), 'cat; printf "%s|" "$A" "$PWD" "$@" >&2; exit 7'
     options = ("--env", "A=b", "--cwd", "/tmp")
-    process = await terminal.start("exec", job, *options, "--", "sh", "-c", script, "sh", "a b", "--help")
+    process = await terminal.start("exec", job[:8], *options, "--", "sh", "-c", script, "sh", "a b", "--help")
 
     out, err = await process.communicate(data)
     assert (process.returncode, err, out == data) == (7, b"b|/tmp|a b|--help|", True)

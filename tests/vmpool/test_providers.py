@@ -99,6 +99,16 @@ async def test_a_repeated_create_finds_the_same_guest(site):
     assert await site.other.channel(guest).read(f"{channel.paths.project}/mark", 100) == b"first"
 
 
+@pytest.mark.slow
+async def test_a_manual_job_moves_exact_bytes_and_keeps_the_streams_apart(instance, deploy):
+    yard, data = await deploy(instances={"here": instance}).serve(), os.urandom(100_000)
+    async with yard.client().guest() as guest:
+        await guest.write("data", data)
+        ran = await guest.run("cat; cat data >&2; exit 3", input=b"\0\xff")
+        assert (ran.exit_code, ran.stdout_bytes, ran.stderr_bytes == data) == (3, b"\0\xff", True)
+    assert guest.job.saved.size == len(data)
+
+
 async def test_a_create_that_was_cut_off_is_finished_by_another_worker(site):
     guest = site.record()
     creating = asyncio.create_task(site.create(guest))

@@ -247,3 +247,13 @@ async def test_a_windows_guest_gets_its_own_prompt_and_a_choice_of_shell(yard, m
     assert reached.startswith("Error:")
     assert "cmd" in reached
     assert "shell: Input should be 'powershell' or 'cmd'" in unknown
+
+
+@pytest.mark.slow
+async def test_the_owner_of_a_manual_job_sees_the_screen_and_clicks_on_it(yard, peer):
+    peer.picture = Image.new("RGB", (1920, 1080))
+    async with yard.client().guest() as guest:
+        assert Image.open(io.BytesIO(await guest.screenshot())).size == (1280, 720)
+        clicked = await guest.call("click", x=640, y=360)
+        assert (clicked.status, peer.presses()) == ("ok", [(1, 960, 540)])
+        assert (await guest.picture(clicked)).startswith(b"\x89PNG")

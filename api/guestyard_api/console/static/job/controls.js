@@ -27,11 +27,12 @@ const CANCEL = {
 export function allowed({ id, kind, state, question, agent }) {
   const live = !isFinal(state) && state !== "stopping";
   const kept = question?.kind === "kept";
+  const atWork = ["running", "waiting"].includes(state) && question?.kind !== "operator";
   return {
     id,
-    kept,
+    hasAgent: kind === "task" && !kept,
     cancel: live && !kept,
-    finish: kept || (kind === "task" && ["running", "waiting"].includes(state) && question?.kind !== "operator"),
+    finish: kept || (["task", "manual"].includes(kind) && atWork),
     steer: kind === "task" && live && state !== "confirming",
     again: ["task", "script"].includes(kind) && !agent && isFinal(state),
   };
@@ -67,7 +68,7 @@ function share(api, id) {
 }
 
 function drawButtons(may, api, act) {
-  const finish = () => askFirst(may.kept ? END : FINISH, () => act("finish"));
+  const finish = () => askFirst(may.hasAgent ? FINISH : END, () => act("finish"));
   const cancel = () => askFirst(CANCEL, () => act("cancel"));
   return [
     h("button", { onclick: () => share(api, may.id) }, "Share"),

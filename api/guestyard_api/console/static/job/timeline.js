@@ -26,8 +26,13 @@ const attached = (files) => files.map((file) => note(`Attached ${file.name}`));
 // A model's arguments can be any JSON, whatever the tool asked for.
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
+// A list is a program with its arguments.
+const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+const commandText = (command) => (Array.isArray(command) ? command.map(asText).map(quoted).join(" ") : asText(command));
+
 function callText({ name, arguments: given }) {
-  if (name === "shell" || name === "exec") return `$ ${[given.command ?? ""].flat().map(asText).join(" ").trim()}`;
+  if (name === "shell" || name === "exec") return `$ ${commandText(given.command ?? "").trim()}`;
+  if (name === "send_input") return `Sent ${asText(given.input)} of input`;
   const subject = given.path ?? given.task;
   const shown = subject ? [subject] : Object.values(given);
   return `${name} ${oneLine(shown.map(asText).join(" "), 300)}`;
@@ -99,6 +104,8 @@ export class Timeline {
         return isFinal(event.state) ? this.#end : MILESTONES[event.state] && note(MILESTONES[event.state]);
       case "message":
         return [speech(event.role === "user" ? "User" : "Agent", event.text), attached(event.files ?? [])];
+      case "ready":
+        return note("Ready for its owner's calls");
       case "visit":
         return note(`${event.by} ${WAYS[event.way] ?? "stepped in"}`);
       case "question":
