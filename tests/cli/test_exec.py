@@ -48,5 +48,9 @@ async def test_it_talks_while_its_input_is_open_and_ctrl_c_stops_the_command(job
 async def test_its_own_failures_have_statuses_of_their_own(job, terminal):
     late = await terminal.run("exec", job, "--timeout", "0.2", "--", "sleep", "99")
     assert (late.code, "time ran out" in late.err) == (124, True)
+    piped = await terminal.start("exec", job, "--", "yes")
+    await piped.stdout.readline()
+    piped._transport.get_pipe_transport(1).close()
+    assert (await piped.wait(), await piped.stderr.read()) == (141, b"")
     lost = await terminal.run("exec", job, "--cwd", "nowhere", "--", "true")
     assert (lost.code, "nowhere" in lost.err) == (125, True)

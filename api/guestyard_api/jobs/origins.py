@@ -113,7 +113,10 @@ def _words_of(job: Job) -> list[PastMessage]:
     # A task that was declined, or never ran, was not said to the agent.
     if job.started_at:
         script = job.script and f"Run this script:\n{clip(job.script, _SCRIPT_CHARACTERS)}"
-        asked = job.task or script or "Replay recorded tool calls."
+        other = (
+            "Give me a machine. I will work in it myself." if job.manual else "Replay recorded tool calls."
+        )
+        asked = job.task or script or other
         messages += [
             PastMessage(role="user", text=asked),
             PastMessage(role="assistant", text=job.report or "(No report.)"),

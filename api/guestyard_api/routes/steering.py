@@ -46,9 +46,8 @@ async def tell_job(
 ) -> Job:
     """The agent reads it before its next step. 409 once it no longer can. A kept task goes back to work."""
     if job.kind != "task":
-        raise ConflictError(
-            f"This job is a {job.kind}{' job' * job.manual}, so no agent would read a message."
-        )
+        what = "a manual job" if job.manual else f"a {job.kind}"
+        raise ConflictError(f"This job is {what}, so no agent would read a message.")
     masks = await services.store.secrets.masks_of(job)
     files = await services.store.uploads.resolve(caller.owner, body.files)
     refuse_in("files", [file.name for file in files], masks)

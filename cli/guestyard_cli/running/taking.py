@@ -103,7 +103,8 @@ async def _onto_branch(job: JobAccess, folder: Path, branch: str, patch: Path) -
     bundle = None if asked.saved.holds_secrets else patch.with_name("job.bundle")
     if bundle:
         await job.client.download_bundle(job.id, bundle)
-    message = f"{one_line(asked.task or 'Run a script', 72)}\n\nGuestyard job {job.id}"
+    title = asked.task or ("Run a manual job" if asked.manual else "Run a script")
+    message = f"{one_line(title, 72)}\n\nGuestyard job {job.id}"
     count = await asyncio.to_thread(make_branch, folder, branch, bundle, patch, message)
     made = f"Made the branch {branch}, with {counted(count, 'new commit')}. Your work tree is as it was."
     newest = f"refs/heads/{branch}" if count else "HEAD"

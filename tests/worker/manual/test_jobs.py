@@ -8,6 +8,7 @@ import pytest
 from guestyard import ApiError, CallError, JobFailedError
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.deployment import sandboxes
+from tests.rig.model_server import say
 from tests.rig.searching import all_in_redis, all_on_disk
 
 pytestmark = pytest.mark.slow
@@ -19,7 +20,7 @@ async def saved(client, job_id):
     return [file.path for file in (await client.files(job_id)).files]
 
 
-async def test_it_starts_from_a_source_and_a_setup_and_its_checks_run_at_the_end(yard, tmp_path):
+async def test_it_starts_from_a_source_and_a_setup_and_its_checks_run_at_the_end(yard, model, tmp_path):
     with zipfile.ZipFile(archive := tmp_path / "app.zip", "w") as packed:
         packed.writestr("app.txt", "one\n")
     client = yard.client()
@@ -35,8 +36,9 @@ async def test_it_starts_from_a_source_and_a_setup_and_its_checks_run_at_the_end
     assert (end.state, end.acceptance) == ("done", "unaccepted")
     assert [check.passed for check in end.check_results] == [True, False]
     assert "+two" in (await yard.http().get(f"/v1/jobs/{job.id}/diff")).text
-    async with client.guest(follows=job.id) as guest:
-        assert await guest.read("app.txt") == b"one\ntwo\n"
+    model.reply_to = lambda request: model.requests.append(request) or say("Seen.")
+    following = await yard.run("Look.", follows=job.id, checks=["grep two app.txt"])
+    assert (following.acceptance, "work in it myself" in str(model.requests)) == ("accepted", True)
 
 
 async def test_a_failed_setup_is_raised_by_the_block_and_answers_a_call_that_waits(yard):

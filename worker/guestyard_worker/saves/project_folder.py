@@ -40,7 +40,7 @@ def _failing_as(what: str) -> Iterator[None]:
 
 
 def title_of(job: Job) -> str:
-    return one_line(job.task or f"Run a {job.kind}", 72)
+    return one_line(job.task or ("Run a manual job" if job.manual else f"Run a {job.kind}"), 72)
 
 
 class ProjectFolder:
