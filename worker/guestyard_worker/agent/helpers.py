@@ -85,7 +85,7 @@ class DelegateHandler(Handler[Delegate]):
 
     async def _opening(self, tool: Delegate, helper: Toolbox) -> list[Prompt]:
         guidance = SHELLS[helper.guest.image.os].readers.guidance()
-        size = self._models.settings(self._models.current()).context_tokens
+        size = (await self._models.sized(self._models.current())).context_tokens
         return [
             Prompt(role="system", text=prompt_text("helper").format(guidance=guidance)),
             *await surroundings(helper.guest, helper.budget, size, []),
