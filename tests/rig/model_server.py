@@ -62,24 +62,14 @@ def shell(command, **more):
     return call("shell", command=command, **more)
 
 
-def _in_two(content):
-    """The surroundings that lead up to a task, and the task. Any other message is all second part."""
-    told, _, rest = (content if isinstance(content, str) else content[0]["text"]).rpartition(
-        "\n\nThe task:\n"
-    )
-    return told, rest
-
-
-def without_surroundings(content):
-    return _in_two(content)[1]
-
-
 def task_of(request):
-    return without_surroundings(request["messages"][1]["content"])
+    content = request["messages"][1]["content"]
+    return content if isinstance(content, str) else content[0]["text"]
 
 
 def surroundings_in(request):
-    return _in_two(request["messages"][1]["content"])[0]
+    system = request["messages"][0]["content"]
+    return system[system.index("The system is") :]
 
 
 def replies_in(request):

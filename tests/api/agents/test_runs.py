@@ -10,7 +10,7 @@ from guestyard_api.jobs.origins import MAX_HISTORY_CHARACTERS, _latest
 from guestyard_worker.tools.tool import Tool
 from tests.api.agents.test_sharing import status_of, upload
 from tests.rig.basics import until
-from tests.rig.model_server import HANG, call, repeat_result, say, shell, without_surroundings
+from tests.rig.model_server import HANG, call, repeat_result, say, shell
 
 
 def said(job):
@@ -114,7 +114,7 @@ async def test_supplied_history_reaches_the_model_when_there_is_no_conversation(
     await yard.client("guest").run_agent("helper", "Now.", history=history)
 
     await until(lambda: model.requests)
-    texts = [without_surroundings(message["content"]) for message in model.requests[0]["messages"][2:4]]
+    texts = [message["content"] for message in model.requests[0]["messages"][2:4]]
     assert texts == ["Before.", "Now."]
 
 

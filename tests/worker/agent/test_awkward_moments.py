@@ -10,7 +10,7 @@ from guestyard_worker.model.tokens import count_tokens
 from guestyard_worker.tools.commands import Shell
 from tests.rig.basics import processes_with, until
 from tests.rig.gate import Gate
-from tests.rig.model_server import Raw, call, delta, repeat_result, say, shell, sse, without_surroundings
+from tests.rig.model_server import Raw, call, delta, repeat_result, say, shell, sse
 from tests.worker.agent.rig import Held, last_said, models, or_report, said, statuses
 
 
@@ -98,7 +98,7 @@ async def test_earlier_turns_of_a_conversation_give_way_on_a_fallback_with_a_sma
     job = await yard.client("admin").wait(run.json()["id"])
 
     assert (job.report, model.requests[-1]["model"]) == ("Fine.", "spare")
-    assert list(map(without_surroundings, said(model.requests[-1]))) == ["Two.", "Three."]
+    assert said(model.requests[-1]) == ["Two.", "Three."]
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from guestyard.types.transcript import Call, Compaction, Prompt, Reply, Result, 
 from guestyard_worker.agent.compaction import size, without_steps_through
 from guestyard_worker.agent.messages import Messages
 from guestyard_worker.model.tokens import count_tokens
-from tests.rig.model_server import Raw, call, calls, say, shell, task_of
+from tests.rig.model_server import Raw, call, calls, say, shell, surroundings_in, task_of
 from tests.worker.agent.rig import extends, last_said, models, said
 
 ANSWER = "Use   «tabs», never spaces.\nEver. " + "Really. " * 60
@@ -31,7 +31,12 @@ async def test_the_system_prompt_and_the_tools_stay_under_900_tokens(yard, model
     await yard.run(model.script(say("Done.")), project="site")
 
     (request,) = model.requests
-    assert count_tokens(said(request, "system")[0] + json.dumps(request["tools"])) < 900
+    assert (
+        count_tokens(
+            said(request, "system")[0].removesuffix(surroundings_in(request)) + json.dumps(request["tools"])
+        )
+        < 900
+    )
 
 
 @pytest.mark.slow

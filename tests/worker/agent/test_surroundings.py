@@ -31,7 +31,7 @@ async def test_the_agent_is_told_its_surroundings_once_and_only_in_its_tasks_mes
     assert told.endswith("~~~\nIndent with tabs.\n~~~")
     assert extends(second, first)
     assert surroundings_in(other).endswith("It is empty.")
-    assert (said(other, "system"), other["tools"]) == (said(first, "system"), first["tools"])
+    assert other["tools"] == first["tools"]
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from guestyard_vmpool.link import transfer
 from guestyard_vmpool.pool.pool import Pool
 from guestyard_vmpool.runner.archive import header
 from tests.rig.basics import until
-from tests.rig.model_server import say, shell, without_surroundings
+from tests.rig.model_server import say, shell
 from tests.worker.saves.looking import as_source, cloned, fetched, git, stored
 
 
@@ -235,7 +235,7 @@ async def test_a_follow_up_gets_the_files_and_the_words_of_all_before_it(deploy,
     second = await yard.run(script="echo 2 >> a; echo Added.", follows=first.id)
     third = await yard.run(task := "Now copy it.", follows=second.id)
 
-    said = [without_surroundings(message["content"]) for message in model.requests[2]["messages"][1:]]
+    said = [message["content"] for message in model.requests[2]["messages"][1:]]
     assert said == [first.task, "Wrote a.", "Run this script:\necho 2 >> a; echo Added.", second.report, task]
     assert (third.image, await fetched(yard, f"/v1/jobs/{third.id}/files/b")) == ("other", b"1\n2\n")
     assert (

@@ -1,7 +1,7 @@
 """A transcript as the messages of a chat request, under one compaction. Earlier messages never change."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from guestyard.types.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
 from guestyard_worker.agent.results import fitted_result
@@ -11,9 +11,8 @@ from guestyard_worker.model.tokens import TOKENS_PER_IMAGE, count_tokens
 from guestyard_worker.model.turns import FRAME_TOKENS, NOTE, Message
 from guestyard_worker.model.wire import assistant_message, one_message_each, wire_id
 
-# The mark of the prompts that tell what differs from job to job. They are sent at the head of the task's
-# message, since many templates put the tools after the system prompt, and a server caches only a shared
-# start.
+# The mark of the prompts that tell what differs from job to job. They are sent at the end of the system
+# prompt, so that the first user message is the task alone.
 SURROUNDINGS = "surroundings"
 # They are cut like a result, for a model that turns out to be small, but never below this.
 _SURROUNDINGS_TOKENS = 600
@@ -55,7 +54,6 @@ class Messages:
         # Servers take nothing between a step's results, so its pictures and any prompts follow them all.
         self._pictures: dict[str, Part] = {}
         self._prompts: list[Part] = []
-        self._surroundings: list[str] = []
         self._seen = 0
         self._digest_due = bool(view.digest)
 
@@ -74,13 +72,10 @@ class Messages:
         is_kept = self._seen >= self.view.steps_from
         if isinstance(entry, Prompt) and entry.mark == SURROUNDINGS:
             limit = max(self.view.result_tokens, _SURROUNDINGS_TOKENS)
-            self._surroundings.append(clip_tokens(entry.text, limit))
+            self._add_to_system_prompt(clip_tokens(entry.text, limit))
         elif isinstance(entry, Prompt) and self._keeps(entry):
             is_note = entry.role == "user" and entry.topic not in _OWNERS_WORDS and not entry.images
-            message = {
-                "role": NOTE if is_note else entry.role,
-                "content": self._after_surroundings(entry.text),
-            }
+            message = {"role": NOTE if is_note else entry.role, "content": entry.text}
             self._prompts.append(self._part(message, *entry.images))
         elif isinstance(entry, Reply):
             self._parts += self._held()
@@ -95,9 +90,12 @@ class Messages:
             caption = {"role": "user", "content": f"The screen, {entry.width}x{entry.height}:"}
             self._pictures["screen"] = self._part(caption, entry.screenshot_id)
 
-    def _after_surroundings(self, text: str) -> str:
-        told, self._surroundings = self._surroundings, []
-        return "\n\n".join([*told, f"The task:\n{text}"]) if told else text
+    def _add_to_system_prompt(self, text: str) -> None:
+        system = self._prompts[0]
+        message = system.message | {"content": f"{system.message['content']}\n\n{text}"}
+        self._prompts[0] = replace(
+            system, message=message, tokens=system.tokens + count_tokens(json.dumps(text, ensure_ascii=False))
+        )
 
     def _add_reply(self, reply: Reply) -> None:
         is_own = reply.model == self.view.model
