@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay
+
 from guestyard.client.addresses import job_path, present, project_path, segment
 from guestyard.client.connection import SLOW_WORK, Connection
 from guestyard.client.local.files import replacing
+from guestyard.types.errors import ApiError
 from guestyard.types.files import ProjectList
 from guestyard.types.guests import PoolStatus
 from guestyard.types.jobs import Acceptance, JobPage, State
 from guestyard.types.owners import Forgotten, UsageReport
+
+FORGET_SECONDS = 600
 
 
 class Managing:
@@ -60,9 +65,11 @@ class Managing:
 
     async def forget(self, owner: str) -> Forgotten:
         """As an admin, cancel an owner's jobs and remove all of their data, for good."""
-        return Forgotten.model_validate(
-            await self._api.request("DELETE", f"/v1/owners/{segment(owner)}", timeout=SLOW_WORK)
-        )
+        # The API waits a while for the jobs to end, and answers 409 if they have not.
+        is_stopping = retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 409)
+        request = AsyncRetrying(retry=is_stopping, stop=stop_after_delay(FORGET_SECONDS), reraise=True)
+        path = f"/v1/owners/{segment(owner)}"
+        return Forgotten.model_validate(await request(self._api.request, "DELETE", path, timeout=SLOW_WORK))
 
     async def projects(self, *, owner: str | None = None, all_owners: bool = False) -> ProjectList:
         """Only an admin can name another `owner`, here and in the next three, or ask for `all_owners`."""

@@ -39,7 +39,7 @@ async def real_things(yard, model):
     async with WorkerService(yard.settings, yard.store).running():
         task = model.script(shell("echo hi > made.txt"), say("Made."))
         done = await yard.final(await client.submit(task, checks=["true"], project="kept"))
-        await yard.final(await client.submit(script="touch a", project="spare"))
+        spare = await yard.final(await client.submit(script="touch a", project="spare"))
         async with client.guest() as guest:
             called = await guest.call("exec", command="seq 99999")
         asking, steered, ended = [
@@ -68,6 +68,9 @@ async def real_things(yard, model):
         r"DELETE /v1/agents/": {"name": "spare"},
         r"/projects/.*/": {"name": "kept"},
         r"DELETE /v1/projects/[^/]*$": {"name": "spare"},
+        # Not the admin, whose jobs the other routes need.
+        r"/owners/": {"owner": "bob"},
+        r"DELETE /v1/jobs/[^/]*$": {"job_id": spare.id},
         r"/instances/": {"instance": "local"},
     }
 

@@ -158,3 +158,20 @@ async def test_forgetting_stops_live_jobs_can_be_cut_off_and_leaves_no_trace(
         await yard.client("bob").save_agent("helper", instructions="Mine now.")
     assert (await run(yard, staying, "cat a", project="shop")).report == "mine"
     assert (await run(yard, leaving, "ls | wc -l", project="shop")).report == "0"
+
+
+@pytest.mark.slow
+async def test_with_no_worker_forgetting_answers_soon_and_the_client_asks_again(deploy, monkeypatch):
+    monkeypatch.setattr("guestyard_api.jobs.removal.WAIT_SECONDS", 0)
+    api = await deploy().serve(worker=False)
+    deployment, _ = await api.store.guests.records()
+    await api.store.guests.surveyed(deployment, "local", strangers=0)
+    job = await api.client().submit(script="true")
+
+    refused = await api.http("admin").delete("/v1/owners/alice")
+    assert (refused.status_code, (await api.client().get(job.id)).state) == (409, "stopping")
+
+    forgetting = asyncio.create_task(api.client("admin").forget("alice"))
+    await asyncio.sleep(0.3)
+    await api.client("admin").release_slot(job.guest.id)
+    assert (await forgetting).jobs == 1

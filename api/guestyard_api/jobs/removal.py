@@ -16,6 +16,8 @@ from guestyard_api.web.auth import shared_agents
 from guestyard_api.web.services import Services
 
 HOLD_AGAIN_SECONDS = 15
+# Less than a proxy waits for a reply. With no worker, a job takes `limits.stop_seconds` to end.
+WAIT_SECONDS = 20
 LOOK_SECONDS = 0.1
 
 
@@ -37,8 +39,8 @@ async def forget_owner(services: Services, owner: str) -> Forgotten:
     store, done = services.store, Forgotten(owner=owner)
     await store.owners.hold_back(owner)
     async with background(repeat("forgetting", lambda: store.owners.hold_back(owner), HOLD_AGAIN_SECONDS)):
-        done.agents = await _delete_agents(services, owner)
         await _end_jobs(services, owner)
+        done.agents = await _delete_agents(services, owner)
         async for rows in store.jobs.outlines(owner):
             for row in rows:
                 with suppress(JobNotFoundError):
@@ -69,7 +71,7 @@ async def _delete_agents(services: Services, owner: str) -> int:
 
 async def _end_jobs(services: Services, owner: str) -> None:
     """Cancels them with no last save, and waits until their guests are off."""
-    jobs, limits = services.store.jobs, (await services.store.rules()).limits
+    jobs = services.store.jobs
     live: list[str] = []
     # Newest first, so that the slot of a cancelled job does not go to another that is about to be.
     async for rows in jobs.outlines(owner):
@@ -80,8 +82,7 @@ async def _end_jobs(services: Services, owner: str) -> None:
                     and not (await jobs.cancel(row["id"], discard=True)).has_ended
                 ):
                     live.append(row["id"])
-    # The store ends a job after `stop_seconds`, whatever has become of its guest.
-    deadline = time.monotonic() + limits.stop_seconds + 2 * services.settings.worker.lease_seconds
+    deadline = time.monotonic() + WAIT_SECONDS
     for job_id in live:
         with suppress(JobNotFoundError):
             while not (await jobs.get(job_id)).has_ended:
