@@ -65,6 +65,25 @@ async def test_while_a_person_stays_the_agent_is_told_so_and_nothing_pictures_th
     assert len(await yard.events(job, "screenshot")) == pictures
 
 
+async def test_an_outside_agent_keeps_off_too_and_only_a_model_has_to_look_again(seeing, peer, monkeypatch):
+    monkeypatch.setattr(screen, "TURN_SECONDS", 0.1)
+    client = (await seeing().serve()).client()
+
+    async def click(place, **options):
+        return (await guest.call("click", x=place, y=place, **options)).status
+
+    async with client.guest() as guest, client.screen(guest.job_id) as listener:
+        await guest.screenshot()
+        async with viewing(listener):
+            assert await click(1) == "refused"
+        monkeypatch.setattr(screen, "TURN_SECONDS", 60)
+        assert [await click(place, for_model=True) for place in (2, 3)] == ["refused", "ok"]
+        async with viewing(listener):
+            pass
+        assert await click(4) == "ok"
+    assert peer.presses() == [(1, 3, 3), (1, 4, 4)]
+
+
 async def test_viewers_of_each_version_get_in_and_nothing_else_takes_the_screen(seeing, peer):
     yard = await seeing().serve()
     client = yard.client()

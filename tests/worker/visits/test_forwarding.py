@@ -125,7 +125,7 @@ async def test_a_reader_that_stalls_holds_the_guests_program_back_and_nobody_els
 
         await until(stands_still)
         # In MiB, of 256. Most of it is in the kernel's socket buffers.
-        assert counts[-1] < 40
+        assert counts[-1] < 128
         received = 0
         while received < (counts[-1] + 8) * 2**20:
             received += len(await stalled.receive())

@@ -5,7 +5,7 @@ import pytest
 from guestyard import ApiError
 from guestyard_worker.engine import phases
 from tests.rig.basics import processes_with, unique_sleep, until
-from tests.rig.model_server import call, repeat_result, shell
+from tests.rig.model_server import call, repeat_result, say, shell
 from tests.worker.desktop.conftest import lease_as  # noqa: F401
 from tests.worker.visits.rig import kept, read_all, read_until
 
@@ -93,6 +93,29 @@ async def test_it_wakes_a_parked_guest_lasts_over_the_answer_and_the_agent_is_to
             await terminal.wait()
     assert "has used this machine" in str(model.requests_for(task)[1]["messages"])
     assert "echo one" not in (await client.transcript(job.id)).model_dump_json()
+
+
+async def test_it_lasts_while_the_agent_asks_is_kept_and_is_sent_back_to_work(yard, model):
+    client = yard.client()
+    until_told = shell("until [ -e go ]; do sleep 0.02; done")
+    task = model.script(until_told, call("ask_user", question="Well?"), say("First."), say("Second."))
+    job = await client.submit(task, keep="always")
+
+    async with client.shell(job.id) as terminal:
+
+        async def counts_to(number):
+            await terminal.send(b"echo count=$((++count))\n")
+            await read_until(terminal, b"count=%d" % number)
+
+        await terminal.send(b"touch go\n")
+        job = await yard.reaches(job, "waiting")
+        await counts_to(1)
+        await client.answer(job.id, job.question.id, "Go on.")
+        assert (await client.wait(job.id)).report == "First."
+        await counts_to(2)
+        await client.tell(job.id, "More.")
+        assert (await client.wait(job.id)).report == "Second."
+        await counts_to(3)
 
 
 async def test_a_windows_guest_has_none(yard, lease_as):  # noqa: F811

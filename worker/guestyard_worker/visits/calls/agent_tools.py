@@ -11,6 +11,7 @@ from guestyard.types.transcript import CallStatus, Entry, Screenshot, ToolCall
 from guestyard_worker.steps.handlers import recorded
 from guestyard_worker.steps.network import network_use, with_refusals
 from guestyard_worker.steps.reports import result_text
+from guestyard_worker.steps.screenshots import is_outdated
 from guestyard_worker.steps.toolbox import Toolbox
 from guestyard_worker.tools.guest_tool import GuestCall, GuestTool, ToolResult
 from guestyard_worker.tools.screen import ScreenTool
@@ -31,12 +32,19 @@ class AgentToolCall:
 
     async def perform(self) -> None:
         context, guest, tool = self._context, self._guest, self._tool
+        is_for_model = context.request.for_model
+
+        def seen() -> Screenshot | None:
+            return context.journal.transcript.last(Screenshot)
+
         call = GuestCall(
             key=context.key,
             seconds=self._seconds,
             on_output=OutputEvents(context),
-            seen=lambda: context.journal.transcript.last(Screenshot),
-            is_for_model=context.request.for_model,
+            seen=seen,
+            is_for_model=is_for_model,
+            # A program may well click without ever looking.
+            is_outdated=lambda: is_for_model and is_outdated(seen(), context.journal.whole),
         )
         before = NetworkUse() if context.resumed else await network_use(guest)
         async with self._turn:
