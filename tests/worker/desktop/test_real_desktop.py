@@ -32,9 +32,13 @@ OPEN_WINDOW = calls(
 )
 
 
-def read_record(once_it_holds):
+def shell_for_record(once_it_holds):
     wait = f"until grep -qF {once_it_holds} record.json; do sleep 0.2; done"
-    return shell(f"timeout 60 sh -c '{wait}'; cat record.json")
+    return f"timeout 60 sh -c '{wait}'; cat record.json"
+
+
+def read_record(once_it_holds):
+    return shell(shell_for_record(once_it_holds))
 
 
 def middle_of_window(request):
@@ -102,13 +106,16 @@ async def test_a_person_types_into_the_window_of_a_parked_guest_and_the_agent_go
     job = await desk.reaches(await client.submit(task, setup=[START_SERVERS]), "waiting", seconds=400)
     middle = middle_of_window(model.requests[1]).values()
 
+    async def recorded(text):
+        return await output_of(client, job, shell_for_record(text))
+
     async with client.screen(job.id) as listener, viewing(listener) as viewer:
         assert (viewer.size, await viewer.pixel(*middle)) == ([1024, 768], "#ffe066")
         viewer.click(*middle)
-        for letter in "a person":
-            viewer.type(letter)
-            await viewer.pixel(*middle)
-        await until(lambda: output_of(client, job, "grep -o 'a person' record.json"), 120)
+        # The keyboard is another device than the mouse, so keys could overtake the click.
+        assert '["up", 1' in await recorded("up")
+        viewer.type("a person")
+        assert json.loads(await recorded("person"))["text"] == "a person"
     async with client.connect(job.id, DIGEST) as connection:
         await connection.send(data := os.urandom(300_000))
         await connection.end()
