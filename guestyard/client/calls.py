@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import anyio
 
@@ -49,17 +49,15 @@ class PendingCall:
         await self._pass_on(result, on_bytes)
         return result
 
-    def _query(self, is_live: bool) -> dict[str, int]:
+    def _query(self, is_live: bool) -> str:
         offsets = {f"{name}_from": self._have[name] for name in ("stdout", "stderr") if is_live}
-        return {"wait": LONG_POLL_SECONDS, **offsets}
+        return urlencode({"wait": LONG_POLL_SECONDS, **offsets})
 
     async def _send(self, body: Mapping[str, Any], is_live: bool) -> CallResult:
-        options: dict[str, Any] = {"headers": {"Idempotency-Key": self._key}, "params": self._query(is_live)}
+        path, headers = f"{self._calls}?{self._query(is_live)}", {"Idempotency-Key": self._key}
         while True:
             try:
-                return CallResult.model_validate(
-                    await self._api.request("POST", self._calls, body, **options)
-                )
+                return CallResult.model_validate(await self._api.request("POST", path, body, headers=headers))
             except ApiError as error:
                 if error.status != 429:
                     raise
@@ -68,7 +66,7 @@ class PendingCall:
     async def _look(self, is_live: bool) -> CallResult | None:
         """None if the service has lost the call. Sending it again is safe, as the guest runs a key once."""
         try:
-            reply = await self._api.request("GET", f"{self._calls}/{self.id}", params=self._query(is_live))
+            reply = await self._api.request("GET", f"{self._calls}/{self.id}?{self._query(is_live)}")
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any
 
 import httpx
@@ -46,6 +47,8 @@ class Connection:
             raise SetupError(f"The API's URL should look like {DEFAULT_URL}.") from None
         self._retry_seconds = retry_seconds
         self._has_answered = False
+        # Parsing one takes a quarter of the client's time for a call in a guest.
+        self._url_of = lru_cache(64)(lambda path: self._http.build_request("GET", path).url)
 
     @property
     def loopback_port(self) -> int | None:
@@ -92,7 +95,7 @@ class Connection:
     @asynccontextmanager
     async def open(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
         try:
-            async with self._http.stream(method, path, **options) as response:
+            async with self._http.stream(method, self._url_of(path), **options) as response:
                 if not response.is_success:
                     raise _api_error(response.status_code, await response.aread())
                 self._has_answered = True

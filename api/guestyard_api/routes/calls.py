@@ -11,10 +11,10 @@ from guestyard_api.jobs.calls import Patience, make_call, open_stream, picture_o
 from guestyard_api.jobs.idempotency import IdempotencyKey
 from guestyard_api.routes.jobs import MAX_WAIT_SECONDS
 from guestyard_api.routes.screenshots import PngResponse, png_response
-from guestyard_api.web.auth import Owner
+from guestyard_api.web.auth import BEARER
 from guestyard_api.web.bodies import JsonRoute
 from guestyard_api.web.downloads import Download, headers_for
-from guestyard_api.web.entering import JobToEnter
+from guestyard_api.web.entering import JobToEnter, QuickEntrance
 from guestyard_api.web.services import Provided
 
 
@@ -40,12 +40,10 @@ def _respond(result: CallResult) -> Response:
     return Response(text, 202 if result.status == "running" else 200, media_type="application/json")
 
 
-@router.post("/calls", response_model=CallResult, responses=_RUNNING)
+@router.post("/calls", response_model=CallResult, responses=_RUNNING, dependencies=[BEARER])
 async def call_tool(
     body: CallRequest,
-    job: JobToEnter,
-    services: Provided,
-    caller: Owner,
+    entrance: QuickEntrance,
     request: Request,
     idempotency_key: IdempotencyKey = None,
     wait: Annotated[float | None, Query(ge=0, le=MAX_WAIT_SECONDS)] = None,
@@ -57,7 +55,7 @@ async def call_tool(
     It returns 202 after `wait` seconds, or once `exec` has output beyond `stdout_from` or `stderr_from`.
     """
     patience = _patience(request, wait, stdout_from, stderr_from)
-    return _respond(await make_call(services, caller, job, body, idempotency_key, patience))
+    return _respond(await make_call(*entrance, body, idempotency_key, patience))
 
 
 @router.get("/calls/{call_id}", response_model=CallResult, responses=_RUNNING)

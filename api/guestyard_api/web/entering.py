@@ -1,13 +1,15 @@
 """Who may get into a job's guest: with a command, a terminal, a forwarded port or the screen."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
-from fastapi import Depends
+from fastapi import Depends, Request
 
 from guestyard.types.errors import ForbiddenError
 from guestyard.types.jobs import Job
-from guestyard_api.web.auth import Caller, Owner, find_job
-from guestyard_api.web.services import Provided, Services
+from guestyard_api.web.auth import Caller, Owner, find_job, identify, with_owner
+from guestyard_api.web.services import Provided, Services, services_of
+
+MAX_ENTERED = 256
 
 
 async def job_to_enter(services: Services, caller: Caller, job_id: str) -> Job:
@@ -26,3 +28,28 @@ async def _job_in_path(services: Provided, caller: Owner, job_id: str) -> Job:
 
 
 JobToEnter = Annotated[Job, Depends(_job_in_path)]
+
+
+class Entrance(NamedTuple):
+    services: Services
+    caller: Caller
+    # As it was at this caller's first call. Use only its id and the names of its secrets.
+    job: Job
+
+
+async def _quick_entrance(request: Request, job_id: str) -> Entrance:
+    """For calls, which come by the thousand. Each nested dependency would cost as much as a trip to Redis."""
+    services, caller = await services_of(request), await with_owner(await identify(request))
+    # The right to enter depends only on the key and the job's request, and neither ever changes.
+    entered, who = services.entered, (caller.owner, job_id)
+    if (job := entered.get(who)) is None:
+        job = await job_to_enter(services, caller, job_id)
+        if job.manual:
+            # Without the parts that may be large.
+            entered[who] = job.model_copy(update={"setup": [], "env": {}, "checks": [], "history": []})
+        if len(entered) > MAX_ENTERED:
+            del entered[next(iter(entered))]
+    return Entrance(services, caller, job)
+
+
+QuickEntrance = Annotated[Entrance, Depends(_quick_entrance)]

@@ -12,6 +12,7 @@ from guestyard.saves.service import Saves
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.lines import LineSlots
+from guestyard.types.jobs import Job
 from guestyard_api.metrics.deployment import DeploymentMetrics
 from guestyard_api.web.hub import Hub
 
@@ -25,6 +26,8 @@ class Services:
     saves: Saves
     metrics: DeploymentMetrics
     connections: LineSlots
+    # The manual jobs that callers have lately been let into, by caller and id.
+    entered: dict[tuple[str, str], Job] = field(default_factory=dict)
     # Each diff, bundle and source takes room on the disk while it is worked on.
     heavy_work: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     # Each starts a process.

@@ -132,6 +132,9 @@ async def test_ending_the_job_stops_and_answers_its_calls_and_saves_their_work(y
     assert (await saved(client, job.id), processes_with(marker)) == (["made"], [])
     with pytest.raises(ApiError, match="ending or over"):
         await guest.run("true")
+    await client.delete(job.id)
+    with pytest.raises(ApiError, match="No job has"):
+        await guest.run("true")
 
 
 async def test_a_caller_that_vanishes_under_a_command_costs_the_idle_time_and_its_work_is_saved(deploy):
