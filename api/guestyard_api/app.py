@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from guestyard_api.chat_tool import chat_routes, tool_routes
 from guestyard_api.console import profile_routes
 from guestyard_api.console.pages import install_console
+from guestyard_api.guest_mcp import routes as guest_mcp_routes
 from guestyard_api.metrics.requests import HttpMetrics
 from guestyard_api.routes import agents as agent_routes
 from guestyard_api.routes import calls as call_routes
@@ -50,6 +51,7 @@ _ROUTES = (
     profile_routes,
     tool_routes,
     chat_routes,
+    guest_mcp_routes,
 )
 
 

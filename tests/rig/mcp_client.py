@@ -36,6 +36,11 @@ class McpUser:
         (content,) = self.result.content
         return content.text
 
+    async def use(self, tool, /, **arguments):
+        """The text of any tool's result."""
+        self.result = await self.client.call_tool(tool, arguments)
+        return self.result.content[0].text
+
 
 @asynccontextmanager
 async def connect(*urls, key="alice", query="", person=None, mode="auto", headers=None):

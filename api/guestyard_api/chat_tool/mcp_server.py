@@ -1,18 +1,13 @@
-"""The tool over MCP. Nothing outlives a request, so any replica can serve the next."""
+"""The tool over MCP."""
 
 from dataclasses import dataclass, replace
-from importlib.metadata import version
-from typing import Any, Literal
+from typing import Literal
 
-import httpx
 from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.server.transport_security import TransportSecuritySettings
+from mcp.server import Server
 from pydantic import BaseModel, ValidationError
 from starlette.types import Receive, Scope, Send
 
-from guestyard.settings import Settings
 from guestyard.store.rules import Rules
 from guestyard.types.errors import StoreUnavailableError
 from guestyard.types.jobs import Job
@@ -21,24 +16,18 @@ from guestyard_api.chat_tool import description, strings
 from guestyard_api.chat_tool.call import Origin, ToolArguments, ToolCall
 from guestyard_api.chat_tool.dialogs import Dialog, Response
 from guestyard_api.web.auth import Caller
-from guestyard_api.web.bodies import MAX_BODY_BYTES
+from guestyard_api.web.mcp_transport import VERSION, Context, serve
 from guestyard_api.web.services import Services
 
 # The SDKs' clients fail a call at its eleventh form. Past this, the model relays the question.
 MAX_FORMS = 9
 
-_VERSION = version("guestyard")
 _FORM = "question"
-_LOOPBACK_ORIGINS = [
-    f"http://{host}{port}" for host in ("localhost", "127.0.0.1", "[::1]") for port in ("", ":*")
-]
 _ACTIONS: dict[str, Literal["accept", "decline", "dismiss"]] = {
     "accept": "accept",
     "decline": "decline",
     "cancel": "dismiss",
 }
-
-Context = ServerRequestContext[Any, Any]
 
 
 class _Asked(BaseModel):
@@ -59,16 +48,8 @@ class Exchange:
     confirm: ConfirmMode | None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        server = Server("Guestyard", version=_VERSION, on_list_tools=self._list, on_call_tool=self._call)
-        # Host is not checked, because proxies and other containers reach the API under any name.
-        security = TransportSecuritySettings(
-            validate_host=False, allowed_origins=_allowed_origins(self.services.settings)
-        )
-        manager = StreamableHTTPSessionManager(
-            server, stateless=True, security_settings=security, max_request_body_size=MAX_BODY_BYTES
-        )
-        async with manager.run():
-            await manager.handle_request(scope, receive, send)
+        server = Server("Guestyard", version=VERSION, on_list_tools=self._list, on_call_tool=self._call)
+        await serve(server, self.services.settings, scope, receive, send)
 
     async def _list(self, _context: Context, _params: object) -> types.ListToolsResult:
         tool = types.Tool(
@@ -110,15 +91,6 @@ class Exchange:
         forms = _shows_forms(context.session.client_capabilities)
         confirm = self.confirm or ("required" if forms else self.origin.confirm)
         return replace(self.origin, confirm=confirm, shows_dialogs=forms, on_change=send_progress)
-
-
-def _allowed_origins(settings: Settings) -> list[str]:
-    """The request's Host is not among them, because after DNS rebinding it is the foreign page's own."""
-    allowed = [*_LOOPBACK_ORIGINS, *settings.api.mcp_origins]
-    if settings.public_url:
-        url = httpx.URL(settings.public_url)
-        allowed.append(f"{url.scheme}://{url.netloc.decode()}")
-    return allowed
 
 
 def _shows_forms(capabilities: types.ClientCapabilities | None) -> bool:

@@ -1,15 +1,12 @@
 """The routes under /tools, and /mcp: three ways to make the same call."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from importlib import import_module
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guestyard.common.tasks import background
 from guestyard.store.rules import Rules
@@ -19,10 +16,8 @@ from guestyard_api.chat_tool.description import describe_tool
 from guestyard_api.chat_tool.live import LiveCall, LiveRequest
 from guestyard_api.web.auth import Owner
 from guestyard_api.web.bodies import JsonRoute
+from guestyard_api.web.mcp_responses import MCP_WAIT_SECONDS, mcp_response
 from guestyard_api.web.services import Provided
-
-# Clients on the TypeScript SDK give up after 60 s, with or without progress.
-MCP_WAIT_SECONDS = 50
 
 router = APIRouter(route_class=JsonRoute)
 
@@ -65,17 +60,6 @@ async def vm_agent_live(
             yield ServerSentEvent(raw_data=json.dumps(update))
 
 
-class _McpResponse(Response):
-    """Leaves the whole exchange to the SDK."""
-
-    def __init__(self, serve: ASGIApp) -> None:
-        super().__init__()
-        self._serve = serve
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._serve(scope, receive, send)
-
-
 @router.post("/mcp", include_in_schema=False)
 async def mcp(
     services: Provided,
@@ -84,7 +68,5 @@ async def mcp(
     wait: Annotated[float, Query(gt=0)] = MCP_WAIT_SECONDS,
     confirm: ConfirmMode | None = None,
 ) -> Response:
-    # The SDK takes a second to import, so it is loaded at first use, and off the event loop.
-    module = await asyncio.to_thread(import_module, "guestyard_api.chat_tool.mcp_server")
     origin = replace(origin, wait_seconds=min(wait, origin.wait_seconds))
-    return _McpResponse(module.Exchange(services, caller, origin, confirm))
+    return await mcp_response("guestyard_api.chat_tool.mcp_server", services, caller, origin, confirm)

@@ -21,7 +21,7 @@ DEFAULT_IMAGE = "ubuntu"
 DEFAULT_MODEL = "default"
 
 
-def _image(wanted: str | None, rules: Rules) -> str:
+def image_named(wanted: str | None, rules: Rules) -> str:
     if wanted is None:
         return DEFAULT_IMAGE if DEFAULT_IMAGE in rules.images else next(iter(rules.images))
     if image := rules.find_image(wanted):
@@ -68,7 +68,7 @@ def job_spec(request: JobRequest, least_confirm: ConfirmMode, rules: Rules, sett
     spec = JobSpec(
         **request.model_dump(include=set(JobOptions.model_fields)),
         kind=request.kind,
-        image=_image(request.image, rules),
+        image=image_named(request.image, rules),
         model=_model(request.model, rules) if request.task else None,
         confirm=max(request.confirm, least_confirm, key=get_args(ConfirmMode).index),
         limits=_limits(request.limits, rules),
