@@ -40,8 +40,8 @@ async def manual_job(
     job = await submit()
     guest = client.guest_of(job.id)
     try:
-        idle_seconds = await _until_ready(client, job)
-        async with background(*([_keep_alive(guest, idle_seconds / 3)] if keep_alive else [])):
+        idle_seconds = await until_ready(client, job)
+        async with background(*([stay_alive(guest, idle_seconds / 3)] if keep_alive else [])):
             yield guest
     except Exception:
         # The block's own error is the one to raise.
@@ -57,7 +57,7 @@ async def manual_job(
         raise JobFailedError(f"The job ended as {ended.reason}. {ended.report}", ended.id)
 
 
-async def _until_ready(client: Jobs, job: Job) -> float:
+async def until_ready(client: Jobs, job: Job) -> float:
     """Returns how long the job may be idle."""
     # Following its events would tell the service that a person is there to confirm it.
     while job.state is State.CONFIRMING:
@@ -74,7 +74,7 @@ async def _until_ready(client: Jobs, job: Job) -> float:
     raise JobFailedError(f"The guest did not get ready: {job.reason}. {job.report}", job.id)
 
 
-async def _keep_alive(guest: AsyncGuest, seconds: float) -> None:
+async def stay_alive(guest: AsyncGuest, seconds: float) -> None:
     while True:
         await asyncio.sleep(seconds)
         # The block's next call reports what is wrong.
