@@ -1,12 +1,19 @@
 """Debian's Chromium under Playwright, and the steps that most tests take."""
 
+import json
+import re
+import secrets
 from contextlib import asynccontextmanager
 
-from tests.rig.basics import need
+import pytest
+
+from tests.rig.basics import need, until
 from tests.rig.deployment import secret
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PATIENCE_MS = 40_000
+# The `pytestmark` of a module whose tests use the `console` fixture.
+SHARING = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 
 class Browser:
@@ -32,15 +39,56 @@ class Browser:
         await button(page, "Sign out").wait_for()
         return page
 
+    async def close_pages(self):
+        for context in self._launched.contexts:
+            await context.close()
+
     def _on_message(self, message):
         # The console's own calls may fail, and it says so. Chromium logs those too.
-        if message.type == "error" and "/v1/" not in message.location["url"]:
+        if message.type == "error" and not re.search("/v1/|/healthz", message.location["url"]):
             self.faults.append(message.text)
 
     def _on_request(self, request):
         self.requests.append(request.url)
         if not request.url.startswith(("http://127.0.0.1:", "blob:")) or "secret-of-" in request.url:
             self.faults.append(f"asked for {request.url}")
+
+
+class Console:
+    """One test's use of a shared browser and deployment, as a gateway's user whom no other test has."""
+
+    def __init__(self, browser, yard, model):
+        self.browser, self.yard, self.model = browser, yard, model
+        self.user = secrets.token_hex(4)
+        self.owner = f"chat/{self.user}"
+
+    @property
+    def client(self):
+        return self.yard.client("chat", self.user)
+
+    async def open(self, where="/", key=None, **options):
+        """Signed in already. `where` is a path or a job."""
+        login = {"key": secret(key or "chat"), "user": "" if key else self.user}
+        stored = [{"name": "guestyard.login", "value": json.dumps(login)}]
+        state = {"origins": [{"origin": self.yard.url, "localStorage": stored}]}
+        return await self.browser.open(self.address(where), storage_state=state, **options)
+
+    def address(self, where):
+        return f"{self.yard.url}/#{where if isinstance(where, str) else f'/jobs/{where.id}'}"
+
+    async def sign_in(self, page):
+        await sign_in(page, "chat")
+        await page.get_by_role("textbox", name="User").fill(self.user)
+        await button(page, "Sign in").click()
+
+    async def jobs(self):
+        return (await self.client.jobs()).jobs
+
+    async def started(self, page):
+        """Sends the form, and gives the job that it made."""
+        await button(page, "Start job").click()
+        await page.wait_for_url("**/#/jobs/*")
+        return await self.client.get(page.url.rpartition("/")[2])
 
 
 @asynccontextmanager
@@ -79,3 +127,17 @@ async def has_state(page, label):
 async def sign_in(page, key):
     await page.get_by_label("Key").first.fill(secret(key))
     await button(page, "Sign in").click()
+
+
+async def listed(page, *titles):
+    async def look():
+        return await page.locator(".jobs .title").all_inner_texts() == list(titles)
+
+    await until(look, what=f"the list to be {titles}")
+
+
+async def holds(box, text):
+    async def look():
+        return await box.input_value() == text
+
+    await until(look, what=f"the box to hold {text!r}")

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.api.console.browser import button, has_state, link, part, shows, sign_in
-from tests.rig.basics import until
+from tests.api.console.browser import button, has_state, link, listed, part, shows, sign_in
 from tests.rig.deployment import sandboxes, secret
 from tests.rig.model_server import call, calls, repeat_result, say
 
@@ -12,13 +11,6 @@ pytestmark = pytest.mark.slow
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 HOSTILE = "<img src=x onerror=alert(1)><b>bold</b> \x1b[2J \u202egnp.exe " + "w" * 150
 INERT = r"<img src=x onerror=alert(1)><b>bold</b> \x1b[2J \u202egnp.exe"
-
-
-async def listed(page, *titles):
-    async def look():
-        return await page.locator(".jobs .title").all_inner_texts() == list(titles)
-
-    await until(look, what=f"the list to be {titles}")
 
 
 async def test_a_key_is_checked_and_kept_only_as_long_as_asked_and_a_gateway_names_its_user(deploy, browser):

@@ -59,8 +59,8 @@ export class Api {
     return request(url, { ...options, headers: { ...this.#headers, ...headers } });
   }
 
-  get(path, query) {
-    return this.#read("json", path, { query, signal: inTime() });
+  get(path, query, signal) {
+    return this.#read("json", path, { query, signal: signal ? AbortSignal.any([signal, inTime()]) : inTime() });
   }
 
   blob(path, query) {

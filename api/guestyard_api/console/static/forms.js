@@ -27,7 +27,7 @@ function labelOf(control) {
 
 /** The API lists faults as "field: why; field: why". */
 function withLabels(form, message) {
-  return message.replace(/(^|; )([\w.]+): /g, (_, start, name) => {
+  return message.replace(/(^|; )(\w+(?:\.[^:;]*)?): /g, (_, start, name) => {
     const control = controlFor(form, name);
     return `${start}${control ? labelOf(control) : sentence(name.replaceAll(".", " "))}: `;
   });

@@ -3,11 +3,11 @@
 import { fill, h, region, setTitle } from "./dom.js";
 import { Poller, pause } from "./live.js";
 import { STATES, headline, isFinal, standing } from "./states.js";
-import { ago, counted, duration, oneLine, timeLeft } from "./text.js";
+import { ago, counted, duration, oneLine, sentence, timeLeft } from "./text.js";
 import { badge, empty } from "./widgets.js";
 
 const TYPING_SECONDS = 0.3;
-const JOB_ID = /^[0-9a-f]{32}$/;
+const FILTERS = { project: "project", label: "label", owner: "owner", id: "id_prefix" };
 
 function address(query) {
   const given = Object.entries(query).filter(([, value]) => value);
@@ -69,9 +69,9 @@ function jobRows(list, me) {
   };
 }
 
-function drawNothing({ filtered, searching }) {
+function drawNothing({ filtered, searching, why }) {
   if (searching) return empty("Searching…");
-  if (filtered) return empty("No job matches");
+  if (filtered) return empty("No job matches", why && h("p", why));
   return empty("No jobs yet", h("p", "Give an agent a task, or run a script, on a machine of its own."));
 }
 
@@ -82,13 +82,24 @@ function drawPaging({ state, q, cursor, next }) {
   ];
 }
 
+/** The API's parameters for what is typed: words, a whole id, and filters such as `project:shop`. */
+function searchFor(typed) {
+  const [query, words] = [{}, []];
+  for (const word of typed.split(/\s+/)) {
+    const [, name, value] = word.replace(/^[0-9a-f]{32}$/, "id:$&").match(/^(\w+):(.+)/) ?? [];
+    if (Object.hasOwn(FILTERS, name)) query[FILTERS[name]] = value;
+    else words.push(word);
+  }
+  return { ...query, q: words.join(" ") };
+}
+
 /** A long search may stop before it has found anything, and say where to go on. */
 async function loadPage(api, { state, q, cursor }, signal) {
-  const words = JOB_ID.test(q) ? { id_prefix: q } : { q };
+  // Such as a project's name that is half typed.
+  const refused = (error) => (error.status === 422 ? { jobs: [], why: sentence(error.message) } : Promise.reject(error));
   let page = { jobs: [], next: cursor };
   do {
-    signal.throwIfAborted();
-    page = await api.get("jobs", { state, ...words, cursor: page.next });
+    page = await api.get("jobs", { state, ...searchFor(q), cursor: page.next }, signal).catch(refused);
   } while (!page.jobs.length && page.next);
   return page;
 }
@@ -101,9 +112,9 @@ export async function showJobs({ main, api, me, query, signal }) {
   const [showChips, showRows] = [region(chips, drawChips), jobRows(list, me)];
   const [showNothing, showPaging] = [region(nothing, drawNothing), region(paging, drawPaging)];
 
-  function show({ jobs, next }) {
+  function show({ jobs, next, why }) {
     showRows(jobs);
-    showNothing(!jobs.length && { filtered: Object.values(filter).some(Boolean) });
+    showNothing(!jobs.length && { filtered: Object.values(filter).some(Boolean), why });
     showPaging({ ...filter, next });
     setTitle("Jobs", jobs.some((job) => job.question));
   }

@@ -5,6 +5,7 @@ import { sentence } from "./text.js";
 const REWORDINGS = [
   [/String should have at most (\d+) characters/g, "must have at most $1 characters"],
   [/\w+ should have at most (\d+) items after validation, not \d+/g, "there can be at most $1"],
+  [/^id_prefix: .*/, "An id has only digits and the letters a to f"],
   [/Input should be/g, "must be"],
   [/ \(\w+\.\w+\)/g, ""],
   [/ GET \/v1\/\S+ lists them\./, ""],

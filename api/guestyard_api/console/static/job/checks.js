@@ -31,7 +31,8 @@ export function checksSection() {
   function onEvents(events) {
     for (const event of events) {
       const isChecking = event.type === "check" || (event.type === "status" && event.text.startsWith("Checking: "));
-      if (round.length === job.checks.length && (isChecking || event.type === "tool_call")) round = [];
+      const isBackAtWork = event.type === "tool_call" && !event.helper;
+      if (isBackAtWork || (isChecking && round.length === job.checks.length)) round = [];
       if (event.type === "check") round.push(event);
     }
     show(job);

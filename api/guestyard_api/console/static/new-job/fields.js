@@ -11,6 +11,7 @@ export const KINDS = {
 };
 const ORIGINS = { nothing: "Nothing", upload: "A folder", git: "A repository" };
 const KEEP = { never: "Never", on_failure: "If the job fails", always: "Always" };
+const PRIORITIES = { normal: "Normal", high: "High", low: "Low" };
 const TOKEN = "GIT_TOKEN";
 
 const when = (condition, ...children) => h("fieldset", { "data-when": condition }, children);
@@ -60,17 +61,22 @@ function origin(start, source) {
   ];
 }
 
-function moreOptions(me) {
+function moreOptions(me, start) {
+  const usualNetwork = start.follows ? "As the earlier job had" : "As the image allows";
   return h(
     "details",
     h("summary", "More options"),
     field("Checks", commands("checks"), "Commands that must pass, one a line."),
     field("Setup", commands("setup"), "Commands that run first, one a line."),
     field("Variables", commands("env"), "NAME=value, one a line."),
-    field("Network", line("network", { placeholder: "As the image allows" }), "“internet”, “none”, or hosts with commas between them."),
+    field("Network", line("network", { placeholder: usualNetwork }), "“internet”, “none”, or hosts with commas between them."),
     when("kind=task", tick("plan", "Show me a plan to approve first"), tick("unattended", "Never ask me a question")),
     tick("confirm", "Wait for my confirmation before starting", me.confirm === "required"),
-    field("Keep the guest", select("keep", KEEP), "To look inside after the report."),
+    h(
+      "div.columns",
+      field("Keep the guest", select("keep", KEEP), "To look inside after the report."),
+      field("Priority", select("priority", PRIORITIES), "Among your own queued jobs."),
+    ),
     h("div.columns", limit("seconds", "Most seconds", "any"), when("kind=task", limit("steps", "Most steps", 1))),
   );
 }
@@ -93,6 +99,6 @@ export function drawFields({ me, start, source, files, projects }) {
     ),
     h("div.field", h("div.buttons", h("label.button", picker, "Add files for the guest")), files.element),
     start.secret_names.map((name) => field(`Secret ${name}`, secret(name, start.needsSecrets), again)),
-    moreOptions(me),
+    moreOptions(me, start),
   ];
 }

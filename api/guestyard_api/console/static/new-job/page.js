@@ -21,16 +21,16 @@ function readValues(fields, wanted) {
 function writeValues(fields, values) {
   for (const [name, value] of Object.entries(values)) {
     const control = fields.elements.namedItem(name);
-    if (!control || value === "") continue;
-    control[control.type === "checkbox" ? "checked" : "value"] = value;
-    if (value && value !== "never") control.closest?.("details")?.setAttribute("open", "");
+    const property = control?.type === "checkbox" ? "checked" : "value";
+    if (!control || value === "" || control[property] === value) continue;
+    control[property] = value;
+    control.closest?.("details")?.setAttribute("open", "");
   }
 }
 
 function projectHint(values, projects) {
   const name = values.project.trim();
-  if (!name) return "Its files are kept from job to job. Pick one, or name a new one.";
-  if (![...projects.options].some((option) => option.value === name)) return "This makes a new project.";
+  if (![...projects.options].some((option) => option.value === name)) return "Its files are kept from job to job. Pick one, or name a new one.";
   return (values.origin ?? "nothing") === "nothing" ? "The job goes on with its files." : "What you start from replaces this project's files.";
 }
 

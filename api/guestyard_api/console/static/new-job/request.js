@@ -29,6 +29,7 @@ const FIELDS = {
   plan: tick,
   unattended: tick,
   keep: text,
+  priority: text,
   confirm: { show: (mode) => (mode ?? "never") !== "never", read: (ticked) => (ticked ? "required" : null) },
   "limits.seconds": number,
   "limits.steps": number,
@@ -39,7 +40,6 @@ const FIELDS = {
 /** What a copy keeps although the form has no control for it. */
 export const CARRIED = {
   labels: "labels",
-  priority: "priority",
   result_schema: "schema for the result",
   "limits.tokens": "limit of tokens",
   "limits.cost": "limit of cost",

@@ -8,7 +8,7 @@ const jobLink = (id, text) => h("a", { href: `#/jobs/${id}` }, text);
 
 function copyOf(job, me) {
   const change = job.reason === "change_requested" && job.report;
-  const isSet = (value) => value && value !== "normal" && JSON.stringify(value) !== "{}";
+  const isSet = (value) => value && JSON.stringify(value) !== "{}";
   const carried = Object.keys(CARRIED).filter((name) => isSet(valueAt(job, name)));
   // An upload serves only its owner.
   const upload = (id, more) => ({ id: job.owner === me.owner ? id : null, ...more });
