@@ -34,8 +34,8 @@ function ending(job) {
   const rejected = job.acceptance === "unaccepted" && sentence(verdictInWords(job.acceptance_reason ?? "unknown"));
   const text = [reasonInWords(job.reason), rejected].filter(Boolean).join(" · ");
   if (mayRunOn(job)) {
-    const label = job.state === "cancelled" ? "Cancel not confirmed" : `${STATES[job.state].label}, guest still on`;
-    return { tone: "attention", label, text: text || job.status };
+    const label = job.state === "cancelled" ? "Cancel not confirmed" : "Stop not confirmed";
+    return { tone: "attention", label, text: [job.status, text].filter(Boolean).join(" · ") };
   }
   if (job.state === "done" && rejected) return { tone: "bad", label: "Not accepted", text };
   if (job.state === "done" && text) return { tone: "attention", label: "Cut short", text };
