@@ -80,6 +80,21 @@ async def test_a_job_that_is_done_at_a_limit_is_counted(yard, model, scrape):
     assert (await scrape(yard.url))["jobs_finished_total", "step_limit", "done"] == 1
 
 
+@pytest.mark.slow
+async def test_neither_a_kept_job_nor_a_manual_one_between_calls_has_stalled(yard, scrape):
+    client = yard.client()
+    await client.wait((await client.submit(script="true", keep="always")).id)
+    manual = await client.submit(manual=True)
+    await client.guest_of(manual.id).run("true")
+    await asyncio.sleep(0.1)
+    seen = await scrape(yard.url)
+    assert (seen["job_oldest_step_age_seconds",], seen["jobs_off_the_clock",], seen["kept_jobs",]) == (
+        0,
+        0,
+        1,
+    )
+
+
 async def test_a_wait_for_a_turn_at_the_model_is_no_stall(deploy, scrape):
     yard = await deploy().serve(worker=False)
     deployment, _ = await yard.store.guests.records()

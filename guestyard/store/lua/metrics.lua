@@ -34,8 +34,10 @@ for _, id in ipairs(call('SMEMBERS', key('guests'))) do
   if job.kept and not job.outcome then
     kept = kept + 1
   elseif job.running_since then
-    -- Measured by the job's own clock, because a job that waits for its turn has not stalled.
-    ages.step = math.max(ages.step, seconds_run(job) - tonumber(job.progress_ms or 0) / 1000)
+    -- Measured by the job's own clock, because a job that waits for its turn has not stalled. Nor has a manual job
+    -- that waits for its owner's next call.
+    local is_idle = job.takes_calls == 'yes' and tonumber(job.open_calls or 0) == 0
+    ages.step = math.max(ages.step, is_idle and 0 or seconds_run(job) - tonumber(job.progress_ms or 0) / 1000)
   elseif job.state == 'running' then
     off_the_clock = off_the_clock + 1
   end
