@@ -88,11 +88,8 @@ async def test_neither_a_kept_job_nor_a_manual_one_between_calls_has_stalled(yar
     await client.guest_of(manual.id).run("true")
     await asyncio.sleep(0.1)
     seen = await scrape(yard.url)
-    assert (seen["job_oldest_step_age_seconds",], seen["jobs_off_the_clock",], seen["kept_jobs",]) == (
-        0,
-        0,
-        1,
-    )
+    assert seen["job_oldest_step_age_seconds",] == seen["jobs_off_the_clock",] == 0
+    assert seen["kept_jobs",] == 1
 
 
 async def test_a_wait_for_a_turn_at_the_model_is_no_stall(deploy, scrape):

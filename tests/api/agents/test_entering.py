@@ -7,6 +7,7 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
+from guestyard.types.errors import JobNotFoundError
 from guestyard.types.transcript import Call, Visit
 from tests.rig.deployment import secret
 from tests.rig.model_server import say, shell
@@ -18,6 +19,13 @@ AS_AUTHOR = {"run_as_author": True}
 WITH_SECRETS = AS_AUTHOR | {"secrets": {"TOKEN": "planted-0f9e8d7c6b5a"}}
 # It ends at once where the author's secret is, and lasts where it is not.
 STAYS_WITHOUT_IT = 'test -n "$TOKEN" || sleep 600'
+MCP_WORDS = {
+    "no secret": IN,
+    "only an admin may enter": 403,
+    str(JobNotFoundError()): 404,
+    "operator holds": 409,
+    "not of a guest from start_guest": 409,
+}
 
 
 async def manual(yard, _model, key="alice", user=None):
@@ -82,7 +90,7 @@ class Visitor:
 
     def __init__(self, yard, job, who, link):
         key, _, user = who.partition("/")
-        self._who, self._path = who, f"{yard.url}/v1/jobs/{job.id}"
+        self._who, self._id, self._path = who, job.id, f"{yard.url}/v1/jobs/{job.id}"
         # A link's token is tried both where it belongs and as a key.
         self._query = f"?view={link}" if key == "link" else ""
         self._headers = {"X-Guestyard-User": user} if user else {}
@@ -106,6 +114,18 @@ class Visitor:
 
     async def screen(self):
         return await self._open("screen", guest_says="no screen")
+
+    async def mcp(self):
+        """Once a key is let through, a refusal is a tool's result, with words in place of a status."""
+        asked = {"name": "shell", "arguments": {"guest_id": self._id, "command": "echo ${TOKEN-no secret}"}}
+        reply = await self._http.post(
+            f"/mcp/guest{self._query}",
+            headers=self._headers | {"Accept": "application/json, text/event-stream"},
+            json={"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": asked},
+        )
+        if reply.status_code != 200:
+            return reply.status_code
+        return next((answer for words, answer in MCP_WORDS.items() if words in reply.text), reply.text)
 
     async def statuses_around(self, call_id):
         """Of the routes for a call that somebody else has made."""
@@ -146,6 +166,8 @@ async def test_who_gets_in(share, model, case):
     for who, expected in case.answers.items():
         visitor = Visitor(yard, job, who, link)
         assert {way.__name__: await way(visitor) for way in WAYS} == {w.__name__: expected for w in WAYS}, who
+        # It serves only manual jobs.
+        assert await visitor.mcp() == (409 if expected == IN and job.kind != "manual" else expected), who
         if expected not in (IN, 409):
             assert await visitor.statuses_around(earlier.call_id) == {expected}, who
 
