@@ -162,12 +162,15 @@ class _Owner:
         """Runs a command in the job's guest, whatever the job is doing."""
         stamp, since = f"call-{self._chance.getrandbits(32):08x}", time.time()
         command = self._plan.command(stamp, self._chance.choice([0, 0.3, 1]) if seconds is None else seconds)
-        answer = {"status": "refused", "output": "", "problem": None}
         self._note("calling", stamp=stamp)
-        with unless_too_late():
+        try:
             guest = self._client().guest_of(self._id)
             result = await guest.call(self._chance.choice(["exec", "shell"]), command=command)
-            answer = result.model_dump(include=set(answer))
+            answer = result.model_dump(include={"status", "output", "problem"})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            answer = {"status": "refused", "output": error.detail, "problem": None}
         self._note("called", stamp=stamp, since=since, **answer)
 
     async def _drive(self):

@@ -28,7 +28,8 @@ async def test_a_short_run_breaks_no_promise(tmp_path):
     assert promises.broken(history) == [], f"The history and logs are in {tmp_path}"
     assert len(history.before_the_restore().of("reviewed")) == 80
     assert len(history.by("name", "fault")) >= 10
-    assert all(history.of(kind) for kind in ("began", "told", "kept", "release", "webhook", "restore"))
+    assert all(history.of(kind) for kind in ("began", "told", "release", "webhook", "restore"))
+    assert any(each.event.get("question", {}).get("kind") == "kept" for each in history.of("event"))
     manual = {job.job for job in history.of("submitted") if job.is_manual}
     assert {call.job in manual for call in history.of("called") if call.status == "ok"} == {True, False}
     assert all(any(read.work for read in history.of(kind)) for kind in ("files", "head"))

@@ -226,6 +226,13 @@ def test_a_sound_history_breaks_nothing(history):
             "promise 4",
             "yet the job went on",
         ),
+        (
+            all_of(
+                called("refused", "It is ending or over.", marks=[], stamp=SECOND_CALL, since=4), called()
+            ),
+            "promise 4",
+            "yet the job went on",
+        ),
         (all_of(called(), changed("files", work=WORK)), "promise 9", "what its owner's calls wrote"),
         (all_of(called(), changed("files", work=WORK, note="Lost.")), "promise 9", "owner's calls wrote"),
         (all_of(kept(), called(), changed("files", work=WORK)), "promise 9", "owner's calls wrote"),

@@ -7,6 +7,8 @@ from tests.chaos.workload import CALL_STAMP, UNUSED_SECONDS, written_by
 
 # The words with which an answer says that its call has not run.
 _NOT_RUN = "Nothing ran."
+# Those with which a call is refused for good.
+_OVER = "ending or over"
 
 
 def calls_are_answered(history):
@@ -29,7 +31,7 @@ def answers_are_true(history):
                     yield f"{said} and ended {ended[job, call.stamp]} times"
             elif began[job, call.stamp] and (call.status == "refused" or _NOT_RUN in call.output):
                 yield f"{said} and yet it ran"
-            elif call.status == "cancelled" or call.problem == "job_ended":
+            elif call.status == "cancelled" or call.problem == "job_ended" or _OVER in call.output:
                 if any(later.status == "ok" and later.since > call.at for later in calls):
                     yield f"{said} and yet the job went on"
             elif call.status != "refused" and not is_harmed:
