@@ -26,15 +26,15 @@ tests:
           - exp_labels: {severity: critical, namespace: a}
             exp_annotations:
               summary: No API replica reports the deployment. The API or Redis is down.
-              runbook: docs/runbook.md#guestyardnotreporting
+              runbook: docs/reference/runbook.md#guestyardnotreporting
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No API replica reports the deployment. The API or Redis is down.
-              runbook: docs/runbook.md#guestyardnotreporting
+              runbook: docs/reference/runbook.md#guestyardnotreporting
           - exp_labels: {severity: critical, namespace: only-workers}
             exp_annotations:
               summary: No API replica reports the deployment. The API or Redis is down.
-              runbook: docs/runbook.md#guestyardnotreporting
+              runbook: docs/reference/runbook.md#guestyardnotreporting
 
   - name: Redis fills up, unlike one with room or with no limit
     interval: 1m
@@ -61,7 +61,7 @@ tests:
           - exp_labels: {severity: warning, namespace: a}
             exp_annotations:
               summary: Redis uses over 80% of its maxmemory.
-              runbook: docs/runbook.md#guestyardredisfilling
+              runbook: docs/reference/runbook.md#guestyardredisfilling
       - eval_time: 20m
         alertname: GuestyardRedisFull
         exp_alerts: []
@@ -71,7 +71,7 @@ tests:
           - exp_labels: {severity: critical, namespace: a}
             exp_annotations:
               summary: Redis is full, or nearly. A full one takes no job, and running jobs wait.
-              runbook: docs/runbook.md#guestyardredisfull
+              runbook: docs/reference/runbook.md#guestyardredisfull
 
   - name: The last worker is gone, unlike one that restarts
     interval: 1m
@@ -92,11 +92,11 @@ tests:
           - exp_labels: {severity: critical, namespace: a}
             exp_annotations:
               summary: No worker is alive, so no job runs and no guest is stopped.
-              runbook: docs/runbook.md#guestyardnoworkers
+              runbook: docs/reference/runbook.md#guestyardnoworkers
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No worker is alive, so no job runs and no guest is stopped.
-              runbook: docs/runbook.md#guestyardnoworkers
+              runbook: docs/reference/runbook.md#guestyardnoworkers
 
   - name: An instance is down, and was neither drained nor emptied
     interval: 1m
@@ -135,7 +135,7 @@ tests:
           - exp_labels: {severity: critical, namespace: a, instance: pve}
             exp_annotations:
               summary: The instance pve does not answer.
-              runbook: docs/runbook.md#guestyardinstancedown
+              runbook: docs/reference/runbook.md#guestyardinstancedown
 
   - name: Many jobs fail through no fault of their own
     interval: 1m
@@ -162,7 +162,7 @@ tests:
           - exp_labels: {severity: critical, namespace: a}
             exp_annotations:
               summary: Over a quarter of jobs fail because of a guest, a worker or a model server.
-              runbook: docs/runbook.md#guestyardjobsfailing
+              runbook: docs/reference/runbook.md#guestyardjobsfailing
 
   - name: Two failures count as two when the reporting replica changes and changes back
     interval: 1m
@@ -198,7 +198,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A guest was told to stop over 15 minutes ago, and may still be running.
-              runbook: docs/runbook.md#guestyardgueststuck
+              runbook: docs/reference/runbook.md#guestyardgueststuck
 
   - name: The last value of a replica that has gone does not fire
     interval: 1m
@@ -232,7 +232,7 @@ tests:
           - exp_labels: {severity: warning, namespace: a}
             exp_annotations:
               summary: A running job has had no step or result for over an hour.
-              runbook: docs/runbook.md#guestyardjobstalled
+              runbook: docs/reference/runbook.md#guestyardjobstalled
 
   - name: A job waits long, and no pause explains it
     interval: 1m
@@ -255,7 +255,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A job has been queued for over an hour.
-              runbook: docs/runbook.md#guestyardqueueslow
+              runbook: docs/reference/runbook.md#guestyardqueueslow
 
   - name: There are more ready jobs than the workers can take
     interval: 1m
@@ -282,7 +282,7 @@ tests:
           - exp_labels: {severity: warning, namespace: a}
             exp_annotations:
               summary: Jobs hold a slot and wait for a worker.
-              runbook: docs/runbook.md#guestyardworkersfull
+              runbook: docs/reference/runbook.md#guestyardworkersfull
 
   - name: A pause is forgotten
     interval: 1m
@@ -301,7 +301,7 @@ tests:
           - exp_labels: {severity: warning, namespace: a}
             exp_annotations:
               summary: Admission has been paused for an hour.
-              runbook: docs/runbook.md#guestyardadmissionpaused
+              runbook: docs/reference/runbook.md#guestyardadmissionpaused
 
   - name: A model has never answered, while another needs a retry now and then
     interval: 1m
@@ -324,7 +324,7 @@ tests:
           - exp_labels: {severity: warning, model: down}
             exp_annotations:
               summary: Most calls to the model down fail.
-              runbook: docs/runbook.md#guestyardmodelfailing
+              runbook: docs/reference/runbook.md#guestyardmodelfailing
 
   - name: Requests fail, and probes do not count
     interval: 1m
@@ -353,11 +353,11 @@ tests:
           - exp_labels: {severity: warning, namespace: a}
             exp_annotations:
               summary: Over 5% of API requests get a server error.
-              runbook: docs/runbook.md#guestyardapierrors
+              runbook: docs/reference/runbook.md#guestyardapierrors
           - exp_labels: {severity: warning, namespace: mcp}
             exp_annotations:
               summary: Over 5% of API requests get a server error.
-              runbook: docs/runbook.md#guestyardapierrors
+              runbook: docs/reference/runbook.md#guestyardapierrors
 
   - name: Saves keep failing, unlike one save
     interval: 1m
@@ -376,7 +376,7 @@ tests:
           - exp_labels: {severity: warning, namespace: a}
             exp_annotations:
               summary: Jobs' files are not being saved.
-              runbook: docs/runbook.md#guestyardsavesfailing
+              runbook: docs/reference/runbook.md#guestyardsavesfailing
 
   - name: One webhook is retried for an hour, unlike a release that got through
     interval: 1m
@@ -397,7 +397,7 @@ tests:
           - exp_labels: {severity: warning, kind: webhook}
             exp_annotations:
               summary: Tries at a webhook have been failing for an hour.
-              runbook: docs/runbook.md#guestyardfollowupsfailing
+              runbook: docs/reference/runbook.md#guestyardfollowupsfailing
 
   - name: A rolling change never ends
     interval: 1m
@@ -414,7 +414,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Processes have had different settings for half an hour.
-              runbook: docs/runbook.md#guestyardsettingsdiffer
+              runbook: docs/reference/runbook.md#guestyardsettingsdiffer
 
   - name: Foreign guests stay, unlike the doctor's
     interval: 1m
@@ -433,4 +433,4 @@ tests:
           - exp_labels: {severity: info, instance: pve}
             exp_annotations:
               summary: Guests of another deployment take slots at pve.
-              runbook: docs/runbook.md#guestyardforeignguests
+              runbook: docs/reference/runbook.md#guestyardforeignguests

@@ -4,7 +4,7 @@ description: Hands a task to an agent on a disposable computer, and shows what i
 required_open_webui_version: 0.12.4
 """
 
-# Paste this file into Open WebUI, under Workspace, Tools. See docs/open-webui.md.
+# Paste this file into Open WebUI, under Workspace, Tools. See docs/how-to/connect-open-webui.md.
 # The service writes the dialogs, the status lines and the model's result; this file passes them on.
 
 import asyncio

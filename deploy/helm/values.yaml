@@ -55,7 +55,7 @@ redis:
   storage: 2Gi
   storageClass: ""
   # Below the memory limit, so that a full Redis refuses writes and is not killed.
-  # Finished jobs fill it: see Sizing in docs/scaling.md.
+  # Finished jobs fill it: see Sizing in docs/reference/scaling.md.
   maxmemory: 512mb
   resources:
     requests: {cpu: 100m, memory: 256Mi}

@@ -1,1 +1,1 @@
-"""The benchmarks. docs/benchmarks.md has their figures and methods."""
+"""The benchmarks. docs/reference/benchmarks.md has their figures and methods."""

@@ -1,4 +1,4 @@
-"""The Python example of docs/batches.md."""
+"""The Python example of docs/how-to/run-a-batch.md."""
 
 import asyncio
 import re
@@ -11,7 +11,9 @@ from tests.rig.deployment import secret
 
 @pytest.mark.slow
 async def test_the_example_runs_its_batch_and_leaves_no_job(yard, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/batches.md").read_text(), re.DOTALL)
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/how-to/run-a-batch.md").read_text(), re.DOTALL
+    )
     monkeypatch.setenv("GUESTYARD_URL", yard.url)
     monkeypatch.setenv("GUESTYARD_KEY", secret("alice"))
     printed = []

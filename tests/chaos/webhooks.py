@@ -1,4 +1,4 @@
-"""The receiver as a witness, and the checks of what docs/webhooks.md promises."""
+"""The receiver as a witness, and the checks of what docs/reference/webhooks.md promises."""
 
 import json
 import random

@@ -68,4 +68,4 @@ def test_every_command_of_the_scripts_is_checked_and_the_docs_have_the_rule():
     scripts = "".join(path.read_text() for path in Path(store.__file__).parent.rglob("*.lua"))
 
     assert set(re.findall(r"call\('([A-Z]+)'", scripts)) <= {command.split()[0] for command in COMMANDS}
-    assert RULE in (ROOT / "docs/redis.md").read_text()
+    assert RULE in (ROOT / "docs/reference/redis.md").read_text()

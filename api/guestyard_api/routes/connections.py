@@ -1,4 +1,4 @@
-"""The WebSockets to a job's guest: a terminal, a port and the screen. docs/looking-in.md has the protocol."""
+"""The WebSockets to a job's guest: a terminal, a port and the screen. See docs/reference/looking-in.md."""
 
 from typing import Annotated, NoReturn
 

@@ -1,4 +1,4 @@
-# Prometheus rules for Guestyard. docs/runbook.md has an entry for each, and the scrape settings that they need.
+# Prometheus rules for Guestyard. docs/reference/runbook.md has an entry for each, and the scrape settings that they need.
 #
 # The API replica that reports a deployment's metrics can change, with a gap or an overlap. So a gauge is read as
 # max(last_over_time(...[4m])), which bridges the gap, with a longer `for`, which outlasts the old replica's last value.
@@ -15,7 +15,7 @@ groups:
           severity: critical
         annotations:
           summary: No API replica reports the deployment. The API or Redis is down.
-          runbook: docs/runbook.md#guestyardnotreporting
+          runbook: docs/reference/runbook.md#guestyardnotreporting
 
       - alert: GuestyardRedisFull
         expr: |
@@ -27,7 +27,7 @@ groups:
           severity: critical
         annotations:
           summary: Redis is full, or nearly. A full one takes no job, and running jobs wait.
-          runbook: docs/runbook.md#guestyardredisfull
+          runbook: docs/reference/runbook.md#guestyardredisfull
 
       - alert: GuestyardNoWorkers
         expr: max by (namespace) (last_over_time(guestyard_workers[4m])) == 0
@@ -36,7 +36,7 @@ groups:
           severity: critical
         annotations:
           summary: No worker is alive, so no job runs and no guest is stopped.
-          runbook: docs/runbook.md#guestyardnoworkers
+          runbook: docs/reference/runbook.md#guestyardnoworkers
 
       - alert: GuestyardInstanceDown
         expr: |
@@ -48,7 +48,7 @@ groups:
           severity: critical
         annotations:
           summary: The instance {{ $labels.instance }} does not answer.
-          runbook: docs/runbook.md#guestyardinstancedown
+          runbook: docs/reference/runbook.md#guestyardinstancedown
 
       # Only the reasons that are the service's fault. Scripts fail and limits are reached on any good day.
       - alert: GuestyardJobsFailing
@@ -65,7 +65,7 @@ groups:
           severity: critical
         annotations:
           summary: Over a quarter of jobs fail because of a guest, a worker or a model server.
-          runbook: docs/runbook.md#guestyardjobsfailing
+          runbook: docs/reference/runbook.md#guestyardjobsfailing
 
       - alert: GuestyardRedisFilling
         expr: |
@@ -77,7 +77,7 @@ groups:
           severity: warning
         annotations:
           summary: Redis uses over 80% of its maxmemory.
-          runbook: docs/runbook.md#guestyardredisfilling
+          runbook: docs/reference/runbook.md#guestyardredisfilling
 
       - alert: GuestyardGuestStuck
         expr: max by (namespace) (last_over_time(guestyard_guest_oldest_stop_age_seconds[4m])) > 600
@@ -86,7 +86,7 @@ groups:
           severity: warning
         annotations:
           summary: A guest was told to stop over 15 minutes ago, and may still be running.
-          runbook: docs/runbook.md#guestyardgueststuck
+          runbook: docs/reference/runbook.md#guestyardgueststuck
 
       # A slow model's step can take many minutes: by default it may be silent for 15, and be retried for 10.
       - alert: GuestyardJobStalled
@@ -96,7 +96,7 @@ groups:
           severity: warning
         annotations:
           summary: A running job has had no step or result for over an hour.
-          runbook: docs/runbook.md#guestyardjobstalled
+          runbook: docs/reference/runbook.md#guestyardjobstalled
 
       - alert: GuestyardQueueSlow
         expr: |
@@ -107,7 +107,7 @@ groups:
           severity: warning
         annotations:
           summary: A job has been queued for over an hour.
-          runbook: docs/runbook.md#guestyardqueueslow
+          runbook: docs/reference/runbook.md#guestyardqueueslow
 
       - alert: GuestyardWorkersFull
         expr: |
@@ -118,7 +118,7 @@ groups:
           severity: warning
         annotations:
           summary: Jobs hold a slot and wait for a worker.
-          runbook: docs/runbook.md#guestyardworkersfull
+          runbook: docs/reference/runbook.md#guestyardworkersfull
 
       - alert: GuestyardAdmissionPaused
         expr: max by (namespace) (last_over_time(guestyard_admission_paused[4m])) == 1
@@ -127,7 +127,7 @@ groups:
           severity: warning
         annotations:
           summary: Admission has been paused for an hour.
-          runbook: docs/runbook.md#guestyardadmissionpaused
+          runbook: docs/reference/runbook.md#guestyardadmissionpaused
 
       - alert: GuestyardModelFailing
         expr: |
@@ -139,7 +139,7 @@ groups:
           severity: warning
         annotations:
           summary: Most calls to the model {{ $labels.model }} fail.
-          runbook: docs/runbook.md#guestyardmodelfailing
+          runbook: docs/reference/runbook.md#guestyardmodelfailing
 
       - alert: GuestyardApiErrors
         expr: |
@@ -151,7 +151,7 @@ groups:
           severity: warning
         annotations:
           summary: Over 5% of API requests get a server error.
-          runbook: docs/runbook.md#guestyardapierrors
+          runbook: docs/reference/runbook.md#guestyardapierrors
 
       - alert: GuestyardSavesFailing
         expr: sum by (namespace) (increase(guestyard_failed_saves_total[30m])) > 2.5
@@ -160,7 +160,7 @@ groups:
           severity: warning
         annotations:
           summary: Jobs' files are not being saved.
-          runbook: docs/runbook.md#guestyardsavesfailing
+          runbook: docs/reference/runbook.md#guestyardsavesfailing
 
       # A failing one is tried at least every ten minutes.
       - alert: GuestyardFollowUpsFailing
@@ -173,7 +173,7 @@ groups:
           severity: warning
         annotations:
           summary: Tries at a {{ $labels.kind }} have been failing for an hour.
-          runbook: docs/runbook.md#guestyardfollowupsfailing
+          runbook: docs/reference/runbook.md#guestyardfollowupsfailing
 
       - alert: GuestyardSettingsDiffer
         expr: max by (namespace) (last_over_time(guestyard_processes_with_other_settings[4m])) > 0
@@ -182,7 +182,7 @@ groups:
           severity: warning
         annotations:
           summary: Processes have had different settings for half an hour.
-          runbook: docs/runbook.md#guestyardsettingsdiffer
+          runbook: docs/reference/runbook.md#guestyardsettingsdiffer
 
       - alert: GuestyardForeignGuests
         expr: max by (namespace, instance) (last_over_time(guestyard_instance_foreign_guests[4m])) > 0
@@ -191,4 +191,4 @@ groups:
           severity: info
         annotations:
           summary: Guests of another deployment take slots at {{ $labels.instance }}.
-          runbook: docs/runbook.md#guestyardforeignguests
+          runbook: docs/reference/runbook.md#guestyardforeignguests

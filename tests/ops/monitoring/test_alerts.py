@@ -8,7 +8,7 @@ from guestyard_cli.main import app
 from tests.ops.monitoring.prometheus import ALERTS, ROOT, promtool
 
 CASES = ROOT / "ops/alerts_test.yaml"
-RUNBOOK = (ROOT / "docs/runbook.md").read_text()
+RUNBOOK = (ROOT / "docs/reference/runbook.md").read_text()
 NAMES = re.findall(r"- alert: (\w+)", ALERTS.read_text())
 
 
@@ -27,7 +27,9 @@ def test_every_alert_has_a_case_that_fires_it_and_one_that_does_not():
 
 def test_every_alert_links_to_its_own_heading_in_the_runbook():
     assert re.findall(r"^### (\w+)$", RUNBOOK, re.MULTILINE) == NAMES != []
-    assert re.findall(r"docs/runbook.md#(\w+)", ALERTS.read_text()) == [name.lower() for name in NAMES]
+    assert re.findall(r"docs/reference/runbook.md#(\w+)", ALERTS.read_text()) == [
+        name.lower() for name in NAMES
+    ]
 
 
 def test_the_runbooks_commands_and_options_exist():

@@ -1,4 +1,4 @@
-"""Programs of a user's, as real processes: the agent in docs/own-agent.md, and one that gets Ctrl-C."""
+"""Programs of a user's, as real processes: the agent in the docs, and one that gets Ctrl-C."""
 
 import asyncio
 import json
@@ -20,7 +20,9 @@ def whole_reply(**message):
 
 @pytest.mark.slow
 async def test_an_outside_agent_takes_twenty_lines(yard, model):
-    program = re.search(r"```python\n(.*?)```", (ROOT / "docs/own-agent.md").read_text(), re.DOTALL)[1]
+    program = re.search(
+        r"```python\n(.*?)```", (ROOT / "docs/how-to/bring-your-own-agent.md").read_text(), re.DOTALL
+    )[1]
     function = {"name": "shell", "arguments": json.dumps({"command": "expr 6 '*' 7 | tee answer"})}
     task = model.script(
         whole_reply(content=None, tool_calls=[{"id": "a", "type": "function", "function": function}]),

@@ -54,9 +54,11 @@ print(json.dumps(box.get("1.0", "end-1c")))
 """
 _WINDOW_FIX = (
     "The image needs a display, a desktop that logs on by itself and never locks, and Python with Tk. "
-    "See docs/desktop.md."
+    "See docs/reference/desktop.md."
 )
-_TYPING_FIX = "The image needs a US keyboard layout, a USB tablet and, on Linux, xclip. See docs/desktop.md."
+_TYPING_FIX = (
+    "The image needs a US keyboard layout, a USB tablet and, on Linux, xclip. See docs/reference/desktop.md."
+)
 
 
 async def check_desktop(guest: Guest) -> list[Finding]:

@@ -23,7 +23,7 @@ with socket.create_connection((host, int(port)), 60) as proxy:
     proxy.sendall(f"CONNECT {sys.argv[1]} HTTP/1.0\\r\\n\\r\\n".encode())
     print(proxy.makefile().readline().strip())
 """
-_FIX = 'See "When a guest has no network" in docs/network.md.'
+_FIX = 'See "When a guest has no network" in docs/reference/network.md.'
 
 
 async def check_network(guest: Guest, instance: InstanceSettings) -> Finding:

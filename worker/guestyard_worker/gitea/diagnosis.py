@@ -7,7 +7,7 @@ from guestyard.settings.gitea import GiteaSettings
 from guestyard.types.findings import Finding
 from guestyard_worker.gitea.api import Api, GiteaError, open_api
 
-_TOKEN_FIX = "Check gitea.url, and give gitea.token the scopes that docs/gitea.md lists."
+_TOKEN_FIX = "Check gitea.url, and give gitea.token the scopes that docs/reference/gitea.md lists."
 
 
 async def diagnose_gitea(settings: GiteaSettings, keys: Mapping[str, KeySettings]) -> AsyncIterator[Finding]:

@@ -41,7 +41,7 @@ def test_a_build_shows_its_steps_and_ends_in_a_template(prepared, image):
 @pytest.fixture
 def guestyard(image, tmp_path):
     """Runs the command with the settings file of the set-up page, on clones of that template."""
-    page = (ROOT / "docs/proxmox-setup.md").read_text()
+    page = (ROOT / "docs/how-to/set-up-proxmox.md").read_text()
     settings = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
 
     def run(*arguments, typed=""):

@@ -31,7 +31,7 @@ START_SECONDS = 30
 _ADVICE = {
     "source path": "Each of `mounts` must exist and be readable, under a root worker by the user nobody.",
     "bwrap": "It needs bubblewrap 0.8 or later and unprivileged user namespaces, which some containers and "
-    "Ubuntu's AppArmor policy forbid. See docs/sandbox.md, or pass --no-isolation.",
+    "Ubuntu's AppArmor policy forbid. See docs/reference/sandbox.md, or pass --no-isolation.",
 }
 
 
