@@ -11,6 +11,8 @@ from guestyard import ApiError, CallError, Client, GuestFileTooLargeError
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.deployment import secret
 
+pytestmark = pytest.mark.slow
+
 EVERY_BYTE = bytes(range(256))
 
 
@@ -34,7 +36,6 @@ async def test_a_block_runs_commands_and_saves_its_files_to_the_project(yard):
     assert [(each.path, each.size) for each in (await client.files(guest.job_id)).files] == [("data.bin", 2)]
 
 
-@pytest.mark.slow
 async def test_the_synchronous_client_does_the_same_and_an_error_in_the_block_still_saves(yard):
     def use():
         with Client(yard.url, secret("alice")) as client:
@@ -50,7 +51,6 @@ async def test_the_synchronous_client_does_the_same_and_an_error_in_the_block_st
     assert await asyncio.to_thread(use) == ("done", "é", "cancelled", "é".encode())
 
 
-@pytest.mark.slow
 async def test_a_list_is_a_program_with_its_arguments_and_nothing_carries_over(guest):
     words = ["a b", "$HOME", "*", "'", '"', "\n", "", "; exit 9", "é"]
     assert (await guest.run(["printf", "%s|", *words])).stdout == "|".join(words) + "|"
@@ -63,7 +63,6 @@ async def test_a_list_is_a_program_with_its_arguments_and_nothing_carries_over(g
         await guest.run("true", cwd="nowhere")
 
 
-@pytest.mark.slow
 async def test_bytes_of_every_size_pass_exactly_as_files_input_and_both_streams(guest):
     # Around each size at which they begin to travel in another way.
     for size in (0, 1, 3000, 8192, 8193, 65536, 65537, 256 * 1024 + 1, 2**20, 5 * 2**20 + 1):
@@ -74,7 +73,6 @@ async def test_bytes_of_every_size_pass_exactly_as_files_input_and_both_streams(
         assert [each == data for each in got] == [True] * 3, size
 
 
-@pytest.mark.slow
 async def test_the_file_limit_holds_both_ways_and_cut_output_says_so(deploy):
     yard = await deploy(files={"upload_mb": 1}).serve()
     async with yard.client().guest() as guest:
@@ -90,7 +88,6 @@ async def test_the_file_limit_holds_both_ways_and_cut_output_says_so(deploy):
         assert (ran.stdout_bytes, ran.is_cut, "7 bytes" in ran.stdout) == (b"0123", True, True)
 
 
-@pytest.mark.slow
 async def test_file_errors_are_pythons_own_and_a_write_keeps_the_mode(guest):
     await guest.run("mkdir folder; mkfifo pipe; echo old > tool; chmod 755 tool")
     for path, error in [
@@ -108,7 +105,6 @@ async def test_file_errors_are_pythons_own_and_a_write_keeps_the_mode(guest):
     assert (await guest.run("./tool")).stdout == "new\n"
 
 
-@pytest.mark.slow
 async def test_a_time_out_or_a_cancelled_task_stops_the_command_and_keeps_the_guest(guest):
     forever, marker = unique_sleep()
     ran = await guest.run(f"echo begun; {forever} & {forever}", timeout=1)
@@ -125,7 +121,6 @@ async def test_a_time_out_or_a_cancelled_task_stops_the_command_and_keeps_the_gu
     assert processes_with(marker)
 
 
-@pytest.mark.slow
 async def test_output_comes_while_the_command_runs_and_each_byte_comes_once(guest):
     out, err = [], []
     # The two bytes of the é are written apart.
@@ -142,7 +137,6 @@ async def test_output_comes_while_the_command_runs_and_each_byte_comes_once(gues
     assert "".join(out) == (await running).stdout == "aé" + "".join(f"{n}\n" for n in range(1, 100_000))
 
 
-@pytest.mark.slow
 async def test_input_can_be_sent_while_the_command_runs(guest):
     heard, large = [], os.urandom(2**20)
 
@@ -163,7 +157,6 @@ async def test_input_can_be_sent_while_the_command_runs(guest):
     assert (await guest.run("ls")).stdout == ""
 
 
-@pytest.mark.slow
 async def test_several_calls_run_at_once_and_more_than_a_job_takes_wait_their_turn(guest):
     meet = "touch here-{}; until [ $(ls | wc -l) = 8 ]; do sleep .05; done; cat"
     met = await asyncio.gather(*(guest.run(meet.format(n), input=str(n), timeout=30) for n in range(8)))
@@ -177,7 +170,6 @@ async def test_several_calls_run_at_once_and_more_than_a_job_takes_wait_their_tu
     )
 
 
-@pytest.mark.slow
 async def test_the_agents_own_tools_work_and_a_bad_call_names_its_fault(guest):
     assert (await guest.call("write_file", path="a.txt", content="one\n")).status == "ok"
     assert (await guest.call("edit_file", path="a.txt", old="one", new="two")).status == "ok"
