@@ -20,14 +20,18 @@ def point_at(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def sandbox_in(point_at):
+def kind():
     """Inspect is imported late, because collecting would cost every test process seconds."""
     from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
 
+    return registry_find_sandboxenv("guestyard")
+
+
+@pytest.fixture
+def sandbox_in(point_at, kind):
     @asynccontextmanager
     async def open_sandbox(yard, config=None):
         point_at(yard)
-        kind = registry_find_sandboxenv("guestyard")
         try:
             await kind.task_init("test", config)
             yield (await kind.sample_init("test", config, {}))["default"]

@@ -1,6 +1,7 @@
 """Inspect's tasks for test_evals.py. Their model is Inspect's own mock."""
 
-import anyio
+import asyncio
+
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
@@ -13,11 +14,11 @@ from guestyard.inspect import GuestyardConfig
 
 
 def calling(*calls):
-    """A model that makes these calls in each sample, and then answers."""
+    """A model that makes these calls, and then answers. In all samples but the first it makes only one."""
 
     def reply(messages, *_):
         made = sum(message.role == "tool" for message in messages)
-        if made < len(calls):
+        if made < (len(calls) if messages[0].text == "Sample 1" else 1):
             output = ModelOutput.for_tool_call("mockllm/model", *calls[made])
         else:
             output = ModelOutput.from_content("mockllm/model", "Done.")
@@ -29,9 +30,11 @@ def calling(*calls):
 
 
 @solver
-def think(seconds):
+def expect_keep_alive():
+    """Waiting out a short idle time would fail whenever Inspect blocks its own loop for that long."""
+
     async def solve(state, _generate):
-        await anyio.sleep(seconds)
+        assert any(each.get_coro().__name__ == "stay_alive" for each in asyncio.all_tasks())
         return state
 
     return solve
@@ -46,8 +49,15 @@ def answer_in_file():
 
 
 def samples(count):
+    """Only the first uses the editor, which Inspect takes seconds to install."""
     return [
-        Sample("Add them.", id=n, target=f"sum {n + 10}\n", files={"in/a": f"{n}"}, setup="echo 10 >in/b")
+        Sample(
+            f"Sample {n}",
+            id=n,
+            target=f"{'sum' if n == 1 else 'total'} {n + 10}\n",
+            files={"in/a": f"{n}"},
+            setup="echo 10 >in/b",
+        )
         for n in range(1, count + 1)
     ]
 
@@ -63,7 +73,7 @@ EDIT = (
 def adding():
     return Task(
         samples(3),
-        solver=[use_tools(bash(), text_editor()), think(3), generate()],
+        solver=[use_tools(bash(), text_editor()), generate(), expect_keep_alive()],
         scorer=answer_in_file(),
         model=calling(ADD, EDIT),
         sandbox=SandboxEnvironmentSpec("guestyard", GuestyardConfig(image="ubuntu", save=True)),
@@ -71,9 +81,9 @@ def adding():
 
 
 @task
-def running(command="true", count=2):
+def running(command):
     return Task(
-        samples(count),
+        samples(2),
         solver=[use_tools(bash()), generate()],
         model=calling(("bash", {"command": command})),
         sandbox="guestyard",

@@ -1,5 +1,6 @@
 """Whole evaluations, through the `inspect` command, which finds the sandbox by its entry point."""
 
+import asyncio
 import json
 import signal
 import sys
@@ -49,7 +50,7 @@ async def jobs(yard):
 
 
 async def test_samples_get_their_files_and_setup_and_wait_their_turn(deploy, point_at, evaluate, tmp_path):
-    yard = point_at(await deploy(instances={"local": sandboxes(2)}, limits={"idle_seconds": 2}).serve())
+    yard = point_at(await deploy(instances={"local": sandboxes(2)}).serve())
     said = await output_of(evaluate("adding"))
 
     log = log_in(tmp_path)
@@ -77,15 +78,20 @@ async def test_an_interruption_ends_running_and_queued_guests(deploy, point_at, 
     await yard.settles()
 
 
-async def test_guests_that_are_left_running_do_not_block_the_next_sample(
-    deploy, point_at, evaluate, tmp_path
-):
-    yard = point_at(await deploy(instances={"local": sandboxes(1)}, limits={"idle_seconds": 2}).serve())
-    said = await output_of(evaluate("running", "--no-sandbox-cleanup"))
+async def test_a_guest_that_is_left_running_goes_idle_once_its_sample_is_over(deploy, point_at, kind, capsys):
+    yard = point_at(await deploy(limits={"idle_seconds": 3}).serve())
 
-    assert log_in(tmp_path)["status"] == "success", said
-    ended = [await yard.final(job) for job in await jobs(yard)]
-    assert [(job.reason, job.id in said) for job in ended] == [("idle", True)] * 2
+    async def sample():
+        sandbox = (await kind.sample_init("test", None, {}))["default"]
+        await asyncio.sleep(4)
+        assert (await sandbox.exec(["true"])).success
+
+    await asyncio.create_task(sample())
+    job = await yard.final((await jobs(yard))[0])
+    await kind.task_cleanup("test", None, False)
+
+    assert job.reason == "idle"
+    assert f"guestyard shell {job.id}" in capsys.readouterr().out
 
 
 async def test_cleanup_cancels_only_what_inspect_has_started(yard, sandbox_in):
