@@ -19,7 +19,8 @@ local function begin(entry)
   -- It has this token if this is a retry of a call whose reply was lost.
   if job.token then return job.token == token and job end
   if #lacking(args.abilities, attempt_needs(job)) > 0 then return pass_on(job) end
-  write_job(job, {token = token, attempts = tonumber(job.attempts or 0) + 1, writes = 0, stays = false, renewed_at = now})
+  local attempts = tonumber(job.attempts or 0) + 1
+  write_job(job, {token = token, attempts = attempts, writes = 0, stays = false, renewed_at = now})
   write_guest(read_guest(job.guest), {keeper = token})
   -- The time to start counts from here, because the wait for a free worker is not the guest's fault.
   if job.state == 'starting' then set_deadline(job, rules.limits.start_seconds) else start_work(job) end

@@ -7,7 +7,7 @@
 -- Reply:     {visits, quiet_seconds?, job?}. `quiet_seconds` is the time since the last use, if there was any.
 --            `job` comes if it waits no longer, and the attempt must then continue it
 -- Refusals:  lease_lost
--- Includes:  base, jobs, view, visits, workers
+-- Includes:  base, view, visits, workers
 
 local job = held_job(args.id, args.token)
 if not job then return refuse('lease_lost') end
