@@ -96,6 +96,7 @@ class ModelServer:
         self.verdicts = [say("PASS")]
         self.hanging = 0
         self.pages = {}
+        self.for_other_tasks = None
         self._scripts = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -123,7 +124,7 @@ class ModelServer:
             self.reviews.append(request)
             return self.verdicts[min(len(self.reviews), len(self.verdicts)) - 1]
         self.requests.append(request)
-        steps = self._scripts[task_of(request)]
+        steps = self._scripts.get(task_of(request), self.for_other_tasks)
         done = len(replies_in(request))
         step = steps[min(done, len(steps) - 1)]
         return step(request) if callable(step) else step
