@@ -6,7 +6,7 @@ BY_FILE := --dist loadgroup --no-loadscope-reorder
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui test-ubuntu-template $(PACKAGE_TESTS) chaos lint eval bench bench-vms pins chart tools setup setup-dev setup-lint setup-all
+.PHONY: demo test test-all test-slow test-open-webui test-ubuntu-template $(PACKAGE_TESTS) chaos lint eval bench bench-vms pins chart docs tools setup setup-dev setup-lint setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -74,6 +74,10 @@ pins: setup-dev
 # Brings the chart's schema up to date with the settings.
 chart: setup-dev
 	$(BIN)/python -m ops.chart_schema
+
+# Writes the reference pages for settings and commands from the code.
+docs: setup-dev
+	$(BIN)/python -m ops.reference
 
 # Brings the tools that /mcp/guest offers up to date with the agent's.
 tools: setup-dev

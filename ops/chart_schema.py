@@ -6,11 +6,13 @@ from typing import Any
 
 from guestyard.settings import Settings
 from guestyard.settings.proxmox import ProxmoxSettings
+from ops.reference.descriptions import all_tables, describe
 
 FILE = Path(__file__).parents[1] / "deploy/helm/values.schema.json"
 SET_BY_THE_CHART = {"data_dir", "api.host", "api.port", "worker.metrics_host", "worker.metrics_port"}
 KEPT = ("type", "enum", "const", "required", "minLength", "minItems", "maxItems")
 BOUNDS = ("minimum", "exclusiveMinimum", "maximum")
+TABLES = all_tables()
 
 Schema = dict[str, Any]
 
@@ -51,7 +53,8 @@ def _for_helm(node: Schema, definitions: Schema, path: str = "") -> Schema:
     if "properties" in node:
         paths = {name: f"{path}.{name}".lstrip(".") for name in node["properties"]}
         made["properties"] = {
-            name: _for_helm(each, definitions, paths[name])
+            name: {"description": describe(TABLES[node["title"]], name)}
+            | _for_helm(each, definitions, paths[name])
             for name, each in node["properties"].items()
             if paths[name] not in SET_BY_THE_CHART
         }

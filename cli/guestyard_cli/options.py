@@ -45,22 +45,26 @@ Config = Annotated[
         "--config",
         envvar="GUESTYARD_CONFIG",
         callback=_or_found,
-        help="The settings file. By default the one that `init` wrote in this folder.",
+        help="The settings file. The default is the one that `init` wrote in this folder.",
     ),
 ]
-Url = Annotated[str | None, Option("--url", envvar="GUESTYARD_URL", help="The API's address.")]
-Key = Annotated[str | None, Option("--key", envvar="GUESTYARD_KEY", help="An API key.")]
+Url = Annotated[str | None, Option("--url", envvar="GUESTYARD_URL", help="The address of a running service.")]
+Key = Annotated[str | None, Option("--key", envvar="GUESTYARD_KEY", help="An API key for that service.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 JobId = Annotated[str, Argument(metavar="JOB", help="A job's id, or a unique start of it.")]
-Owner = Annotated[str | None, Option("--owner", help="Whose. Only an admin can name another owner.")]
-Embedded = Annotated[bool, Option("--embedded", help="Those of embedded runs, even if a service is named.")]
+Owner = Annotated[
+    str | None, Option("--owner", help="The owner to work on. Only an admin can name someone else.")
+]
+Embedded = Annotated[
+    bool, Option("--embedded", help="Use what `run` kept on this machine, even if a service is named.")
+]
 Out = Annotated[Path | None, Option("--out", help="Write the job's files in this folder.")]
 Secrets = Annotated[
     list[str] | None,
     Option(
         "--secret",
         metavar="NAME",
-        help="Pass this variable of yours on as a secret, which is masked in output. May be repeated.",
+        help="Give the job this variable from your environment, and mask it in output. May be repeated.",
     ),
 ]
 Branch = Annotated[
@@ -71,16 +75,21 @@ ModelUrl = Annotated[
     Option(
         "--model-url",
         envvar="GUESTYARD_MODEL_URL",
-        help="An OpenAI-compatible base URL, often ending in /v1.",
+        help="The base URL of an OpenAI-compatible model server. It often ends in /v1.",
     ),
 ]
 Model = Annotated[
     str | None,
     Option(
-        "--model", envvar="GUESTYARD_MODEL", help="The model at --model-url, or else one from the settings."
+        "--model",
+        envvar="GUESTYARD_MODEL",
+        help="The model's name on the server at --model-url, or else the name of a model in the settings.",
     ),
 ]
-NoIsolation = Annotated[bool, Option("--no-isolation", help="Run commands straight on this machine, as you.")]
+NoIsolation = Annotated[
+    bool,
+    Option("--no-isolation", help="Use no sandbox: run the job's commands directly on this machine, as you."),
+]
 
 
 def is_found(config: Path | None) -> bool:

@@ -10,12 +10,22 @@ _FOR_S3 = ("endpoint", "region", "access_key_id", "secret_access_key")
 
 
 class BlobSettings(Section):
+    """The blob store holds uploads, jobs' files, projects and screenshots, in a folder or an S3 bucket. See
+    docs/reference/configuration.md."""
+
     folder: LocalPath | None = None
+    """The folder for blobs. It is made at the first write, and only its owner can read it. Default: `blobs`
+    in `data_dir`."""
     url: str | None = None
+    """`s3://BUCKET` or `s3://BUCKET/PREFIX`, to use S3 instead of a folder. The bucket must exist."""
     endpoint: str | None = None
+    """The URL of an S3 server other than AWS."""
     region: str | None = None
+    """The bucket's region. Default: `us-east-1`."""
     access_key_id: str | None = None
+    """The id of the S3 access key. Default: the `AWS_*` variables, or else the machine's role."""
     secret_access_key: Token | None = None
+    """The secret of that access key. Set it together with `access_key_id`."""
 
     @field_validator("url")
     @classmethod

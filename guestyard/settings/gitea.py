@@ -16,12 +16,24 @@ GiteaName = Annotated[
 
 
 class GiteaSettings(Section):
+    """With this table, projects are published to Gitea or Forgejo. Leave it out to publish nothing. See
+    docs/reference/gitea.md."""
+
     url: str
+    """Gitea's address, as the workers reach it. Links for people come from Gitea itself, which builds them
+    from its `ROOT_URL`."""
     token: Annotated[Token, Field(min_length=1)]
+    """An access token with the scopes `write:repository`, `read:user` and `write:organization`. With no
+    `organization`, it needs `write:repository` and `write:user`."""
     organization: GiteaName | None = None
+    """The organization that holds the repositories. Its owners can open them all. Let nobody else create
+    repositories there. Default: the account of the token's user."""
     permission: Literal["read", "write"] = "write"
+    """The access that a person gets to their own repository. `read` keeps them from pushing."""
     ca_file: LocalFile | None = None
+    """The certificate authorities that Gitea's certificate is checked against. Default: the system's."""
     wait_seconds: Seconds = 20
+    """The longest that Gitea can delay a job's start, and again its end."""
 
     @field_validator("url")
     @classmethod

@@ -17,13 +17,24 @@ def _rule(value: object) -> object:
 
 
 class ImageSettings(Section):
+    """An image is what a guest starts as. A job asks for one by its name."""
+
     os: OperatingSystem = "linux"
+    """The guest's operating system."""
     warm: Count = 0
+    """How many guests are kept started and ready for a job."""
     warm_seconds: Seconds = 6 * 3600
+    """The age at which an unused warm guest is replaced."""
     max_guests: Count | None = None
+    """The most guests of this image at this instance. Default: no limit of its own."""
     desktop: bool = False
+    """Whether the guest has a screen for the agent to use. The image must have been built with one. See
+    docs/reference/desktop.md."""
     network: Annotated[NetworkRule, BeforeValidator(_rule)] = "internet"
+    """What guests may reach: `internet`, `none` or a list of hosts. This is the default for the image's jobs,
+    and a job may only narrow it. See docs/reference/network.md."""
     env: Mapping[VariableName, Annotated[str, matching(r"[^\0]*", "must not hold NUL characters")]] = {}
+    """Environment variables for every command of the image's jobs."""
 
     @property
     def widest_network(self) -> NetworkRule:
@@ -41,6 +52,7 @@ class LocalImage(ImageSettings):
     """An image whose guests run on the worker's host, behind a proxy."""
 
     private_hosts: Annotated[Hosts, BeforeValidator(comma_list)] = []
+    """Hosts on your own network that guests may reach. See docs/reference/network.md."""
 
     @property
     def widest_network(self) -> NetworkRule:
@@ -50,8 +62,13 @@ class LocalImage(ImageSettings):
 
 
 class InstanceSettings(Section):
+    """An instance is a place where guests run, such as this host or a Proxmox cluster. If none is set, there
+    is one called `local`, with up to four sandboxes of the image `ubuntu`."""
+
     provider: str
+    """What makes the guests: `sandbox`, `qemu` or `proxmox`. Each has more settings of its own."""
     max_guests: Count = 4
+    """The most guests at this instance. 0 drains it."""
     images: Mapping[Name, ImageSettings]
 
     def network_refusal(self, image: str, rule: NetworkRule | None) -> str | None:

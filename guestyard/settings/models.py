@@ -22,23 +22,44 @@ _SETTING_FOR_FIELD = {
 
 
 class ModelSettings(Section):
+    """A model on an OpenAI-compatible server. A task uses the model that it names, or else the one called
+    `default`, or else the only one. See docs/reference/models.md."""
+
     base_url: str
+    """The server's base URL, which often ends in `/v1`."""
     name: Annotated[str, Field(min_length=1)]
+    """The model's name on that server."""
     api_key: Token | None = None
+    """The server's API key, if it needs one."""
     headers: dict[str, Token] = {}
+    """More HTTP headers for each request. Their values are treated as secrets."""
     extra_body: dict[str, Any] = {}
-    # The default holds only for a server that does not tell its size: see `usable_context`.
+    """More JSON fields for each request, such as `top_p`."""
     context_tokens: Annotated[Positive, Field(ge=1024)] = 32768
+    """The largest context that the agent uses. If the server tells its own size, this can only lower it.
+    Default: the server's size, or 32768 if it does not tell."""
     vision: bool = False
+    """Whether the model can see images, such as screenshots."""
     temperature: Annotated[float, Field(ge=0)] | None = None
+    """The sampling temperature. Ollama uses 1 if this is not set, whatever the model's own file says.
+    Default: the server's."""
     max_tokens: Positive | None = None
+    """The most tokens in one reply. Default: the server's limit."""
     silence_seconds: Seconds = 900
+    """The longest wait for the first token of a reply, or for the next one."""
     retry_seconds: Annotated[float, Field(ge=0)] = 600
+    """How long to retry a server that is unreachable or busy. Default: 600, or 30 if there is a
+    `fallback`."""
     max_concurrent: Positive | None = None
+    """The most requests at a time, from all workers together. `guestyard init` writes 1 for a local server.
+    Default: no limit."""
     fallback: Name | None = None
-    # Of a million tokens.
+    """The model that takes over a job if this one fails, by its name under `models`."""
     prompt_price: Annotated[float, Field(ge=0, le=10**9)] = 0
+    """The price of a million prompt tokens. Prices give a job's `usage.cost`, which its `limits.cost`
+    caps."""
     completion_price: Annotated[float, Field(ge=0, le=10**9)] = 0
+    """The price of a million completion tokens."""
 
     @property
     def limits_context(self) -> bool:

@@ -16,13 +16,20 @@ def default_template(image: str) -> Path:
 
 
 class QemuImage(LocalImage):
+    """An image of the `qemu` provider."""
+
     os: Literal["linux"] = "linux"
-    # A folder that `guestyard image build` made.
+    """This provider runs only Linux guests."""
     template: LocalPath
+    """The folder that `guestyard image build` made. Default: `images/IMAGE`, beside the settings file."""
 
 
 class QemuSettings(InstanceSettings):
+    """Guests are VMs on the worker's host. With no `images`, there is one called `ubuntu`. See
+    docs/reference/qemu.md."""
+
     provider: Literal["qemu"] = "qemu"
+    """Selects this provider. Default: required."""
     images: Mapping[Name, QemuImage] = Field({"ubuntu": {}}, validate_default=True)
 
     @field_validator("images", mode="before")

@@ -33,21 +33,34 @@ def _mountable(given: Path) -> Path:
 
 
 class SandboxImage(LocalImage):
-    # It shares the host's kernel, and has no screen.
+    """An image of the `sandbox` provider."""
+
     os: Literal["linux"] = "linux"
+    """A sandbox shares the host's kernel, so it is always Linux."""
     desktop: Literal[False] = False
+    """A sandbox has no screen."""
     memory_mb: Annotated[Positive, Field(ge=64)] = 2048
+    """The memory limit of all of a guest's processes together, in MiB. `/dev/shm` may hold a quarter as much
+    again."""
     processes: Annotated[Positive, Field(ge=16)] = 256
+    """The most processes and threads in one guest."""
     disk_mb: Positive = 1024
-    # The host's folders or files, shown read-only at the same paths.
+    """The size limit of all of a guest's files together, in MiB. They are held in the host's memory, in
+    addition to `memory_mb`."""
     mounts: Annotated[
         list[Annotated[LocalFile, AfterValidator(_mountable)]], BeforeValidator(comma_list)
     ] = []
+    """Folders or files of the host that guests see, read-only and at the same paths."""
 
 
 class SandboxSettings(InstanceSettings):
+    """Guests are bubblewrap sandboxes on the worker's host. With no `images`, there is one called `ubuntu`.
+    See docs/reference/sandbox.md."""
+
     provider: Literal["sandbox"] = "sandbox"
+    """Selects this provider. Default: required."""
     isolation: bool = True
+    """If false, commands run directly on the host as the worker's user, as with `--no-isolation`."""
     images: Mapping[Name, SandboxImage] = {"ubuntu": SandboxImage()}
 
     def network_refusal(self, image: str, rule: NetworkRule | None) -> str | None:

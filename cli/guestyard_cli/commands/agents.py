@@ -38,14 +38,14 @@ def list_agents(
 @app.command()
 def save(
     name: Name,
-    file: Annotated[Path, Argument(help="Its definition, in TOML or JSON.")],
+    file: Annotated[Path, Argument(help="A TOML or JSON file with the agent's definition.")],
     secret: Secrets = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make an agent, or replace one of your own. Unless secrets are given, it keeps those that it has."""
+    """Save a new agent, or replace one of your own. It keeps its secrets unless you give others."""
     definition = _read_definition(file)
     if secret and "secrets" in definition:
         raise SetupError(f"Give the secrets either in {file} or with --secret, and not both.")
@@ -66,9 +66,11 @@ def show(
 @app.command()
 def run(
     name: Name,
-    message: Annotated[str, Argument(help="What to say to it.")],
+    message: Annotated[str, Argument(help="The message for the agent.")],
     file: Annotated[list[Path] | None, Option(help="Send this file along. May be repeated.")] = None,
-    conversation: Annotated[str | None, Option(help="Carry on from your earlier runs under this id.")] = None,
+    conversation: Annotated[
+        str | None, Option(help="Continue the conversation of your earlier runs with this id.")
+    ] = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,
@@ -84,7 +86,7 @@ def run(
 
 @app.command()
 def delete(name: Name, config: Config = None, url: Url = None, key: Key = None) -> None:
-    """Delete an agent. Its runs go on."""
+    """Delete an agent. Jobs that it is running continue."""
 
     async def send() -> None:
         async with client_for(config, url, key) as client:

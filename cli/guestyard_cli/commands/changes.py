@@ -43,7 +43,7 @@ def apply(
     url: Url = None,
     key: Key = None,
 ) -> None:
-    """Apply a job's change to a folder, whole or not at all."""
+    """Apply a job's change to a folder. If any part does not apply, nothing is changed."""
     check_target(folder, branch)
 
     async def work(job: JobAccess) -> str:
@@ -60,7 +60,7 @@ def apply(
 
 def bundle(
     job_id: JobId,
-    file: Annotated[Path, Argument(help="Where to write it.")],
+    file: Annotated[Path, Argument(help="The bundle file to write.")],
     config: Config = None,
     url: Url = None,
     key: Key = None,

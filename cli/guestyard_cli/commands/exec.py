@@ -97,7 +97,7 @@ def exec_command(
     env: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Set a variable. May be repeated.")
     ] = None,
-    timeout: Annotated[float | None, Option(help="Stop it after so many seconds.")] = None,
+    timeout: Annotated[float | None, Option(help="Stop the command after this many seconds.")] = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,

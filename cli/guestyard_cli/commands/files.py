@@ -19,9 +19,13 @@ from guestyard_cli.running.taking import write_files
 
 def files(
     job_id: JobId,
-    paths: Annotated[list[str] | None, Argument(help="Download these, to --out or else here.")] = None,
+    paths: Annotated[
+        list[str] | None, Argument(help="Download these files, to --out or else to the current folder.")
+    ] = None,
     out: Out = None,
-    as_zip: Annotated[Path | None, Option("--zip", help="Write them all to this zip file.")] = None,
+    as_zip: Annotated[
+        Path | None, Option("--zip", help="Write all of the job's files to this zip file.")
+    ] = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,

@@ -16,7 +16,7 @@ from guestyard.types.errors import SetupError
 from guestyard_cli.display.terminal import errors, output, plain
 from guestyard_cli.options import Config
 
-app = Typer(help="Images for the qemu provider.", no_args_is_help=True)
+app = Typer(help="Build images for the qemu provider.", no_args_is_help=True)
 
 
 @app.command()
@@ -25,12 +25,26 @@ def build(
     config: Config = None,
     desktop: Annotated[bool, Option("--desktop", help="Add X, a window manager, a terminal and Tk.")] = False,
     package: Annotated[list[str] | None, Option(help="Add a Debian package. May be repeated.")] = None,
-    memory_mb: Annotated[int, Option(min=256, max=2**20, help="Each guest's memory.")] = 1024,
-    cpus: Annotated[int, Option(min=1, max=64, help="Each guest's processors.")] = 1,
-    disk_mb: Annotated[int, Option(min=2048, max=2**22, help="How far each guest's disk can grow.")] = 8192,
+    memory_mb: Annotated[
+        int, Option(min=256, max=2**20, help="Each guest's memory. It is fixed in the saved RAM.")
+    ] = 1024,
+    cpus: Annotated[
+        int, Option(min=1, max=64, help="Each guest's CPUs. They are fixed in the saved RAM.")
+    ] = 1,
+    disk_mb: Annotated[
+        int, Option(min=2048, max=2**22, help="How far each guest's disk can grow on the host.")
+    ] = 8192,
     mirror: Annotated[str | None, Option(help="A Debian mirror, in place of this host's sources.")] = None,
-    emulate: Annotated[bool, Option("--emulate", help="Do without KVM, even where there is one.")] = False,
-    folder: Annotated[Path | None, Option("--output", help="Default: where the settings look.")] = None,
+    emulate: Annotated[
+        bool, Option("--emulate", help="Do not use KVM, in the build or in the image's guests.")
+    ] = False,
+    folder: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            help="A new or empty folder, or an image. The default is the image's `template` setting.",
+        ),
+    ] = None,
 ) -> None:
     """Build a Debian VM image, boot it, and save its RAM so that guests start at once."""
     from guestyard_vmpool.providers.qemu.build.builder import Recipe, build_image

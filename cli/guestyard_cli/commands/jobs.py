@@ -72,9 +72,12 @@ def watch(
 def answer(
     job_id: JobId,
     text: Annotated[
-        str | None, Argument(help="The answer. To a confirmation: yes, no, or what to change.")
+        str | None,
+        Argument(help="The answer, or an option's number. For a confirmation: yes, no, or what to change."),
     ] = None,
-    decision: Annotated[Choice | None, Option(help="Decide a confirmation outright.")] = None,
+    decision: Annotated[
+        Choice | None, Option(help="Answer a confirmation with this decision instead of with text.")
+    ] = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,
@@ -96,7 +99,9 @@ def answer(
 
 def cancel(
     job_id: JobId,
-    discard: Annotated[bool, Option("--discard", help="Drop the work done since its last save.")] = False,
+    discard: Annotated[
+        bool, Option("--discard", help="Drop the work done since the job's last save.")
+    ] = False,
     config: Config = None,
     url: Url = None,
     key: Key = None,

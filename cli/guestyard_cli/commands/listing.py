@@ -21,7 +21,14 @@ from guestyard_cli.running.variables import labels_from
 def jobs(
     state: Annotated[State | None, Option(help="Only jobs in this state.")] = None,
     search: Annotated[
-        str | None, Option("--search", "--q", "-q", metavar="WORDS", help="Of the task, script or report.")
+        str | None,
+        Option(
+            "--search",
+            "--q",
+            "-q",
+            metavar="WORDS",
+            help="Only jobs with these words in their task, script or report.",
+        ),
     ] = None,
     label: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Only jobs with this label. May be repeated.")
@@ -31,17 +38,19 @@ def jobs(
     acceptance: Annotated[Acceptance | None, Option(help="Only jobs with this verdict.")] = None,
     since: Annotated[
         str | None,
-        Option(metavar="TIME", help="A local date or time, as in 2030-01-31, or seconds since 1970."),
+        Option(
+            metavar="TIME", help="Only jobs since this local date or time (as in 2030-01-31) or Unix time."
+        ),
     ] = None,
-    limit: Annotated[int, Option(help="How many.")] = 20,
-    cursor: Annotated[str | None, Option(help="Go on from an earlier page.")] = None,
+    limit: Annotated[int, Option(help="The most jobs to list.")] = 20,
+    cursor: Annotated[str | None, Option(help="Continue from the cursor that an earlier page gave.")] = None,
     embedded: Embedded = False,
     config: Config = None,
     url: Url = None,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """List jobs, newest first. If no service is named, those of embedded runs."""
+    """List jobs, newest first. If no service is named, list the jobs that `run` kept on this machine."""
     filters: dict[str, Any] = {
         "state": state,
         "q": search,

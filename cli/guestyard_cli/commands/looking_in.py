@@ -33,13 +33,16 @@ def forward(
     job_id: JobId,
     ports: Annotated[
         str,
-        Argument(metavar="[LOCAL:]PORT", help="The guest's port. LOCAL is the same, or 0 for any."),
+        Argument(
+            metavar="[LOCAL:]PORT",
+            help="The guest's port. LOCAL defaults to the same number, and 0 picks a free port.",
+        ),
     ],
     config: Config = None,
     url: Url = None,
     key: Key = None,
 ) -> None:
-    """Bring a port of a job's guest to this machine's loopback."""
+    """Forward a local port to a port in a job's guest. It listens on loopback only."""
     found = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", ports)
     local, port = (int(found[1] or found[2]), int(found[2])) if found else (0, 0)
     if not (0 < port < 2**16 and local < 2**16):
@@ -54,12 +57,12 @@ def forward(
 
 def screen(
     job_id: JobId,
-    port: Annotated[int, Option(min=0, max=65535, help="The port on this machine. 0 takes any.")] = 0,
+    port: Annotated[int, Option(min=0, max=65535, help="The port on this machine. 0 picks a free one.")] = 0,
     config: Config = None,
     url: Url = None,
     key: Key = None,
 ) -> None:
-    """Bring the screen of a job's guest to this machine's loopback, for a VNC viewer."""
+    """Serve the screen of a job's guest on a loopback port, for a VNC viewer."""
 
     async def run(client: AsyncClient, job_id: str) -> None:
         listening = client.screen(job_id, local_port=port, on_error=_Complaints())

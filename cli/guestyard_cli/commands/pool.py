@@ -45,13 +45,15 @@ def pool(
 
 @app.command()
 def pause(config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False) -> None:
-    """Admit no job. Jobs still queue, and those with a guest go on."""
+    """Stop starting jobs. New jobs still queue, and those that have a guest continue."""
     _show(AsyncClient.pause, config, url, key, as_json)
 
 
 @app.command()
 def resume(
-    instance: Annotated[str | None, Argument(help="A drained instance.")] = None,
+    instance: Annotated[
+        str | None, Argument(help="The drained instance to resume. Leave it out to end a pause.")
+    ] = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,
@@ -65,7 +67,7 @@ def resume(
 def drain(
     instance: Instance, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
-    """Place no job at an instance, and destroy its warm guests."""
+    """Stop placing jobs at an instance, and destroy its warm guests."""
     _show(lambda client: client.drain(instance), config, url, key, as_json)
 
 
@@ -97,8 +99,10 @@ def release(
 
 @app.command()
 def cancel(
-    owner: Annotated[str | None, Option(help="Every live job of this owner.")] = None,
-    instance: Annotated[str | None, Option(help="Every job with a guest there.")] = None,
+    owner: Annotated[str | None, Option(help="Cancel every unfinished job of this owner.")] = None,
+    instance: Annotated[
+        str | None, Option(help="Cancel every job that has a guest at this instance.")
+    ] = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,

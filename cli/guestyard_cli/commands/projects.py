@@ -36,14 +36,16 @@ class _Place:
 def projects(
     context: Context,
     owner: Owner = None,
-    all_owners: Annotated[bool, Option("--all-owners", help="List everyone's, as an admin.")] = False,
+    all_owners: Annotated[
+        bool, Option("--all-owners", help="List every owner's projects, as an admin.")
+    ] = False,
     embedded: Embedded = False,
     config: Config = None,
     url: Url = None,
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """List your projects. If no service is named, those of embedded runs."""
+    """List your projects. If no service is named, list those that `run` kept on this machine."""
     if context.invoked_subcommand:
         # Options before the subcommand count too, or a project would be deleted in the wrong place.
         given = {"config": config, "url": url, "key": key, "owner": owner, "embedded": embedded}
@@ -62,7 +64,7 @@ def projects(
 @app.command()
 def bundle(
     name: Name,
-    file: Annotated[Path, Argument(help="Where to write it.")],
+    file: Annotated[Path, Argument(help="The bundle file to write.")],
     owner: Owner = None,
     embedded: Embedded = False,
     config: Config = None,

@@ -29,7 +29,7 @@ def transcript(
 
 def delete(
     job_ids: Annotated[
-        list[str], Argument(metavar="JOB...", help="Each a job's id, or a unique start of it.")
+        list[str], Argument(metavar="JOB...", help="The jobs' ids, or a unique start of each.")
     ],
     config: Config = None,
     url: Url = None,
@@ -64,7 +64,9 @@ def usage(
 
 def forget(
     owner: Annotated[str, Argument(help="A key's name, or KEY/USER for a gateway's user.")],
-    yes: Annotated[bool, Option("--yes", help="Do not ask first. Only a terminal is asked.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", help="Do not ask for confirmation. Without a terminal, it never asks.")
+    ] = False,
     config: Config = None,
     url: Url = None,
     key: Key = None,

@@ -124,10 +124,13 @@ def demo(
 def run(
     task: Annotated[str | None, Argument(help="What the agent should do, in plain words.")] = None,
     script: Annotated[
-        Path | None, Option(help="Run this file instead, with no model. - is standard input.")
+        Path | None,
+        Option(help="Run this script instead of a task, with no model. Use - for standard input."),
     ] = None,
-    image: Annotated[str | None, Option(help="The guest's image.")] = None,
-    project: Annotated[str | None, Option(help="Go on from this project's files, and save to it.")] = None,
+    image: Annotated[str | None, Option(help="The image that the guest starts from.")] = None,
+    project: Annotated[
+        str | None, Option(help="Start from this project's files, and save the work to it.")
+    ] = None,
     folder: Annotated[
         Path | None, Option("--dir", help="Start from this repository, folder, zip, tar or git bundle.")
     ] = None,
@@ -135,25 +138,32 @@ def run(
         str | None,
         Option(metavar="URL", help="Start from a clone of this repository, which the guest makes."),
     ] = None,
-    ref: Annotated[str | None, Option(metavar="NAME", help="The branch, tag or commit of --git.")] = None,
+    ref: Annotated[
+        str | None, Option(metavar="NAME", help="The branch, tag or commit that --git checks out.")
+    ] = None,
     follow: Annotated[
-        str | None, Option(metavar="JOB", help="Go on from this finished job's files and conversation.")
+        str | None, Option(metavar="JOB", help="Start from this finished job's files and conversation.")
     ] = None,
     inputs: Annotated[
         list[Path] | None, Option("--file", help="Put this file in the project folder. May be repeated.")
     ] = None,
     setup: Annotated[
         list[str] | None,
-        Option(metavar="COMMAND", help="Run this first, such as to install packages. May be repeated."),
+        Option(
+            metavar="COMMAND",
+            help="Run this command first, for example to install packages. May be repeated.",
+        ),
     ] = None,
     env: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="A variable for every command. May be repeated.")
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Set an environment variable for every command. May be repeated."),
     ] = None,
     secret: Secrets = None,
     network: Annotated[
         list[str] | None,
         Option(
-            metavar="RULE", help="What the guest may reach: internet, none, or hosts with commas between."
+            metavar="RULE",
+            help="What the guest may reach: internet, none, or a comma-separated list of hosts.",
         ),
     ] = None,
     out: Out = None,
@@ -161,17 +171,21 @@ def run(
         bool, Option("--apply", help="If the job succeeds, apply its change to --dir or the current folder.")
     ] = False,
     branch: Branch = None,
-    confirm: Annotated[bool, Option("--confirm", help="Ask before a guest is leased.")] = False,
-    unattended: Annotated[bool, Option("--unattended", help="The agent may not ask questions.")] = False,
+    confirm: Annotated[
+        bool, Option("--confirm", help="Ask for your confirmation before the job gets a guest.")
+    ] = False,
+    unattended: Annotated[bool, Option("--unattended", help="Do not let the agent ask questions.")] = False,
     check: Annotated[
-        list[str] | None, Option(help="A command that must pass afterwards. May be repeated.")
+        list[str] | None, Option(help="A command that must pass when the work is done. May be repeated.")
     ] = None,
     result_schema: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A JSON Schema that the result must fit. The result is then printed."),
+        Option(
+            metavar="FILE", help="A JSON Schema for the result, which is then printed instead of the report."
+        ),
     ] = None,
     plan: Annotated[
-        bool, Option("--plan", help="Approve the agent's plan before it changes anything.")
+        bool, Option("--plan", help="Have the agent ask you to approve its plan before it changes anything.")
     ] = False,
     keep: Annotated[
         Keep | None,
@@ -180,14 +194,22 @@ def run(
     label: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="A label to find the job by. May be repeated.")
     ] = None,
-    priority: Annotated[Priority | None, Option(help="Its place among your own queued jobs.")] = None,
+    priority: Annotated[
+        Priority | None, Option(help="The job's priority among your own queued jobs.")
+    ] = None,
     detach: Annotated[
         bool, Option("--detach", help="Hand the job to a running service, print its id, and do not wait.")
     ] = False,
-    max_seconds: Annotated[float | None, Option(help="A lower time limit.")] = None,
-    max_steps: Annotated[int | None, Option(help="A lower step limit.")] = None,
-    max_tokens: Annotated[int | None, Option(help="A limit on tokens.")] = None,
-    max_cost: Annotated[float | None, Option(help="A limit on cost, by the model's prices.")] = None,
+    max_seconds: Annotated[
+        float | None, Option(help="Limit the job's running time, below the service's own limit.")
+    ] = None,
+    max_steps: Annotated[
+        int | None, Option(help="Limit the agent's steps, below the service's own limit.")
+    ] = None,
+    max_tokens: Annotated[int | None, Option(help="Limit the tokens that the job may use.")] = None,
+    max_cost: Annotated[
+        float | None, Option(help="Limit the job's cost, by the model's prices in the settings.")
+    ] = None,
     model_url: ModelUrl = None,
     model: Model = None,
     no_isolation: NoIsolation = False,
@@ -196,7 +218,7 @@ def run(
     key: Key = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a task or a script, and print its report. With no --url, on this machine. Ctrl-C cancels."""
+    """Run a task or a script and print its report. It runs on this machine unless --url is given."""
     if (task is None) == (script is None):
         raise SetupError("Give either a task in quotes, or --script FILE.")
     _check_start(folder, git, ref, follow)

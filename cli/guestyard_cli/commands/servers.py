@@ -17,7 +17,7 @@ ForgetHost = Annotated[
 def up(
     config: Config = None, model_url: ModelUrl = None, model: Model = None, no_isolation: NoIsolation = False
 ) -> None:
-    """Run Redis, the API and a worker together."""
+    """Run Redis, the API with its console, and a worker together."""
     from guestyard_cli.commands import roles
 
     settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
@@ -25,14 +25,14 @@ def up(
 
 
 def api(config: Config = None) -> None:
-    """Run the API."""
+    """Run the API. Any replica can serve any request."""
     from guestyard_cli.commands import roles
 
     asyncio.run(roles.run_api(load_settings(config)))
 
 
 def worker(config: Config = None, no_isolation: NoIsolation = False, forget_host: ForgetHost = False) -> None:
-    """Run a worker. SIGTERM hands its jobs over at once."""
+    """Run a worker. On SIGTERM it hands its jobs to other workers at once."""
     from guestyard_cli.commands import roles
 
     settings = load_settings(config)

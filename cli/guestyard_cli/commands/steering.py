@@ -32,14 +32,14 @@ def tell(
 def finish(
     job_id: JobId, config: Config = None, url: Url = None, key: Key = None, as_json: AsJson = False
 ) -> None:
-    """Have a job wrap up now, with a best-effort report. A kept job ends."""
+    """Have a job wrap up now, with a best-effort report, or end a kept or a manual job."""
     job = on_service(job_id, config, url, key, AsyncClient.finish)
     _report(job, "" if job.state.is_final else "It is wrapping up.", as_json)
 
 
 def hold(
     job_id: JobId,
-    reason: Annotated[str | None, Argument(help="Shown to the job's owner.")] = None,
+    reason: Annotated[str | None, Argument(help="The reason, which the job's owner sees.")] = None,
     config: Config = None,
     url: Url = None,
     key: Key = None,

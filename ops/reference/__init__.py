@@ -1,0 +1,1 @@
+"""Writes the reference pages for settings and commands from the code."""
