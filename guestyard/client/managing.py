@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from urllib.parse import quote
 
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay
 
@@ -10,7 +11,7 @@ from guestyard.client.addresses import job_path, present, project_path, segment
 from guestyard.client.connection import SLOW_WORK, Connection
 from guestyard.client.local.files import replacing
 from guestyard.types.errors import ApiError
-from guestyard.types.files import ProjectList
+from guestyard.types.files import ProjectFiles, ProjectList
 from guestyard.types.guests import PoolStatus
 from guestyard.types.jobs import Acceptance, JobPage, State
 from guestyard.types.owners import Forgotten, UsageReport
@@ -72,9 +73,22 @@ class Managing:
         return Forgotten.model_validate(await request(self._api.request, "DELETE", path, timeout=SLOW_WORK))
 
     async def projects(self, *, owner: str | None = None, all_owners: bool = False) -> ProjectList:
-        """Only an admin can name another `owner`, here and in the next three, or ask for `all_owners`."""
+        """Only an admin can name another `owner`, in any of the projects' methods, or `all_owners`."""
         params = present(owner=owner, all_owners=all_owners or None)
         return ProjectList.model_validate(await self._api.request("GET", "/v1/projects", params=params))
+
+    async def project_files(self, name: str, *, owner: str | None = None) -> ProjectFiles:
+        listing = await self._api.request("GET", project_path(name, "/files", owner))
+        return ProjectFiles.model_validate(listing)
+
+    async def download_project_file(
+        self, name: str, path: str, target: str | Path, *, owner: str | None = None
+    ) -> None:
+        rest = f"/files/{quote(path, safe='', errors='replace')}"
+        await self._download(project_path(name, rest, owner), target)
+
+    async def download_project_zip(self, name: str, target: str | Path, *, owner: str | None = None) -> None:
+        await self._download(project_path(name, "/files.zip", owner), target)
 
     async def download_project_bundle(
         self, name: str, target: str | Path, *, owner: str | None = None

@@ -37,5 +37,20 @@ class Project(BaseModel):
     owner: str | None = None
 
 
+class ProjectFile(BaseModel):
+    path: str
+    size: int
+    executable: bool
+    # The target, if this is a symlink.
+    link: str | None = None
+
+
+class ProjectFiles(BaseModel):
+    """What the project's next job would start from."""
+
+    files: list[ProjectFile]
+    commit: str
+
+
 class ProjectList(BaseModel):
     projects: list[Project]

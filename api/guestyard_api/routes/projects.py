@@ -5,15 +5,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path
 
-from guestyard.saves.exports import write_bundle
+from guestyard.saves.exports import write_bundle, zip_chunks
 from guestyard.saves.projects import Head
+from guestyard.saves.records import EXECUTABLE, FOLDER, Snapshot
+from guestyard.saves.workspace import in_thread
 from guestyard.types.errors import ConflictError, NotFoundError
-from guestyard.types.files import Project, ProjectList
+from guestyard.types.files import Project, ProjectFile, ProjectFiles, ProjectList
 from guestyard.types.requests import PROJECT_NAME
 from guestyard.types.spec import ProjectRef
+from guestyard.types.text import storable
 from guestyard_api.web import owners
 from guestyard_api.web.auth import Owner
-from guestyard_api.web.downloads import Download, made_on_request
+from guestyard_api.web.downloads import Download, ZipDownload, headers_for, made_on_request
 from guestyard_api.web.owners import NamedOwner
 from guestyard_api.web.services import Provided, Services
 
@@ -46,6 +49,45 @@ async def list_projects(
     return ProjectList(projects=found)
 
 
+@router.get("/{name}/files")
+async def list_project_files(project: OwnProject, services: Provided) -> ProjectFiles:
+    """As of its last save."""
+    head = await _head(services, project)
+    entries = (await _snapshot(services, head)).entries.values()
+    files = [
+        ProjectFile(
+            path=each.path,
+            size=each.content.size,
+            executable=each.mode == EXECUTABLE,
+            link=each.link and storable(each.link),
+        )
+        for each in entries
+        if each.mode != FOLDER
+    ]
+    return ProjectFiles(files=files, commit=head.commit)
+
+
+@router.get("/{name}/files.zip", response_class=ZipDownload)
+async def get_project_zip(project: OwnProject, services: Provided) -> ZipDownload:
+    save = await _snapshot(services, await _head(services, project))
+    chunks = zip_chunks(services.saves.reader, save.manifest, list(save.entries.values()))
+    return ZipDownload(chunks, headers=headers_for(f"{project.name}.zip"))
+
+
+@router.get("/{name}/files/{path:path}", response_class=Download)
+async def get_project_file(path: str, project: OwnProject, services: Provided) -> Download:
+    """A symlink gives its target as text."""
+    reader = services.saves.reader
+    manifest = await services.saves.stores.manifest((await _head(services, project)).save)
+    entry = await in_thread(reader.find, manifest, path)
+    if entry is None or entry.mode == FOLDER:
+        raise NotFoundError(
+            f"The project has no file with this path. GET /v1/projects/{project.name}/files lists them."
+        )
+    blocks = await in_thread(reader.blocks, entry.content)
+    return Download(blocks, headers=headers_for(entry.path, entry.content.size))
+
+
 @router.get("/{name}/bundle", response_class=Download)
 async def get_project_bundle(project: OwnProject, services: Provided) -> Download:
     """For `git fetch` or `git clone`."""
@@ -73,6 +115,10 @@ async def _head(services: Services, project: ProjectRef) -> Head:
     if not (head := await services.saves.head(project)):
         raise NotFoundError(_UNKNOWN)
     return head
+
+
+async def _snapshot(services: Services, head: Head) -> Snapshot:
+    return await in_thread(services.saves.reader.snapshot, head.save)
 
 
 async def _check_idle(services: Services, project: ProjectRef) -> None:
