@@ -8,7 +8,7 @@ from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guestyard_api.chat_tool import chat_routes, tool_routes
-from guestyard_api.console import profile_routes
+from guestyard_api.console import profile_routes, report_routes
 from guestyard_api.console.pages import install_console
 from guestyard_api.guest_mcp import routes as guest_mcp_routes
 from guestyard_api.metrics.requests import HttpMetrics
@@ -49,6 +49,7 @@ _ROUTES = (
     project_routes,
     viewing,
     profile_routes,
+    report_routes,
     tool_routes,
     chat_routes,
     guest_mcp_routes,

@@ -54,7 +54,7 @@ async def real_things(yard, model):
         r"/links/file/": signed(listing["files"][0]["url"], "path"),
         r"/links/zip/": signed(listing["zip_url"], "name"),
         # A live job's stream would never end.
-        r"/jobs/.*/(events|transcript|replay|screenshot|link|files|diff|bundle)": {
+        r"/jobs/.*/(events|transcript|replay|screenshot|link|report|files|diff|bundle)": {
             "job_id": done.id,
             "path": "made.txt",
         },
@@ -66,7 +66,7 @@ async def real_things(yard, model):
         r"/jobs/[^/]*/(finish|cancel)": {"job_id": ended.id},
         r"/agents/.*/runs": {"name": "helper"},
         r"DELETE /v1/agents/": {"name": "spare"},
-        r"/projects/.*/": {"name": "kept"},
+        r"/projects/.*/": {"name": "kept", "path": "made.txt"},
         r"DELETE /v1/projects/[^/]*$": {"name": "spare"},
         # Not the admin, whose jobs the other routes need.
         r"/owners/": {"owner": "bob"},

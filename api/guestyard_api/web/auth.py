@@ -55,13 +55,13 @@ def run_scope(agent: str) -> str:
     return _RUN_AGENT + agent
 
 
-def _agents_in(scopes: Iterable[str]) -> frozenset[str]:
+def agents_in(scopes: Iterable[str]) -> frozenset[str]:
     return frozenset(scope.removeprefix(_RUN_AGENT) for scope in scopes if scope.startswith(_RUN_AGENT))
 
 
 def shared_agents(settings: Settings) -> frozenset[str]:
     """The names that some key has a scope to run. Whoever took one next would get its callers' inputs."""
-    return _agents_in(scope for key in settings.keys.values() for scope in key.scopes)
+    return agents_in(scope for key in settings.keys.values() for scope in key.scopes)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Caller:
     @property
     def only_agents(self) -> frozenset[str] | None:
         """Without jobs:run, a key sees only its runs of the agents that it may still run."""
-        return None if self.has("jobs:run") else _agents_in(self.key.scopes)
+        return None if self.has("jobs:run") else agents_in(self.key.scopes)
 
     def chat(self, chat_id: str) -> str:
         return f"{self.key_name}/{chat_id}"

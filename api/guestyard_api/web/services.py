@@ -32,6 +32,8 @@ class Services:
     heavy_work: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     # Each starts a process.
     schema_checks: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
+    # Parsing holds the interpreter, so more than one at a time would starve the other requests.
+    markdown: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 async def services_of(request: HTTPConnection) -> Services:

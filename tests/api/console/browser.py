@@ -6,6 +6,7 @@ import secrets
 from contextlib import asynccontextmanager
 
 import pytest
+from PIL import ImageColor
 
 from tests.rig.basics import need, until
 from tests.rig.deployment import secret
@@ -141,3 +142,33 @@ async def holds(box, text):
         return await box.input_value() == text
 
     await until(look, what=f"the box to hold {text!r}")
+
+
+async def saved_by(page, control):
+    """The name and the bytes of what a click on it downloads."""
+    async with page.expect_download() as started:
+        await control.click()
+    download = await started.value
+    return download.suggested_filename, (await download.path()).read_bytes()
+
+
+async def link_to(console, job):
+    """The job's page, as its read-only link shows it."""
+    made = await console.yard.http("admin").post(f"/v1/jobs/{job.id}/link")
+    return await console.browser.open(made.json()["url"])
+
+
+async def take_over(page):
+    """Gives the canvas, once it has the keys."""
+    await button(page, "Take over").click()
+    await shows(page, "You have the screen")
+    return page.get_by_role("application")
+
+
+async def has_colour(canvas, x, y, colour):
+    read = f"canvas => [...canvas.getContext('2d').getImageData({x}, {y}, 1, 1).data].slice(0, 3)"
+
+    async def look():
+        return tuple(await canvas.evaluate(read)) == ImageColor.getrgb(colour)
+
+    await until(look, what=f"the screen to be {colour}")

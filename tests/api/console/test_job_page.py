@@ -7,18 +7,15 @@ import zipfile
 import pytest
 from PIL import Image
 
-from tests.api.console.browser import button, has_state, link, part, shows
-from tests.rig.basics import free_port, processes_with, unique_sleep, until
+from tests.api.console.browser import button, has_state, link, part, saved_by, shows
+from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.model_server import call, may_call, repeat_result, say, shell
 
 pytestmark = pytest.mark.slow
 
 
 async def downloaded(page, name):
-    async with page.expect_download() as started:
-        await link(part(page, "Files"), name).click()
-    download = await started.value
-    return download.suggested_filename, (await download.path()).read_bytes()
+    return await saved_by(page, link(part(page, "Files"), name))
 
 
 async def test_a_task_is_submitted_confirmed_watched_answered_checked_and_downloaded(
@@ -223,15 +220,6 @@ async def test_a_release_is_linked_only_if_its_address_is_a_web_address(deploy, 
         await page.goto(f"{yard.url}/#/jobs/{job.id}?links={links}")
         await shows(part(page, "Report"), "Open the release")
         assert await page.locator(f'a[href="{url}"]').count() == links
-
-
-async def test_a_host_that_was_refused_is_among_the_details(yard, browser):
-    host = f"127.0.0.1:{free_port()}"
-    job = await yard.run(script=f"curl -s --noproxy '' http://{host}")
-    page = await browser.signed_in(yard)
-
-    await page.goto(f"{yard.url}/#/jobs/{job.id}")
-    await shows(part(page, "Details"), f"Refused{host}")
 
 
 async def test_a_kept_job_shows_its_report_until_it_is_finished(yard, browser):

@@ -16,7 +16,9 @@ async def test_it_shows_the_owners_calls_and_can_be_finished_but_not_told_anythi
     await page.get_by_role("heading", name="A manual job").wait_for()
     for text in ("Wrote 11 bytes", r"$ grep -e 'it'\''s not there' -e text made.txt", "<b>text</b>", "Owner"):
         await shows(part(page, "Timeline"), text)
-    assert await page.get_by_role("textbox").count() == 0
+    assert [await box.get_attribute("aria-label") for box in await page.get_by_role("textbox").all()] == [
+        "Command"
+    ]
     await button(page, "Finish").click()
     await button(page, "Finish job").click()
     await has_state(page, "Done")

@@ -22,6 +22,9 @@ async def test_a_caller_learns_who_they_are_and_what_a_job_may_use(deploy):
         "admin": False,
         "confirm": "required",
         "images": ["ubuntu", "debian"],
+        "desktops": [],
         "models": ["default"],
         "upload_mb": 100,
+        "writes_agents": False,
+        "runs_agents": [],
     }

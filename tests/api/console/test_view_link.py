@@ -8,7 +8,7 @@ from guestyard.links import Links
 from guestyard.types.spec import JobSpec, Limits, PastMessage, ProjectRef
 from tests.rig.basics import until
 
-READABLE = {"", "/events", "/screenshot", "/files", "/files.zip", "/files/{path}"}
+READABLE = {"", "/report", "/events", "/screenshot", "/files", "/files.zip", "/files/{path}"}
 
 
 async def token_for(yard, job):

@@ -23,6 +23,7 @@ const inTime = () => AbortSignal.timeout(ANSWER_SECONDS * 1000);
 const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 // A header holds bytes, and the API reads them as UTF-8.
 const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+const base64url = (bytes) => btoa(bytes).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 
 /** Like `fetch`, but anything other than success throws an ApiError. */
 export async function request(url, options) {
@@ -33,6 +34,7 @@ export async function request(url, options) {
 
 export class Api {
   #headers = {};
+  #protocols = ["guestyard"];
   #view;
   #signal;
   #unanswered = new Map();
@@ -44,6 +46,9 @@ export class Api {
   constructor({ key, user, view }, signal) {
     if (key) this.#headers.Authorization = `Bearer ${asBytes(key)}`;
     if (user) this.#headers["X-Guestyard-User"] = asBytes(user);
+    // A WebSocket can have no headers.
+    if (key) this.#protocols.push(`guestyard.key.${base64url(asBytes(key))}`);
+    if (user) this.#protocols.push(`guestyard.user.${base64url(asBytes(user))}`);
     this.#view = view;
     this.#signal = signal;
   }
@@ -76,6 +81,16 @@ export class Api {
     const reply = await this.#read("json", path, { method: "POST", body, headers, signal: AbortSignal.timeout(seconds * 1000) });
     this.#unanswered.delete(path);
     return reply;
+  }
+
+  async put(path, fields) {
+    this.#signal?.throwIfAborted();
+    return this.#read("json", path, { method: "PUT", body: JSON.stringify(fields), signal: inTime() });
+  }
+
+  socket(path) {
+    const url = new URL(`v1/${path}`, location.href).href.replace(/^http/, "ws");
+    return Object.assign(new WebSocket(url, this.#protocols), { binaryType: "arraybuffer" });
   }
 
   /** It still goes out while the page closes. */

@@ -92,3 +92,19 @@ function reveal(control) {
   control?.closest("details")?.setAttribute("open", "");
   return control;
 }
+
+export function readValues(fields, wanted) {
+  const controls = [...fields.elements].filter((each) => each.name && each.type !== "file" && wanted(each));
+  const chosen = controls.filter((each) => each.type !== "radio" || each.checked);
+  return Object.fromEntries(chosen.map((each) => [each.name, each.type === "checkbox" ? each.checked : each.value]));
+}
+
+export function writeValues(fields, values) {
+  for (const [name, value] of Object.entries(values)) {
+    const control = fields.elements.namedItem(name);
+    const property = control?.type === "checkbox" ? "checked" : "value";
+    if (!control || value === "" || control[property] === value) continue;
+    control[property] = value;
+    control.closest?.("details")?.setAttribute("open", "");
+  }
+}

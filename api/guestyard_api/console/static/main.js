@@ -6,7 +6,7 @@ import { persist, setOffline } from "./live.js";
 import { ROUTES } from "./routes.js";
 import { forgetLogin, onLoginChange, savedLogin, signOut } from "./session.js";
 import { showSignIn } from "./sign-in.js";
-import { badge, empty } from "./widgets.js";
+import { badge } from "./widgets.js";
 
 const main = document.querySelector("main");
 const nav = document.querySelector("nav");
@@ -25,7 +25,7 @@ function showNavigation(me, chosen) {
 
 function showProblem(heading, detail) {
   setTitle(heading);
-  fill(main, empty(heading, h("p", detail), h("a", { href: "#/" }, "Go to the jobs")));
+  fill(main, h("div.empty", h("h1", heading), h("p", detail), h("a", { href: "#/" }, "Go to the jobs")));
 }
 
 async function openByLink(page, chosen) {

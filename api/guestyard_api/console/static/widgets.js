@@ -29,11 +29,13 @@ export function folded(content, text, { fromEnd = false } = {}) {
   if (lines <= UNFOLDED_LINES && text.length <= UNFOLDED_CHARACTERS) return content;
   const box = h("div.folded", { "data-from-end": fromEnd }, content);
   const all = lines > UNFOLDED_LINES ? `Show all ${counted(lines, "line")}` : "Show all";
+  const fold = (isFolded) => (fill(toggle, box.classList.toggle("folded", isFolded) ? all : "Show less").ariaExpanded = String(!isFolded));
   function onclick() {
-    const isFolded = box.classList.toggle("folded");
-    fill(toggle, isFolded ? all : "Show less").ariaExpanded = String(!isFolded);
+    fold(!box.classList.contains("folded"));
     toggle.scrollIntoView({ block: "nearest" });
   }
+  // Tab can reach a link that the fold hides.
+  box.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && fold(false));
   const toggle = h("button.plain.unfold", { type: "button", "aria-expanded": "false", onclick }, all);
   return h("div", toggle, box);
 }
@@ -44,4 +46,5 @@ export function openDialog(heading, draw) {
   fill(dialog, h("h2", heading), draw(() => dialog.close()));
   document.querySelector("main").append(dialog);
   dialog.showModal();
+  return dialog;
 }

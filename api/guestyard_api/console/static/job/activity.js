@@ -1,9 +1,10 @@
-// The card with a job's whole request, its timeline, and the box for a message to the agent.
+// The card with a job's whole request, its timeline, and the boxes for a message to the agent and for a command.
 
 import { h } from "../dom.js";
 import { downloadButton } from "../downloads.js";
 import { problemLine } from "../forms.js";
 import { headline, requestOf } from "../states.js";
+import { commandSection } from "./command.js";
 import { messageSection } from "./message.js";
 import { section, together } from "./section.js";
 import { Timeline } from "./timeline.js";
@@ -36,5 +37,6 @@ export function activitySection(context) {
     section(h("div"), longRequest, drawRequest),
     { element: timeline.element, show: (job) => timeline.show(job), onEvents: (events) => timeline.add(events) },
     context.act && messageSection(context),
+    context.act && commandSection(context),
   ]);
 }

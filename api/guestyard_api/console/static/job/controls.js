@@ -1,5 +1,6 @@
-// What an owner can do to a job: have it finish, cancel it, share it and run it again.
+// What an owner can do to a job: have it finish, cancel it, share it, follow it up, run it again and delete it.
 
+import { askFirst, deleteButton } from "../ask-first.js";
 import { fill, h } from "../dom.js";
 import { field, form } from "../forms.js";
 import { isFinal } from "../states.js";
@@ -22,6 +23,7 @@ const CANCEL = {
   text: "Its commands are stopped, its files are saved if there is time, and its guest is destroyed.",
   button: ["button.danger", "Cancel job"],
 };
+const DELETING = "Its report, transcript and files are deleted for good. Its project and its follow-ups keep their own.";
 
 /** Which controls apply now. */
 export function allowed({ id, kind, state, question, agent }) {
@@ -35,14 +37,14 @@ export function allowed({ id, kind, state, question, agent }) {
     finish: kept || (["task", "manual"].includes(kind) && atWork),
     steer: kind === "task" && live && state !== "confirming",
     again: ["task", "script"].includes(kind) && !agent && isFinal(state),
+    ended: isFinal(state),
   };
 }
 
-function askFirst({ heading, text, button }, send) {
-  openDialog(heading, (close) => {
-    const back = h("button", { type: "button", onclick: close }, "Keep going");
-    return form(() => send().then(close), h("p", text), h("div.buttons", back, h(...button)));
-  });
+/** Whether its guest is there to be entered. A saved agent's guest may hold what its author lends only to the agent. */
+export function mayEnter({ state, question, agent, run_as, secret_names }, me) {
+  const isLent = agent && (run_as || secret_names.length > 0);
+  return ["running", "waiting"].includes(state) && question?.kind !== "operator" && (me.admin || !isLent);
 }
 
 function share(api, id) {
@@ -67,7 +69,8 @@ function share(api, id) {
   );
 }
 
-function drawButtons(may, api, act) {
+function drawButtons(may, context) {
+  const { api, act } = context;
   const finish = () => askFirst(may.hasAgent ? FINISH : END, () => act("finish"));
   const cancel = () => askFirst(CANCEL, () => act("cancel"));
   return [
@@ -75,7 +78,12 @@ function drawButtons(may, api, act) {
     may.finish && h("button", { onclick: finish }, "Finish"),
     may.cancel && h("button.danger", { onclick: cancel }, "Cancel"),
     may.again && h("a.button", { href: `#/new?from=${may.id}` }, "Run again"),
+    may.ended && may.isOwn && h("a.button", { href: `#/new?follows=${may.id}` }, "Follow up"),
+    may.ended && deleteButton(context, { noun: "job", text: DELETING, path: `jobs/${may.id}`, next: "#/" }),
   ];
 }
 
-export const buttonsSection = ({ api, act }) => act && section(h("div.buttons"), allowed, (may) => drawButtons(may, api, act));
+export function buttonsSection(context) {
+  const pick = (job) => ({ ...allowed(job), isOwn: job.owner === context.me.owner });
+  return context.act && section(h("div.buttons"), pick, (may) => drawButtons(may, context));
+}

@@ -4,20 +4,24 @@ import { fill, h, setTitle } from "../dom.js";
 import { Poller, persist } from "../live.js";
 import { headline, isFinal, mayRunOn } from "../states.js";
 import { activitySection } from "./activity.js";
+import { changesSection } from "./changes.js";
 import { checksSection } from "./checks.js";
 import { buttonsSection } from "./controls.js";
 import { followEvents } from "./events.js";
 import { filesSection } from "./files.js";
+import { hostsSection } from "./hosts.js";
+import { imagesSection } from "./images.js";
 import { questionSection } from "./question.js";
 import { reportSection } from "./report.js";
+import { watchSavedFiles } from "./saved-files.js";
 import { screenSection } from "./screen.js";
 import { together } from "./section.js";
 import { detailsSection, statusSection, titleSection, warningSection } from "./summary.js";
 
-// Each makes a section, or null, from `{api, me, id, signal, act, refresh}`. A read-only link has no `me` and no `act`.
+// Each makes a section, or null, from `{api, me, id, signal, act, refresh, savedFiles}`. A read-only link has no `me` and no `act`.
 const HEAD = [titleSection, statusSection, buttonsSection];
-const BODY = [warningSection, questionSection, reportSection, activitySection];
-const SIDE = [screenSection, filesSection, checksSection, detailsSection];
+const BODY = [warningSection, questionSection, reportSection, imagesSection, changesSection, activitySection];
+const SIDE = [screenSection, filesSection, checksSection, hostsSection, detailsSection];
 
 // No event tells of a worker that has died, so a live job is read more often.
 const slowestSeconds = (job) => (isFinal(job.state) && !mayRunOn(job) ? 30 : 8);
@@ -43,7 +47,8 @@ export async function showJob({ main, api, me, id, signal }) {
     return before === changes ? job : load();
   }
 
-  const context = { api, me, id, signal, act: api.readOnly ? null : act, refresh };
+  const savedFiles = watchSavedFiles({ api, id, signal });
+  const context = { api, me, id, signal, act: api.readOnly ? null : act, refresh, savedFiles };
   const area = (selector, makers) => together(h(selector), makers.map((make) => make(context)));
   const page = together(h("div"), [
     area("div.job-head", HEAD),
@@ -53,6 +58,7 @@ export async function showJob({ main, api, me, id, signal }) {
   function show(job) {
     if (signal.aborted) return;
     page.show(job);
+    savedFiles.show(job);
     setTitle(headline(job), Boolean(job.question));
   }
 

@@ -1,10 +1,10 @@
-// A job's report, with the service's verdict on it.
+// A job's report, with the service's verdict on it, and its result.
 
-import { h } from "../dom.js";
+import { fill, h, region } from "../dom.js";
+import { drawMarkdown } from "../markdown.js";
 import { isFinal } from "../states.js";
 import { badge, card, folded, outsideLink } from "../widgets.js";
 import { verdictInWords } from "../wording.js";
-import { section } from "./section.js";
 
 const ACCEPTANCE = { accepted: ["good", "Accepted"], unaccepted: ["bad", "Not accepted"], unchecked: ["quiet", "Not checked"] };
 
@@ -17,17 +17,59 @@ export const hasReport = (job) => isFinal(job.state) || Boolean(job.ends_as);
 
 function reportOf(job) {
   const { kind, report, acceptance, acceptance_reason, release_url, release_note } = job;
-  return hasReport(job) && { kind, report: report ?? "", acceptance, acceptance_reason, release_url, release_note };
+  return hasReport(job) && { kind, text: report ?? "", acceptance, acceptance_reason, release_url, release_note };
 }
 
-function drawReport({ kind, report, acceptance, acceptance_reason, release_url, release_note }) {
+function drawText({ kind, text, tree }) {
+  // A script's output ends with what matters most.
+  const plain = () => folded(h("p.prose", { "data-kind": kind }, text), text, { fromEnd: kind === "script" });
+  const formatted = () => folded(drawMarkdown(tree), text);
+  if (!tree) return plain();
+  let isPlain = false;
+  function onclick() {
+    isPlain = !isPlain;
+    fill(body, isPlain ? plain() : formatted());
+    fill(toggle, isPlain ? "Show it formatted" : "Show it as written");
+  }
+  const [body, toggle] = [h("div", formatted()), h("button.plain.aside", { onclick }, "Show it as written")];
+  return [body, toggle];
+}
+
+function drawReport(report) {
+  const { acceptance, acceptance_reason, release_url, release_note, problem } = report;
   return [
     h("div.card-head", h("h2", "Report"), acceptanceBadge(acceptance, acceptance_reason)),
-    // A script's output ends with what matters most.
-    folded(h("p.prose", { "data-kind": kind }, report), report, { fromEnd: kind === "script" }),
+    drawText(report),
+    problem && h("p.hint", `Its formatting and its result could not be loaded. ${problem}`),
     release_url && h("div.buttons", outsideLink("a.button.primary", release_url, "Open the release")),
     release_note && h("p.hint", release_note),
   ];
 }
 
-export const reportSection = () => section(card("Report"), reportOf, drawReport);
+const drawResult = (text) => [h("h2", "Result"), folded(h("pre", text), text)];
+
+export function reportSection({ api, id }) {
+  const cards = [card("Report"), card("Result")];
+  const [showReport, showResult] = [region(cards[0], drawReport), region(cards[1], drawResult)];
+  let wanted;
+
+  /** The job has the text already, so the report is shown even if this fails. */
+  async function formatted(text) {
+    const reply = await api.get(`jobs/${id}/report`).catch((error) => ({ text, problem: error.message }));
+    return reply.text === text ? reply : {};
+  }
+
+  async function show(job) {
+    const report = reportOf(job);
+    const version = JSON.stringify(report);
+    if (version === wanted) return;
+    wanted = version;
+    const { tree, result, problem } = report.kind === "task" ? await formatted(report.text) : {};
+    if (version !== wanted) return;
+    showReport(report && { ...report, tree, problem });
+    showResult(result);
+    if (problem) wanted = null;
+  }
+
+  return { element: h("div.contents", cards), show };
+}

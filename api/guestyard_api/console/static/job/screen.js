@@ -1,24 +1,31 @@
-// The guest's latest screen.
+// The guest's latest screen, and the way to take it over.
 
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { persist } from "../live.js";
+import { takeOver } from "../screen/take-over.js";
 import { clock } from "../text.js";
-import { openDialog } from "../widgets.js";
+import { card, openDialog } from "../widgets.js";
+import { mayEnter } from "./controls.js";
 
 const ALT = "The guest's screen";
 
-export function screenSection({ api, id, signal }) {
+export function screenSection(context) {
+  const { api, me, id, signal } = context;
   const picture = h("img", { alt: ALT });
   const taken = h("span.hint");
   const enlarge = () =>
     openDialog("Screen", (close) => [h("img", { alt: ALT, src: picture.src }), h("button", { onclick: close }, "Close")]);
-  const element = h(
-    "section.card.screen",
-    { hidden: true },
-    h("div.card-head", h("h2", "Screen"), taken),
-    h("button.plain", { onclick: enlarge, title: "Enlarge" }, picture),
-  );
-  let wanted, shown, loading;
+  const frame = h("button.plain", { hidden: true, onclick: enlarge, title: "Enlarge" }, picture);
+  const take = h("button", { hidden: true, onclick: () => takeOver(context) }, "Take over");
+  const element = fill(card("Screen", ".screen"), h("div.card-head", h("h2", "Screen"), taken), frame, take);
+  let wanted, shown, loading, job;
+
+  function show(now) {
+    job = now;
+    take.hidden = !(me && mayEnter(job, me) && (wanted || me.desktops.includes(job.image)));
+    frame.hidden = !wanted;
+    element.hidden = frame.hidden && take.hidden;
+  }
 
   // One at a time and only the newest, however many events a long job replays.
   async function load() {
@@ -35,12 +42,12 @@ export function screenSection({ api, id, signal }) {
   function onEvents(events) {
     wanted = events.findLast((event) => event.type === "screenshot") ?? wanted;
     if (wanted === shown) return;
-    element.hidden = false;
+    show(job);
     loading ??= load()
       .catch((error) => (taken.textContent = error.message))
       .finally(() => (loading = null));
   }
 
   signal.addEventListener("abort", () => URL.revokeObjectURL(picture.src));
-  return { element, onEvents };
+  return { element, show, onEvents };
 }

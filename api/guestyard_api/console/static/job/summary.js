@@ -24,11 +24,6 @@ function warningOf(job) {
 export const warningSection = () =>
   section(h("p.problem", { role: "alert" }), warningOf, (sentences) => sentences.filter(Boolean).join(" "));
 
-function hostsOf(job, outcome) {
-  const hosts = job.network_use?.hosts.filter((each) => each.outcome === outcome);
-  return hosts?.map((each) => each.host).join(", ");
-}
-
 function detailsOf(job) {
   const guestState = job.guest?.state === "stop_pending" ? "not yet confirmed off" : job.guest?.state;
   return [
@@ -40,15 +35,13 @@ function detailsOf(job) {
     ["Variables", Object.keys(job.env).join(", ")],
     ["Secrets", job.secret_names.join(", ")],
     ["Agent", job.agent],
+    ["Network", [job.network ?? []].flat().join(", ")],
     ["Model", job.model],
     ["Attached", job.files?.map((file) => file.name).join(", ")],
     ["Steps", job.kind === "task" && `${job.steps} of at most ${job.limits.steps}`],
     ["Time", job.started_at && `${duration(job.seconds)} of at most ${duration(job.limits.seconds)}`],
     ["Tokens", job.usage.total_tokens > 0 && job.usage.total_tokens.toLocaleString()],
     ["Cost", job.usage.cost > 0 && job.usage.cost.toLocaleString(undefined, { maximumSignificantDigits: 3 })],
-    ["Reached", hostsOf(job, "reached")],
-    ["Refused", hostsOf(job, "refused")],
-    ["No answer", hostsOf(job, "failed")],
     ["Exit code", job.exit_code],
     ["Owner", job.owner],
     ["Created", date(job.created_at)],

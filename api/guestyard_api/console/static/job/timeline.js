@@ -131,7 +131,10 @@ export class Timeline {
   #call(event) {
     const call = { output: new Output(), ending: h("span", badge(...this.#open)) };
     this.#calls.set(event.call_id, call);
-    return h("div.call", h("div.command", h("code", callText(event)), call.ending), call.output.element);
+    const text = callText(event);
+    // A long one scrolls, which takes the focus.
+    const code = h("code", { tabindex: (text.length > 100 || text.includes("\n")) && 0 }, text);
+    return h("div.call", h("div.command", code, call.ending), call.output.element);
   }
 
   #write({ call_id, skipped, text }) {

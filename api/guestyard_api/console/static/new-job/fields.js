@@ -15,10 +15,10 @@ const PRIORITIES = { normal: "Normal", high: "High", low: "Low" };
 const TOKEN = "GIT_TOKEN";
 
 const when = (condition, ...children) => h("fieldset", { "data-when": condition }, children);
-const line = (name, more) => h("input", { name, autocapitalize: "none", spellcheck: "false", ...more });
-const commands = (name) => h("textarea.code", { name, rows: 2, autocapitalize: "none", spellcheck: "false" });
-const tick = (name, label, disabled) => choice(label, { type: "checkbox", name, disabled });
-const limit = (name, label, step) => field(label, h("input", { name: `limits.${name}`, type: "number", min: 0, step }));
+export const line = (name, more) => h("input", { name, autocapitalize: "none", spellcheck: "false", ...more });
+export const commands = (name) => h("textarea.code", { name, rows: 2, autocapitalize: "none", spellcheck: "false" });
+export const tick = (name, label, disabled) => choice(label, { type: "checkbox", name, disabled });
+export const limit = (name, label, step) => field(label, h("input", { name: `limits.${name}`, type: "number", min: 0, step }));
 const select = (name, options) => h("select", { name }, Object.entries(options).map(([value, text]) => h("option", { value }, text)));
 // One that is no longer offered stays in the list, so that a copy is refused and does not run on another.
 const oneOf = (name, names, earlier) => h("select", { name }, [...new Set([...names, earlier])].map((each) => each && h("option", each)));

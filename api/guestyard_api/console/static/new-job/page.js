@@ -3,7 +3,7 @@
 import { Attachments } from "../attachments.js";
 import { fill, h, setTitle } from "../dom.js";
 import { draft } from "../drafts.js";
-import { form } from "../forms.js";
+import { form, readValues, writeValues } from "../forms.js";
 import { persist } from "../live.js";
 import { KINDS, drawFields } from "./fields.js";
 import { requestOf, valuesOf } from "./request.js";
@@ -11,22 +11,6 @@ import { startOf } from "./start.js";
 
 // The API reads a source through before it replies.
 const SUBMIT_SECONDS = 300;
-
-function readValues(fields, wanted) {
-  const controls = [...fields.elements].filter((each) => each.name && each.type !== "file" && wanted(each));
-  const chosen = controls.filter((each) => each.type !== "radio" || each.checked);
-  return Object.fromEntries(chosen.map((each) => [each.name, each.type === "checkbox" ? each.checked : each.value]));
-}
-
-function writeValues(fields, values) {
-  for (const [name, value] of Object.entries(values)) {
-    const control = fields.elements.namedItem(name);
-    const property = control?.type === "checkbox" ? "checked" : "value";
-    if (!control || value === "" || control[property] === value) continue;
-    control[property] = value;
-    control.closest?.("details")?.setAttribute("open", "");
-  }
-}
 
 function projectHint(values, projects) {
   const name = values.project.trim();

@@ -1,18 +1,21 @@
 // Converts between a job's request and the form's values: texts and ticks, by the names of their controls.
 
 const text = { show: (value) => String(value ?? ""), read: (value) => value.trim() || null };
-const tick = { show: Boolean, read: Boolean };
-const number = { show: text.show, read: (value) => Number(value) || null };
+export const tick = { show: Boolean, read: Boolean };
+export const number = { show: text.show, read: (value) => Number(value) || null };
 const linesOf = (value) => value.split("\n").filter((line) => line.trim());
 const lines = { show: (value) => value?.join("\n") ?? "", read: linesOf };
 
-function variable(line) {
-  const [, name, value] = line.match(/^\s*([^=]*)=(.*)/s) ?? [];
-  if (!name) throw Object.assign(new Error("env: write each as NAME=value, one a line"), { field: "env" });
-  return [name, value];
+export function variablesIn(value, field) {
+  function variable(line) {
+    const [, name, rest] = line.match(/^\s*([^=]*)=(.*)/s) ?? [];
+    if (!name) throw Object.assign(new Error(`${field}: write each as NAME=value, one a line`), { field });
+    return [name, rest];
+  }
+  return Object.fromEntries(linesOf(value).map(variable));
 }
 
-const FIELDS = {
+export const FIELDS = {
   image: text,
   model: text,
   project: text,
@@ -20,7 +23,7 @@ const FIELDS = {
   setup: lines,
   env: {
     show: (env) => Object.entries(env ?? {}).map((pair) => pair.join("=")).join("\n"),
-    read: (value) => Object.fromEntries(linesOf(value).map(variable)),
+    read: (value) => variablesIn(value, "env"),
   },
   network: {
     show: (rule) => [rule ?? ""].flat().join(", "),
@@ -47,7 +50,7 @@ export const CARRIED = {
 
 export const valueAt = (object, name) => name.split(".").reduce((inner, part) => inner?.[part], object);
 
-function put(request, name, value) {
+export function put(request, name, value) {
   const [outer, inner] = name.split(".");
   if (value != null) request[outer] = inner ? { ...request[outer], [inner]: value } : value;
 }
