@@ -1,4 +1,4 @@
-# Guestyard on one host, for Proxmox. docs/reference/kubernetes.md has the steps.
+# Guestyard on one host, for Proxmox. docs/how-to/deploy-with-compose.md has the steps.
 name: guestyard
 
 x-guestyard: &guestyard

@@ -19,7 +19,7 @@ async def restore_and_carry_on(world, clients):
     restore = world.history.add("restore", revived=0)
     await asyncio.gather(*(role.end(signal.SIGKILL) for role in world.apis + world.workers))
     await world.redis.restore()
-    # As docs/reference/scaling.md says, but no job is cancelled, so those that were live repeat their work.
+    # As docs/how-to/back-up-and-restore.md says, but no job is cancelled, so live ones repeat their work.
     await asyncio.gather(*(role.start(world.editions.newest) for role in world.apis))
     revived = [job for job in await clients.jobs() if not job.state.is_final]
     restore.revived = len(revived)

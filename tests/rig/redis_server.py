@@ -58,7 +58,7 @@ class RedisServer:
         subprocess.run(command, check=True, capture_output=True)
 
     async def restore(self, path, seconds=40):
-        """By the steps in docs/reference/scaling.md."""
+        """By the steps in docs/how-to/back-up-and-restore.md."""
         self.kill()
         shutil.rmtree(self.folder / "appendonlydir")
         shutil.copy(path, self.folder / "dump.rdb")

@@ -1,4 +1,4 @@
-"""Redis goes back in time: as in docs/reference/scaling.md, or under running processes as in a fail-over."""
+"""Redis goes back in time: as in docs/how-to/back-up-and-restore.md, or under running processes."""
 
 import shutil
 import signal

@@ -1,4 +1,4 @@
-# A small working deployment. docs/reference/kubernetes.md has the Secret and the ConfigMap.
+# A small working deployment. docs/how-to/deploy-on-kubernetes.md has the Secret and the ConfigMap.
 image:
   repository: registry.example.org/guestyard
 
