@@ -134,17 +134,16 @@ async def test_mistakes_are_named_without_a_traceback(terminal):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
-async def test_the_demo_works_installed_outside_the_checkout(terminal, source):
+async def test_the_demo_works_installed_from_a_git_url(terminal):
+    """The quickstart's test installs the wheel."""
+
     def uv(*arguments):
         subprocess.run(
             [Path(sys.executable).with_name("uv"), "--quiet", *arguments], cwd=terminal.folder, check=True
         )
 
     need("git")
-    if source == "wheel":
-        uv("build", ROOT, "--out-dir", "dist")
-    target = next(terminal.folder.glob("dist/*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
+    target = f"git+{ROOT.as_uri()}"
     uv("venv", "--python", sys.executable, "env")
     uv("pip", "install", "--python", "env", "--constraint", ROOT / "constraints.txt", target)
     terminal.command = [os.fspath(terminal.folder / "env/bin/guestyard")]
