@@ -30,6 +30,10 @@ class OwnerStore:
         """Refuse the owner's new jobs for the next minute, or until `forget`."""
         await self._backend.run("forget", owner=owner, step="hold")
 
+    async def jobs_run_as(self, owner: str) -> list[str]:
+        """The ids of the live ones, whoever owns them. Those that hold a guest come last."""
+        return list(reversed((await self._backend.run("forget", owner=owner, step="lent"))["ids"]))
+
     async def drop_follow_ups(self, owner: str) -> None:
         """Each has a copy of its job, and can outlast it."""
         for lane in (f"webhook:{owner.partition('/')[0]}", "release:gitea"):

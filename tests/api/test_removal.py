@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from guestyard import ApiError
-from guestyard.blobs import BlobStoreError, Shelf
+from guestyard.blobs import Blobs, BlobStoreError, Shelf
 from guestyard.saves.projects import Projects
 from tests.rig.basics import processes_with, unique_sleep
 from tests.rig.deployment import secret
@@ -175,3 +175,47 @@ async def test_with_no_worker_forgetting_answers_soon_and_the_client_asks_again(
     await asyncio.sleep(0.3)
     await api.client("admin").release_slot(job.guest.id)
     assert (await forgetting).jobs == 1
+
+
+async def test_forgetting_an_author_ends_others_runs_that_have_the_authors_secrets(deploy):
+    scopes = ["jobs:run", "agents:write", "agents:run:lent", "agents:run:plain"]
+    keys = {name: {"secret": secret(name), "scopes": scopes} for name in ("alice", "bob")}
+    api = await deploy(keys=keys).serve(worker=False)
+    author, caller = api.client(), api.client("bob")
+    await author.save_agent("lent", instructions="Go.", run_as_author=True, secrets={"A": "lent-token"})
+    await author.save_agent("plain", instructions="Go.")
+    runs = [await caller.run_agent(name, "Hello.") for name in ("lent", "plain")]
+    assert "lent-token" in await all_in_redis(api)
+
+    await api.client("admin").forget("alice")
+
+    assert [(await caller.get(run.id)).state for run in runs] == ["cancelled", "queued"]
+    assert "lent-token" not in await all_in_redis(api)
+
+
+@pytest.mark.slow
+async def test_forgetting_empties_a_folder_or_a_bucket_of_one_owner_whatever_their_name(
+    deploy, blob_settings, tmp_path
+):
+    yard = await deploy(blobs=blob_settings).serve()
+    blobs, name = Blobs(yard.settings), "a:b/../%2F *?#é"
+
+    async def all_blobs():
+        shelves = (
+            blobs.jobs,
+            blobs.saves,
+            blobs.uploads,
+            *(blobs.projects(f"chat/{each}") for each in ("a", name)),
+        )
+        return [sorted(await shelf.names()) for shelf in shelves]
+
+    await run(yard, yard.client("chat", "a"), "echo mine > a", project="shop")
+    others = await all_blobs()
+    (upload := tmp_path / "in.txt").write_text("x")
+    await run(yard, yard.client("chat", name), "cp in.txt a", project="shop", files=[upload])
+
+    done = await yard.client("admin").forget(f"chat/{name}")
+
+    assert (done.jobs, done.projects, done.uploads) == (1, 1, 1)
+    assert await all_blobs() == others
+    assert "a:b" not in await all_in_redis(yard)

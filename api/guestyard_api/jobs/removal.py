@@ -41,6 +41,10 @@ async def forget_owner(services: Services, owner: str) -> Forgotten:
     async with background(repeat("forgetting", lambda: store.owners.hold_back(owner), HOLD_AGAIN_SECONDS)):
         await _end_jobs(services, owner)
         done.agents = await _delete_agents(services, owner)
+        # Others' runs of those agents would go on with the owner's secrets. They keep what they have done.
+        for job_id in await store.owners.jobs_run_as(owner):
+            with suppress(JobNotFoundError):
+                await store.jobs.cancel(job_id)
         async for rows in store.jobs.outlines(owner):
             for row in rows:
                 with suppress(JobNotFoundError):

@@ -1,18 +1,27 @@
 -- Does one step of removing an owner's data. Their jobs, uploads and saved agents go through the usual scripts.
 --
 -- Arguments: owner
---            step        hold: keep new jobs away for a while. drop: a follow-up. finish: remove what is left
+--            step        hold: keep new jobs away for a while. drop: a follow-up. finish: remove what is left.
+--                        lent: name the live jobs that count against the owner, such as runs of their saved agents
 --            follow_up?  drop: its id
 --            removal?    finish: the id for the follow-up that removes the owner's repositories from Gitea
+-- Reads:     holding:OWNER, index:STATE:SCOPE
 -- Writes:    meta, follow-up:ID, usage:OWNER, owners, uploads:OWNER
--- Reply:     for finish {gitea} if there is such a follow-up. Otherwise empty
--- Includes:  base, follow_ups
+-- Reply:     for lent {ids}. For finish {gitea} if there is such a follow-up. Otherwise empty
+-- Includes:  base, follow_ups, states
 
 local HOLD_SECONDS = 60
 local hold = 'forgetting:' .. args.owner
 
 write_meta({[hold] = args.step ~= 'finish' and after(HOLD_SECONDS)})
-if args.step == 'drop' then
+if args.step == 'lent' then
+  -- The caps on an owner's guests and waiting jobs bound their number.
+  local ids = call('SMEMBERS', key('holding', args.owner))
+  for state in pairs(UNSTARTED) do
+    for _, id in ipairs(call('ZRANGE', key('index', state, 'account:' .. args.owner), 0, -1)) do ids[#ids + 1] = id end
+  end
+  return {ids = ids}
+elseif args.step == 'drop' then
   local lane = call('HGET', key('follow-up', args.follow_up), 'lane')
   if lane then drop_follow_up({id = args.follow_up, lane = lane}) end
 elseif args.step == 'finish' then
