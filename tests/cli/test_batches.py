@@ -47,6 +47,28 @@ async def test_the_start_of_several_ids_names_no_job(terminal, deploy, monkeypat
     assert (await terminal.run("cancel", "AC")).code == 0
     assert [(await api.client().get(job.id)).state for job in jobs] == ["confirming", "cancelled"]
 
+    await api.client().cancel(jobs[0].id)
+    assert "several jobs start with a." in (await terminal.run("delete", "ac", "a")).err
+    assert len((await api.client().jobs()).jobs) == 2
+
+
+async def test_a_start_that_an_embedded_job_shares_with_a_services_deletes_neither(
+    terminal, deploy, monkeypatch
+):
+    api, file = await deploy().serve(worker=False), terminal.folder / "service.toml"
+    port = api.url.rpartition(":")[2]
+    file.write_text(f'[api]\nport = {port}\n[keys.alice]\nsecret = "{secret("alice")}"\n')
+    embedded = json.loads((await terminal.run("run", "--script", "-", "--json", typed=b"true")).out)["id"]
+    monkeypatch.setattr("guestyard_api.jobs.origins.new_job_id", lambda: embedded[:2] + embedded[:1:-1])
+    await api.client().cancel((await api.client().submit(script="true", confirm="required")).id)
+
+    refused = await terminal.run("delete", embedded[:2], "--config", str(file))
+    deleted = await terminal.run("delete", embedded[:7].upper(), "--config", str(file))
+
+    assert "an embedded job and a job on the service" in refused.err
+    assert deleted.err == f"Deleted {embedded}.\n"
+    assert len((await api.client().jobs()).jobs) == 1
+
 
 async def test_after_init_plain_commands_use_its_file_and_say_so(terminal, model):
     port, file = free_port(), terminal.folder / "guestyard.toml"

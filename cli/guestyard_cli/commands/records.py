@@ -14,6 +14,7 @@ from guestyard_cli.commands.jobs import print_as
 from guestyard_cli.display import render
 from guestyard_cli.display.terminal import errors, plain
 from guestyard_cli.display.transcripts import print_transcript
+from guestyard_cli.embedded.kept_jobs import KeptJob
 from guestyard_cli.options import AsJson, Config, JobId, Key, Owner, Url, client_for
 from guestyard_cli.running.job_access import call, find_kept, on_service
 
@@ -36,17 +37,19 @@ def delete(
     key: Key = None,
 ) -> None:
     """Delete finished jobs for good, with their transcripts and files. Projects keep their files."""
-
-    async def send(client: AsyncClient, job_id: str) -> str:
-        await client.delete(job_id)
-        return job_id
-
-    for start in dict.fromkeys(job_ids):
-        if kept := find_kept(start, config, url, key):
+    # All are found before any goes, or deleting one could make the start of several ids unique.
+    found: dict[str, KeptJob | None] = {}
+    for start in job_ids:
+        kept = find_kept(start, config, url, key)
+        found[kept.job.id if kept else on_service(start, config, url, key, AsyncClient.get).id] = kept
+    for job_id, kept in found.items():
+        if kept:
             from guestyard_cli.embedded.service import delete_kept
 
             asyncio.run(delete_kept(load_settings(config), kept))
-        errors.print(plain(f"Deleted {kept.job.id if kept else on_service(start, config, url, key, send)}."))
+        else:
+            on_service(job_id, config, url, key, AsyncClient.delete)
+        errors.print(plain(f"Deleted {job_id}."))
 
 
 def usage(

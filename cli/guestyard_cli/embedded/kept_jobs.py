@@ -59,7 +59,7 @@ class KeptJobs:
         return sorted(found, key=lambda kept: kept.job.created_at, reverse=True)
 
     def find(self, start: str) -> KeptJob | None:
-        found = self.unexpired(start.strip()) if start.strip() else []
+        found = self.unexpired(start.strip().lower()) if start.strip() else []
         if len(found) > 1:
             raise SetupError(f"The ids of {len(found)} jobs start with {start}. Give more of the id.")
         return found[0] if found else None

@@ -50,7 +50,26 @@ def find_kept(job_id: str, config: Path | None, url: str | None, key: str | None
     if url:
         return None
     kept_jobs = KeptJobs(load_settings(config))
-    return kept_jobs.find(job_id) if names_a_service(config, url, key) else kept_jobs.get(job_id)
+    if not names_a_service(config, url, key):
+        return kept_jobs.get(job_id)
+    kept = kept_jobs.find(job_id)
+    # A longer start is unique but for a rare chance, and is not worth a wait for a service that is away.
+    if kept and len(job_id.strip()) < SHORT_ID and _is_on_service(job_id, config, key):
+        raise SetupError(
+            f"Both an embedded job and a job on the service start with {job_id}. Give more of the id."
+        )
+    return kept
+
+
+def _is_on_service(start: str, config: Path | None, key: str | None) -> bool:
+    try:
+        page = call(
+            client_for(config, None, key), lambda client: client.jobs(id_prefix=start.strip().lower())
+        )
+    except (SetupError, UnreachableError):
+        # The settings may be only for embedded runs, with no key and no service.
+        return False
+    return bool(page.jobs or page.next)
 
 
 def call(client: AsyncClient, work: Callable[[AsyncClient], Awaitable[T]]) -> T:
