@@ -1,5 +1,6 @@
 """Every setting, with its default. `guestyard.settings.loading` loads them."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -206,9 +207,12 @@ class KeySettings(Section):
     @classmethod
     def _one_or_several(cls, given: object) -> object:
         """A variable gives a list as JSON."""
-        with suppress(ValidationError):
-            if isinstance(given, str):
+        if isinstance(given, str):
+            with suppress(ValidationError):
                 return TypeAdapter(list[str]).validate_json(given)
+            # Taken as one secret, it would shut out the callers of both.
+            if re.fullmatch(r"\[.{16,},.{16,}\]", given.strip()):
+                raise ValueError('looks like a list, but is not JSON; write it as ["NEW", "OLD"]')
         return given if isinstance(given, list) else [given]
 
     @field_validator("secret")

@@ -39,3 +39,10 @@ def test_each_secret_is_checked_and_none_is_shown(secrets, why):
     with pytest.raises(SetupError, match=why) as raised:
         load(A__SECRET=json.dumps(secrets), B__SECRET=OLD)
     assert "secret-0123" not in str(raised.value)
+
+
+@pytest.mark.parametrize("text", [f"[{NEW},{OLD}]", f"['{NEW}', '{OLD}']", f'["{NEW}", "{OLD}",]'])
+def test_a_list_with_wrong_quotes_is_not_taken_for_one_secret(text):
+    with pytest.raises(SetupError, match=r"keys\.a\.secret: looks like a list") as raised:
+        load(A__SECRET=text)
+    assert "secret-0123" not in str(raised.value)
