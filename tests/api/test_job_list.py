@@ -35,6 +35,8 @@ async def test_filters_narrow_the_list_together(api):
         (client, {"since": moment.isoformat()}, [second]),
         (client, {"since": moment.astimezone(UTC).replace(tzinfo=None).isoformat()}, [second]),
         (client, {"since": "2001-01-01"}, [second, first]),
+        (client, {"since": "29990101"}, []),
+        (client, {"since": 0.0}, [second, first]),
         (client, {"id_prefix": first.id[:10]}, [first]),
         (client, {"id_prefix": others.id[:10]}, []),
         (client, {"owner": others.owner}, []),

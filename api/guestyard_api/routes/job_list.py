@@ -1,6 +1,6 @@
 """The list of jobs, and its filters."""
 
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -10,6 +10,7 @@ from guestyard.store.search import JobFilter, words_of
 from guestyard.types.errors import InvalidRequestError
 from guestyard.types.jobs import Acceptance, JobPage, State
 from guestyard.types.requests import PROJECT_NAME, PROJECT_RULE, matching
+from guestyard.types.times import seconds_since_1970
 from guestyard_api.web.auth import Owner
 from guestyard_api.web.links import Linked
 from guestyard_api.web.owners import MAX_OWNER_CHARACTERS
@@ -17,7 +18,7 @@ from guestyard_api.web.services import Provided
 
 router = APIRouter(prefix="/v1/jobs")
 
-_LAST_SECOND = 10**11
+_ID_START = matching("[0-9a-f]{1,32}", "must be the start of a job's id: up to 32 of 0-9 and a-f")
 
 
 def _known(state: State | None) -> State | None:
@@ -28,17 +29,9 @@ def _known(state: State | None) -> State | None:
 
 def _milliseconds(since: str) -> int:
     try:
-        seconds = float(since)
-    except ValueError:
-        try:
-            moment = datetime.fromisoformat(since)
-        except ValueError:
-            raise InvalidRequestError(
-                "since", "must be seconds since 1970, or a date or time such as 2030-01-31T08:00:00Z"
-            ) from None
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    if not abs(seconds) < _LAST_SECOND:
-        raise InvalidRequestError("since", "is too far off; a number counts seconds since 1970")
+        seconds = seconds_since_1970(since, UTC)
+    except ValueError as error:
+        raise InvalidRequestError("since", str(error)) from None
     # Rounded down, as a job's times are, once the float's own error is gone.
     return round(seconds * 10**6) // 1000
 
@@ -59,7 +52,7 @@ async def list_jobs(
     since: Annotated[
         str | None, Query(description="Seconds since 1970, or an ISO 8601 date or time.")
     ] = None,
-    id_prefix: Annotated[str | None, Query(pattern="^[0-9a-f]{1,32}$")] = None,
+    id_prefix: Annotated[Annotated[str, _ID_START] | None, Query()] = None,
     cursor: Annotated[int | None, Query(ge=0, lt=10**14)] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
 ) -> JobPage:

@@ -1,7 +1,5 @@
 """`jobs`: list and search a service's jobs, or else those of embedded runs."""
 
-import math
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +8,7 @@ from typer import Option
 from guestyard.settings.loading import load_settings
 from guestyard.types.errors import SetupError
 from guestyard.types.jobs import Acceptance, JobPage, State
+from guestyard.types.times import seconds_since_1970
 from guestyard_cli.commands.jobs import print_as
 from guestyard_cli.display import render
 from guestyard_cli.embedded.kept_jobs import KeptJobs
@@ -71,15 +70,10 @@ def jobs(
 
 
 def _seconds(since: str) -> float:
-    for parse in (float, lambda text: datetime.fromisoformat(text).timestamp()):
-        try:
-            if math.isfinite(seconds := parse(since)):
-                return seconds
-        except (ValueError, OverflowError):
-            continue
-    raise SetupError(
-        "--since takes a date or time such as 2030-01-31 or 2030-01-31T08:00, or seconds since 1970."
-    )
+    try:
+        return seconds_since_1970(since, None)
+    except ValueError as error:
+        raise SetupError(f"--since {error}.") from None
 
 
 def _embedded_jobs(config: Path | None, filters: dict[str, Any], limit: int) -> JobPage:
