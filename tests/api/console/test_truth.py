@@ -27,8 +27,8 @@ async def test_a_search_finds_old_jobs_and_reports_and_survives_paging_back_and_
     page = await console.open()
     search = page.get_by_role("searchbox")
 
-    for words in ("OKAPI", "ipako", oldest.id, f"id:{oldest.id[:8]}", "echo label:a=b"):
-        await search.fill("project:-" if words == "ipako" else "nowhere")
+    for words in ("OKAPI", "ipako", oldest.id, f"id:{oldest.id[:8].upper()}", "echo label:a=b"):
+        await search.fill({"ipako": "project:-", "OKAPI": "label:c=d label:a=b"}.get(words, "nowhere"))
         await shows(page, "No job matches")
         await search.fill(words)
         await listed(page, oldest.script)

@@ -57,9 +57,11 @@ export class Api {
     return Boolean(this.#view);
   }
 
-  /** The response, once its headers are in. Anything but success throws. */
+  /** The response, once its headers are in. Anything but success throws. A list in `query` repeats its parameter. */
   open(path, { query, headers, ...options } = {}) {
-    const given = Object.entries({ ...query, view: this.#view }).filter(([, value]) => value);
+    const given = Object.entries({ ...query, view: this.#view })
+      .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+      .filter(([, value]) => value);
     const url = `v1/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
     return request(url, { ...options, headers: { ...this.#headers, ...headers } });
   }

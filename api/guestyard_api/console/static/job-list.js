@@ -7,7 +7,7 @@ import { ago, counted, duration, oneLine, sentence, timeLeft } from "./text.js";
 import { badge, empty } from "./widgets.js";
 
 const TYPING_SECONDS = 0.3;
-const FILTERS = { project: "project", label: "label", owner: "owner", id: "id_prefix" };
+const FILTERS = { project: "project", owner: "owner", id: "id_prefix" };
 
 function address(query) {
   const given = Object.entries(query).filter(([, value]) => value);
@@ -84,10 +84,11 @@ function drawPaging({ state, q, cursor, next }) {
 
 /** The API's parameters for what is typed: words, a whole id, and filters such as `project:shop`. */
 function searchFor(typed) {
-  const [query, words] = [{}, []];
+  const [query, words] = [{ label: [] }, []];
   for (const word of typed.split(/\s+/)) {
-    const [, name, value] = word.replace(/^[0-9a-f]{32}$/, "id:$&").match(/^(\w+):(.+)/) ?? [];
-    if (Object.hasOwn(FILTERS, name)) query[FILTERS[name]] = value;
+    const [, name, value] = word.replace(/^[0-9a-f]{32}$/i, "id:$&").match(/^(\w+):(.+)/) ?? [];
+    if (name === "label") query.label.push(value);
+    else if (Object.hasOwn(FILTERS, name)) query[FILTERS[name]] = name === "id" ? value.toLowerCase() : value;
     else words.push(word);
   }
   return { ...query, q: words.join(" ") };
