@@ -1,5 +1,6 @@
 """Finds the jobs that pass a filter, by reading an index in short batches."""
 
+import re
 import time
 import unicodedata
 from dataclasses import dataclass
@@ -14,10 +15,15 @@ from guestyard.types.jobs import Acceptance, Job, JobPage, Judgement, State
 SEARCH_SECONDS = 20
 # An index is in the order of submission, and so in that of time, unless Redis's clock was set back.
 _CLOCK_SLACK_MS = 3600 * 1000
+# Those of Latin, Greek and Cyrillic letters, and the optional vowel marks of Hebrew and Arabic.
+# In other scripts a mark makes another letter.
+_ACCENTS = re.compile(r"[\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u0652]")
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    """Without case and accents. Composed again, so that no word matches a part of a Korean syllable."""
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare.replace("\N{LATIN SMALL LETTER DOTLESS I}", "i"))
 
 
 def words_of(text: str) -> tuple[str, ...]:

@@ -5,5 +5,5 @@
 -- Reply:     {jobs, read}. `read` is how many of the ids the batch accounts for
 -- Includes:  base, listing
 
-local jobs, read = job_views(args.ids, 50)
+local jobs, read = job_views(args.ids, #args.ids)
 return {jobs = jobs, read = read}

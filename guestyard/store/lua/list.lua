@@ -9,6 +9,6 @@
 
 local index = key('index', args.state, args.scope)
 local top = args.before and '(' .. whole(args.before) or '+inf'
-local ids = call('ZREVRANGEBYSCORE', index, top, '-inf', 'LIMIT', 0, args.limit + 1)
+local ids = call('ZREVRANGEBYSCORE', index, top, '-inf', 'LIMIT', 0, math.min(args.limit, MOST_VIEWS) + 1)
 local jobs, read = job_views(ids, args.limit)
 return {jobs = jobs, next = #ids > read and whole(tonumber(call('ZSCORE', index, ids[read]))) or nil}

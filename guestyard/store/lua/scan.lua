@@ -11,7 +11,8 @@
 --            job shows it. `next` is the `before` of the batch that follows
 -- Includes:  base, batches, jobs
 
-local MOST = 50
+-- Each makes a call of about a third of a millisecond. An id that has another start costs no read.
+local MOST = (args.id_prefix and #args.id_prefix > 1 and 100) or (args.wanted.spec and 16) or 32
 local top = args.before and '(' .. whole(args.before) or '+inf'
 local index = key('index', args.state, args.scope)
 local ids = call('ZREVRANGEBYSCORE', index, top, '-inf', 'LIMIT', 0, MOST + 1)
@@ -36,6 +37,6 @@ local function add_row(id)
   return #(row.spec or '') + #(row.report or '') + #(row.judgement or '')
 end
 
--- A byte costs more here than in a plain read, since the reply escapes it. So it counts twice.
-local read = read_batch(math.min(MOST, #ids), function(n) return ids[n], 2 * add_row(ids[n]) end)
+-- A byte costs more here than in a plain read, since the reply escapes it. So a batch gets an eighth of the bytes.
+local read = read_batch(math.min(MOST, #ids), function(n) return ids[n], 8 * add_row(ids[n]) end)
 return {rows = rows, next = #ids > #read and whole(tonumber(call('ZSCORE', index, ids[#read]))) or nil}

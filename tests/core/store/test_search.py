@@ -34,6 +34,16 @@ async def test_words_match_the_text_in_any_case_and_never_the_json_around_it(dri
         assert await pages(driver, words=words_of(words)) == [[]], words
 
 
+async def test_accents_are_ignored_and_the_letters_of_other_scripts_are_told_apart(driver):
+    await driver.configure()
+    job = await submit(driver, "Café resume İstanbul IŞIK Οδός ёлка كَتَبَ 한글 がっこう 修复解析器")
+
+    for words in ("cafe", "CAFÉ résumé", "istanbul", "ışık", "ΟΔΟΣ", "ЕЛКА", "كتب", "한", "が 解析"):  # noqa: RUF001
+        assert await pages(driver, words=words_of(words)) == [[job]], words
+    for words in ("하", "か"):
+        assert await pages(driver, words=words_of(words)) == [[]], words
+
+
 async def test_a_report_and_a_verdict_count_once_the_job_shows_them(driver):
     await driver.configure()
     job = await submit(driver, "Mend it.", confirm="never")
@@ -50,7 +60,7 @@ async def test_a_report_and_a_verdict_count_once_the_job_shows_them(driver):
 @pytest.mark.slow
 async def test_pages_give_each_match_once_across_batches_and_when_time_runs_out(driver, monkeypatch):
     await driver.configure()
-    # These are so long that a batch holds only seven.
+    # These are so long that a batch holds only two.
     ids = [await submit(driver, f"{'needle' if n % 9 == 0 else 'hay'} {'x' * 19_000}") for n in range(30)]
     wanted = ids[::9][::-1]
 
@@ -59,7 +69,7 @@ async def test_pages_give_each_match_once_across_batches_and_when_time_runs_out(
     assert await pages(driver, words=("x",)) == [ids[::-1]]
     monkeypatch.setattr(search, "SEARCH_SECONDS", 0)
     cut_short = await pages(driver, words=("needle",))
-    assert (len(cut_short), [job for page in cut_short for job in page]) == (5, wanted)
+    assert (len(cut_short), [job for page in cut_short for job in page]) == (15, wanted)
 
 
 async def test_since_looks_past_a_job_from_when_the_clock_was_set_back(driver):
