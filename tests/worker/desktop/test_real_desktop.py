@@ -14,6 +14,7 @@ from PIL import Image, ImageChops
 from guestyard_vmpool.pool.desktop_trial import check_desktop
 from guestyard_vmpool.pool.pool import Pool
 from guestyard_vmpool.screen.rfb import Connection, pointer_event
+from tests.api.console.browser import chromium, has_colour, take_over
 from tests.rig.basics import until
 from tests.rig.model_server import HANG, call, calls, repeat_result, say, shell
 from tests.rig.proxmox import RealVm, StandIn
@@ -116,6 +117,18 @@ async def test_a_person_types_into_the_window_of_a_parked_guest_and_the_agent_go
         assert '["up", 1' in await recorded("up")
         viewer.type("a person")
         assert json.loads(await recorded("person"))["text"] == "a person"
+    async with chromium() as browser:
+        # The pointer is drawn where the viewer has left it.
+        x, y = (each + 40 for each in middle)
+        canvas = await take_over(await browser.signed_in(desk, f"/jobs/{job.id}"))
+        await has_colour(canvas, x, y, "#ffe066")
+        await canvas.press_sequentially(", A Browser?")
+        scale = (await canvas.bounding_box())["width"] / 1024
+        await canvas.click(button="right", position={"x": x * scale, "y": y * scale})
+        record = json.loads(await recorded('"n\\", 3"'))
+        assert record["events"][-1] == ["down", 3, pytest.approx(x, abs=4), pytest.approx(y, abs=4)]
+        assert json.loads(await recorded("Browser?"))["text"] == "a person, A Browser?"
+    assert browser.faults == []
     async with client.connect(job.id, DIGEST) as connection:
         await connection.send(data := os.urandom(300_000))
         await connection.end()
@@ -123,7 +136,7 @@ async def test_a_person_types_into_the_window_of_a_parked_guest_and_the_agent_go
     await client.answer(job.id, job.question.id, "Done.")
 
     report = (await desk.final(job, 200)).report
-    assert json.loads(report.removeprefix("Saw: "))["text"] == "a person and the agent."
+    assert json.loads(report.removeprefix("Saw: "))["text"] == "a person, A Browser? and the agent."
 
 
 @pytest.fixture
