@@ -1,12 +1,13 @@
 BIN := .venv/bin
 OPEN_WEBUI ?= .venv/open-webui
+EVAL_PEER ?= .venv/eval-peer
 PACKAGE_TESTS := test-core test-api test-vmpool test-worker test-cli
 # A file to a process, in the order that tests/conftest.py gives.
 BY_FILE := --dist loadgroup --no-loadscope-reorder
 # Tests start hundreds of processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-open-webui test-ubuntu-template $(PACKAGE_TESTS) chaos lint eval bench bench-vms pins chart docs tools setup setup-dev setup-lint setup-all
+.PHONY: demo test test-all test-slow test-open-webui test-ubuntu-template $(PACKAGE_TESTS) chaos lint eval eval-peer bench bench-vms pins chart docs tools setup setup-dev setup-lint setup-all
 
 # ARGS are passed on, as in: make demo ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 demo: setup
@@ -58,6 +59,15 @@ lint: setup-lint
 # As in: make eval ARGS="--model-url http://127.0.0.1:11434/v1 --model qwen3"
 eval: setup
 	@$(BIN)/python -m ops.eval $(ARGS)
+
+# The same tasks and ARGS for mini-swe-agent, which gets an environment of its own.
+eval-peer: setup $(EVAL_PEER)/bin/mini
+	@$(BIN)/python -m ops.eval --peer $(EVAL_PEER)/bin/python $(ARGS)
+
+$(EVAL_PEER)/bin/mini: ops/eval/peer.txt | setup
+	$(BIN)/python -m venv $(EVAL_PEER)
+	$(EVAL_PEER)/bin/pip install --quiet --requirement $<
+	touch $@
 
 # ARGS names the measures to run, as in: make bench ARGS="pickup steps". ARGS=--help lists them.
 bench: setup-all

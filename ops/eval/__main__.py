@@ -3,68 +3,72 @@
 import asyncio
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from guestyard import AsyncClient
 from guestyard.settings import Settings
 from guestyard.types.errors import GuestyardError, SetupError
 from guestyard_cli.embedded.service import check_reachable, embedded
 from guestyard_cli.options import Config, Model, ModelUrl, settings_with_model
-from ops.eval.suite import Task, Trial, load_tasks, try_task
-
-_ROW = "{:<17}{:<8}{:>6}{:>9}{:>9}  {}"
-
-
-def _print_row(name: str, result: str, trials: Sequence[Trial], note: str = "") -> None:
-    steps = sum(trial.job.steps for trial in trials)
-    tokens = sum(trial.job.usage.total_tokens for trial in trials)
-    seconds = round(sum(trial.job.seconds for trial in trials))
-    print(_ROW.format(name, result, steps, tokens, seconds, note).rstrip(), flush=True)
+from ops.eval.peer import peer_agent
+from ops.eval.suite import Agent, our_agent, try_task
+from ops.eval.table import Table
+from ops.eval.tasks import Task, choose_tasks
 
 
 async def _evaluate(
-    settings: Settings, tasks: Sequence[Task], limits: Mapping[str, float], transcripts: Path | None
+    settings: Settings,
+    tasks: Sequence[Task],
+    agent: Agent,
+    at_once: int,
+    transcripts: Path | None,
 ) -> None:
     await check_reachable(settings.models["default"])
-    trials: list[Trial] = []
+    waiting = iter(tasks)
+
+    async def take_tasks(client: AsyncClient, table: Table) -> None:
+        for task in waiting:
+            table.add(await try_task(client, agent, task, transcripts))
+
     async with embedded(settings) as client:
-        print(_ROW.format("task", "result", "steps", "tokens", "seconds", "ended"))
-        try:
-            for task in tasks:
-                trials.append(trial := await try_task(client, task, limits))
-                ended = f"{trial.job.reason}, {trial.job.acceptance}"
-                _print_row(task.name, "pass" if trial.passed else "FAIL", [trial], ended)
-                if transcripts:
-                    text = (await client.transcript(trial.job.id)).model_dump_json(indent=1)
-                    await asyncio.to_thread((transcripts / f"{task.name}.json").write_text, text, "utf-8")
-        finally:
-            # Also after Ctrl-C, since a slow model takes hours.
-            _print_row("total", f"{sum(trial.passed for trial in trials)}/{len(trials)}", trials)
+        with Table() as table:
+            await asyncio.gather(*(take_tasks(client, table) for _ in range(at_once)))
 
 
 def main(
-    names: Annotated[list[str] | None, typer.Argument(help="Only these tasks.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(help="Only these tasks or groups.")] = None,
     model_url: ModelUrl = None,
     model: Model = None,
     config: Config = None,
     max_steps: Annotated[int, typer.Option(help="For each task.")] = 12,
-    max_seconds: Annotated[float, typer.Option(help="For each task.")] = 600,
+    max_seconds: Annotated[float, typer.Option(help="For each task. The peer has no such limit.")] = 600,
+    at_once: Annotated[int, typer.Option(min=1, help="How many tasks run side by side.")] = 1,
     transcripts: Annotated[Path | None, typer.Option(help="Write each task's transcript here.")] = None,
+    peer: Annotated[
+        Path | None, typer.Option(exists=True, help="Run mini-swe-agent instead, with this Python.")
+    ] = None,
 ) -> None:
     """Give a model small tasks, check each result, and print passes, steps and tokens."""
-    tasks = load_tasks()
-    if unknown := set(names or ()) - set(tasks):
-        raise SetupError(f"There is no task {', '.join(sorted(unknown))}. There are: {', '.join(tasks)}.")
+    try:
+        tasks = choose_tasks(names or ())
+    except ValueError as error:
+        raise SetupError(str(error)) from None
     settings = settings_with_model(config, model_url, model, os.environ.get("GUESTYARD_MODEL_KEY"))
     if "default" not in settings.models or (model and not model_url):
         raise SetupError("Pass both --model-url and --model, or only a --config with [models.default].")
     if transcripts:
         transcripts.mkdir(parents=True, exist_ok=True)
-    limits = {"steps": max_steps, "seconds": max_seconds}
-    asyncio.run(_evaluate(settings, [tasks[name] for name in names or tasks], limits, transcripts))
+    agent = (
+        partial(peer_agent, peer, settings.models["default"], max_steps)
+        if peer
+        else partial(our_agent, {"steps": max_steps, "seconds": max_seconds})
+    )
+    asyncio.run(_evaluate(settings, tasks, agent, at_once, transcripts))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ops.eval.suite import load_tasks
+from ops.eval.tasks import load_tasks
 from tests.rig.basics import ROOT, need
 from tests.rig.deployment import clean_environment
 from tests.rig.model_server import say, shell
@@ -54,7 +54,8 @@ async def test_the_eval_counts_passes_and_failures_and_hides_its_checks(model, t
         ["count-lines", "pass", "1", "110"],
         ["create-file", "FAIL", "1", "110"],
     ]
-    assert [row[:2] for row in rows[3:]] == [["read-code", "FAIL"], ["total", "2/4"]]
-    assert (process.returncode, int(rows[4][3])) == (0, 110 * len(model.requests))
+    totals = [["held-out", "2/2"], ["tuning", "0/2"], ["total", "2/4"]]
+    assert [row[:2] for row in rows[3:]] == [["read-code", "FAIL"], *totals]
+    assert (process.returncode, int(rows[-1][3])) == (0, 110 * len(model.requests))
     assert "137" not in json.dumps(model.requests_for(TASKS["count-lines"].task))
     assert "K7Q4ZP" in (tmp_path / "read-code.json").read_text()
