@@ -4,9 +4,10 @@ from guestyard.types.jobs import Outcome, Question, Reason, State
 from guestyard.types.text import clip
 from guestyard.types.transcript import Prompt, Reply, Resumed
 from guestyard_worker.agent.context import Context
+from guestyard_worker.agent.early_stops import why_go_on
 from guestyard_worker.agent.inbox import Inbox
 from guestyard_worker.agent.model_calls import WAITING, ModelCalls
-from guestyard_worker.agent.reminders import reminders, took_stock
+from guestyard_worker.agent.reminders import reminders
 from guestyard_worker.model.client import ModelError
 from guestyard_worker.model.meter import BudgetSpentError, Meter
 from guestyard_worker.model.text_calls.finding import recover_calls
@@ -61,7 +62,7 @@ class Loop:
             if not last.is_answer:
                 return stopped_early(last.wraps_up, budget)
             return _reported(last, last.wraps_up).noting(budget.describe(last.wraps_up))
-        if last and last.is_answer and not (transcript.since_reply(Prompt) or took_stock(budget.journal)):
+        if last and last.is_answer and not (transcript.since_reply(Prompt) or why_go_on(budget)):
             return _reported(last, Reason.COMPLETED)
         reason = budget.spent()
         return stopped_early(reason, budget) if reason else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from guestyard.types.jobs import Reason
 from guestyard.types.transcript import Prompt, Reply, Result, Resumed, Topic, Transcript, Visit
+from guestyard_worker.agent.early_stops import why_go_on
 from guestyard_worker.agent.plan import is_planning
 from guestyard_worker.agent.result import AS_JSON
 from guestyard_worker.steps.budget import Budget
@@ -34,12 +35,6 @@ def _stock(steps: int, interval: int) -> Iterator[Prompt]:
         yield _say("stock", steps, text)
 
 
-def took_stock(journal: Journal) -> bool:
-    """Whether the last reply was asked to take stock. If it made no call, it may still not be the report."""
-    asked = journal.said("stock")
-    return bool(asked) and asked[-1].mark == str(len(journal.transcript.replies()) - 1)
-
-
 def _repeat(transcript: Transcript, told_at: int) -> Iterator[Prompt]:
     replies = transcript.replies()
     recent = replies[max(told_at, len(replies) - REPEAT_WINDOW) :]
@@ -60,14 +55,16 @@ def _repeat(transcript: Transcript, told_at: int) -> Iterator[Prompt]:
 
 
 def _no_answer(toolbox: Toolbox, steps: int) -> Iterator[Prompt]:
-    last = toolbox.journal.transcript.last(Reply)
+    transcript = toolbox.journal.transcript
+    last = transcript.last(Reply)
+    is_told_more = bool(transcript.since_reply(Prompt)) or bool(transcript.since_reply(Resumed))
     if last and not (last.calls or last.is_answer):
         # Some servers drop a call to an unknown tool, and send nothing in its place.
         what = "cut off by the token limit" if last.cut else "empty, or its call could not be read"
         text = f"Your reply was {what}. Call a tool ({', '.join(toolbox.tools)}), or write a short report."
         yield _say("no_answer", steps, text)
-    elif last and last.is_answer and took_stock(toolbox.journal):
-        yield _say("no_answer", steps, "Go on with what is left. If nothing is, write your report.")
+    elif last and last.is_answer and not is_told_more and (why := why_go_on(toolbox.budget)):
+        yield _say("no_answer", steps, why)
 
 
 def _resumed(transcript: Transcript) -> Iterator[Prompt]:
