@@ -230,7 +230,8 @@ def test_what_is_wrong_is_said_in_plain_words_and_nothing_changes():
 def test_an_ambiguous_edit_shows_each_place_even_where_they_overlap():
     FILE.write_text("top\nrow\r\nrow\nrow\nend\n")
     assert refusal("edit", old="row\nrow\n", new="x").split("\n") == [
-        "The old text occurs 2 times in a. Add a nearby line to old and to new.",
+        "Nothing was changed: the old text occurs 2 times in a. "
+        "Call again with several whole lines as old, and the same lines, changed, as new.",
         *("At line 2:", "top", "row", "row"),
         *("At line 3:", "row", "row", "row"),
     ]

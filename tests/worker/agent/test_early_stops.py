@@ -35,14 +35,16 @@ def test_a_report_announces_nothing(text):
     assert not announces_a_step(text)
 
 
-async def test_an_announcement_and_a_first_failure_are_not_the_end(deploy, model):
+async def test_an_announcement_and_giving_up_are_not_the_end(deploy, model):
     yard = await deploy(agent={"review": "off"}).serve()
-    steps = [say("Let me read it."), call("read_file", path="a"), say("It cannot be done.")]
-    job = await yard.run(model.script(*steps, shell("ls b"), say("Neither is there.")))
+    steps = [say("Let me read it."), call("read_file", path="a"), say("It is missing.")]
+    steps += [shell("true"), say("The sum could not be found."), shell("ls b"), say("Neither is there.")]
+    job = await yard.run(model.script(*steps))
 
-    assert (job.reason, job.report, job.steps) == ("completed", "Neither is there.", 5)
+    assert (job.reason, job.report, job.steps) == ("completed", "Neither is there.", 7)
     assert "no tool call" in last_said(model.requests[1])
-    assert "last call failed" in last_said(model.requests[3])
+    assert ["another way" in last_said(each) for each in model.requests[3:6]] == [True, False, True]
+    assert "exit code 0, and printed nothing" in last_said(model.requests[4])
     assert all(map(extends, model.requests[1:], model.requests))
 
 
@@ -54,3 +56,12 @@ async def test_a_model_that_only_announces_still_ends_with_its_words(yard, model
     job = await yard.run(model.script(say("I will do it.")), limits=limits)
 
     assert (job.reason, job.report, job.steps) == ("completed", "I will do it.", steps)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tool", "steps"), [("shell", 2), ("no_tool_of_ours", 1)])
+async def test_a_call_that_is_shown_amid_prose_is_not_run_but_asked_for(yard, model, tool, steps):
+    written = f'{{"name": "{tool}", "arguments": {{"command": "ls"}}}}'
+    job = await yard.run(model.script(say(f"First:\n```json\n{written}\n```\nIt works now."), say("Done.")))
+
+    assert (job.steps, (await yard.client().transcript(job.id)).finished_calls()) == (steps, [])

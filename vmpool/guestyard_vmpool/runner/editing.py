@@ -72,7 +72,8 @@ def _ambiguous(quotes: _Quotes, rows: list[int], name: str) -> str:
     count = f"over {MAX_COUNTED}" if len(rows) > MAX_COUNTED else len(rows)
     shown = list(dict.fromkeys(rows))[:PLACES_SHOWN]
     places = "".join(f"\nAt line {row + 1}:\n{quotes.of(row - 1, row + 2)}" for row in shown)
-    return f"The old text occurs {count} times in {name}. Add a nearby line to old and to new.{places}"
+    advice = "Call again with several whole lines as old, and the same lines, changed, as new."
+    return f"Nothing was changed: the old text occurs {count} times in {name}. {advice}{places}"
 
 
 def _missing(quotes: _Quotes, old: str, name: str) -> str:

@@ -62,7 +62,7 @@ class Loop:
             if not last.is_answer:
                 return stopped_early(last.wraps_up, budget)
             return _reported(last, last.wraps_up).noting(budget.describe(last.wraps_up))
-        if last and last.is_answer and not (transcript.since_reply(Prompt) or why_go_on(budget)):
+        if last and last.is_answer and not (transcript.since_reply(Prompt) or why_go_on(self._toolbox)):
             return _reported(last, Reason.COMPLETED)
         reason = budget.spent()
         return stopped_early(reason, budget) if reason else None

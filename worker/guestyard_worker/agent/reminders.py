@@ -63,7 +63,7 @@ def _no_answer(toolbox: Toolbox, steps: int) -> Iterator[Prompt]:
         what = "cut off by the token limit" if last.cut else "empty, or its call could not be read"
         text = f"Your reply was {what}. Call a tool ({', '.join(toolbox.tools)}), or write a short report."
         yield _say("no_answer", steps, text)
-    elif last and last.is_answer and not is_told_more and (why := why_go_on(toolbox.budget)):
+    elif last and last.is_answer and not is_told_more and (why := why_go_on(toolbox)):
         yield _say("no_answer", steps, why)
 
 

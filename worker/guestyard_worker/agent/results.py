@@ -17,6 +17,8 @@ def fitted_result(result: Result, tokens: int, *, vision: bool) -> str:
         return f"{result.output} You cannot see images."
     if result.page and not result.output:
         return "[The file is empty.]"
+    if result.status == "ok" and result.exit_code == 0 and not result.output:
+        return "[The command ended with exit code 0, and printed nothing.]"
     text = result_text(result)
     # A short output is in no file, and a note on its cut would save nothing.
     if len(result.output.encode()) <= SHORT_OUTPUT_BYTES or _fits(text, tokens):

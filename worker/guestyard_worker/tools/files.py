@@ -30,13 +30,14 @@ Count = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 
 class ReadFile(GuestTool):
     name = "read_file"
-    description = "Read a text file or an image. offset and limit count lines."
+    description = "Read a text file or an image. A long file comes in pages; offset is the first line."
     risk = "read"
 
     path: Filled
     offset: Count = 1
+    # Not in the schema: a small model fills in every argument, and would read just one line.
     # Models send 0 or -1 for no limit.
-    limit: Count = 0
+    limit: SkipJsonSchema[Count] = 0
     column: Count = 1
     encoding: Encoding = None
     verbatim: Verbatim = False
