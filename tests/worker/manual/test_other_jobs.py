@@ -6,7 +6,7 @@ import pytest
 
 from guestyard import ApiError
 from guestyard_worker.engine import phases
-from tests.rig.basics import until
+from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.deployment import secret
 from tests.rig.model_server import call, repeat_result, say, shell
 
@@ -118,3 +118,18 @@ async def test_only_the_owner_and_an_admin_get_in(deploy, model):
         await yard.client().guest_of(own.id).run("true")
     await yard.client("admin").release(own.id)
     assert (await yard.client().guest_of(own.id).run("echo on")).stdout == "on\n"
+
+
+async def test_a_command_keeps_a_kept_guest_only_while_its_caller_waits(deploy, monkeypatch):
+    monkeypatch.setattr(phases, "QUIET_SECONDS", 0.3)
+    yard = await deploy(limits={"keep_seconds": 3}).serve()
+    client, (forever, marker) = yard.client(), unique_sleep()
+    job = await client.wait((await client.submit(script="true", keep="always")).id)
+    assert (await client.guest_of(job.id).run("sleep 4; echo over")).stdout == "over\n"
+    # The attempt stays for a call, although its caller looks less often than QUIET_SECONDS.
+    assert (await client.get(job.id)).attempts <= job.attempts + 1
+
+    body = {"name": "exec", "arguments": {"command": f"touch made; {forever}", "timeout_seconds": 1e9}}
+    assert (await yard.http().post(f"/v1/jobs/{job.id}/calls?wait=0", json=body)).status_code == 202
+    end = await yard.final(job)
+    assert (end.state, end.saved.files, processes_with(marker)) == ("done", 1, [])

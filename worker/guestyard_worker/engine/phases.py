@@ -64,7 +64,7 @@ async def _work(work: Work, visitors: Visitors) -> LastWord | None:
     else:
         return finishing(attempt, ending)
     visits = await work.presence.look()
-    if visitors.are_welcome and _is_in_use(visits):
+    if visitors.are_welcome and _has_visitors(work, visits):
         await ask(stay=True)
         return None
     return partial(ask, visits=visits.count)
@@ -98,7 +98,7 @@ async def _host(work: Work, visitors: Visitors) -> LastWord | None:
             visits = await presence.look()
             if not still_waits():
                 return None
-            if not _is_in_use(visits):
+            if not _has_visitors(work, visits):
                 break
             await asyncio.sleep(LOOK_SECONDS)
         await work.folder.save(VISITED)
@@ -118,5 +118,5 @@ def _will_be_kept(work: Work, outcome: Outcome) -> bool:
     return is_kept(work.spec, outcome) and not work.journal.attempt.is_finishing
 
 
-def _is_in_use(visits: Visits) -> bool:
-    return visits.count > 0 and visits.quiet_seconds < QUIET_SECONDS
+def _has_visitors(work: Work, visits: Visits) -> bool:
+    return work.presence.open_calls > 0 or (visits.count > 0 and visits.quiet_seconds < QUIET_SECONDS)

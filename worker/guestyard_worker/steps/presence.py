@@ -18,7 +18,7 @@ class Presence:
         self._journal, self._attempt = journal, journal.attempt
         # Whether the visitors have been sent away for good, and not just to the job's next attempt.
         self.is_ending = False
-        self._open_visits = 0
+        self._open_visits = self.open_calls = 0
         # A visit that waited for this attempt gets its full time from here.
         self._used_at = time.monotonic()
         self._has_use_to_report = asyncio.Event()
@@ -35,6 +35,18 @@ class Presence:
             self._open_visits -= 1
             self._used_at = time.monotonic()
             self._has_use_to_report.set()
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        """The attempt stays for a call, so the guest is not paused. Only a caller who waits for it is a use.
+
+        So one who has vanished keeps neither a manual job nor a kept one alive.
+        """
+        self.open_calls += 1
+        try:
+            yield
+        finally:
+            self.open_calls -= 1
 
     async def stepped_in(self, way: Way, by: str | None = None) -> None:
         """Records that the owner, or else `by`, is using the guest. The agent is told at its next step.

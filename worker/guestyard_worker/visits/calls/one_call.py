@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -81,9 +81,7 @@ class OneCall:
 
     async def serve(self) -> None:
         began, entries = time.monotonic(), list[Entry]()
-        # A manual job is in use only while a caller waits, so one who has vanished does not keep it alive.
-        is_driven = self._work.spec.manual and not self._work.job.is_kept
-        with nullcontext() if is_driven else self._work.presence.visit():
+        with self._work.presence.call():
             try:
                 answer, entries = await self._run()
             except _NOT_THE_CALLS_FAULT:
