@@ -11,6 +11,8 @@ import zipfile
 import pytest
 from PIL import Image
 
+from guestyard.store.jobs import JobStore
+from guestyard.types.errors import StoreUnavailableError
 from guestyard_worker.tools.registry import guest_tools
 from ops import tool_definitions
 from tests.rig.basics import free_port, until
@@ -163,6 +165,34 @@ async def test_a_long_command_is_waited_for_and_stopped(connect, yard):
 
         said = await user.use("shell", command="sleep 600")
         assert "cancelled" in await to_the_end(await user.use("wait", call_id=id_in(said), stop=True))
+
+
+@pytest.mark.slow
+async def test_a_model_hears_of_a_new_machine_while_it_starts_and_never_to_repeat_a_call(
+    connect, deploy, monkeypatch
+):
+    yard = await deploy().serve(worker=False)
+    async with connect(yard.url, query="?name=a&wait=0.1") as user:
+        await user.use("shell", command="true")
+        await yard.client().cancel((await jobs(yard))[0].id)
+        said = await user.use("shell", command="true")
+        assert (said.startswith("[The last machine has ended."), "STILL RUNNING" in said) == (True, True)
+
+        async def fail(*_):
+            raise StoreUnavailableError
+
+        # Redis goes away after the call was stored.
+        with monkeypatch.context() as patch:
+            patch.setattr(JobStore, "get", fail)
+            assert "Do not repeat it" in await user.use("shell", command="true")
+
+
+@pytest.mark.slow
+async def test_ending_a_held_guest_says_that_it_is_held(connect, yard):
+    async with connect(yard.url, query="?name=a") as user:
+        await user.use("shell", command="true")
+        await yard.client("admin").hold((await jobs(yard))[0].id)
+        assert "holds this job" in await user.use("end_guest")
 
 
 @pytest.mark.slow

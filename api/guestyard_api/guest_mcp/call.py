@@ -13,6 +13,7 @@ import anyio
 from fastapi import HTTPException
 from mcp import types
 
+from guestyard.blobs import BlobStoreError
 from guestyard.links import Links
 from guestyard.types.calls import CallRequest, CallResult, call_id_of
 from guestyard.types.errors import ConflictError, GuestyardError, StoreUnavailableError
@@ -31,17 +32,13 @@ from guestyard_api.guest_mcp.tools import (
 from guestyard_api.jobs.calls import Patience, make_call, open_stream, wait_for_call
 
 
-def said(text: str, *more: types.ContentBlock, is_error: bool = False) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=text), *more], is_error=is_error)
-
-
 @dataclass(frozen=True)
 class GuestCall:
     guests: Guests
     links: Links
     wait_seconds: float
     guest_id: str | None
-    # Said before the result.
+    # Said before the result, whatever that is.
     notes: list[str] = field(default_factory=list)
 
     async def result(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
@@ -60,6 +57,10 @@ class GuestCall:
             case GetFile(path=path):
                 return await self._call("read_bytes", {"path": path, "max_bytes": MAX_FILE_BYTES})
         return await self._call(name, arguments)
+
+    def say(self, text: str, *more: types.ContentBlock, is_error: bool = False) -> types.CallToolResult:
+        first = types.TextContent(text="\n".join([*self.notes, text]))
+        return types.CallToolResult(content=[first, *more], is_error=is_error)
 
     async def _existing(self) -> Job:
         if job := await self.guests.find(self.guest_id):
@@ -93,24 +94,24 @@ class GuestCall:
             "Commands start in its project folder, which is all that is saved.",
             f"It ends after {rules.limits.idle_seconds:g} seconds without a call.",
         ]
-        return said("\n".join([*lines, self._unconfirmed(job)] if job.state is State.CONFIRMING else lines))
+        return self.say(
+            "\n".join([*lines, self._unconfirmed(job)] if job.state is State.CONFIRMING else lines)
+        )
 
     async def _end(self, job: Job) -> types.CallToolResult:
         services = self.guests.services
         if job.state in (State.CONFIRMING, State.QUEUED, State.STARTING):
             await services.store.jobs.cancel(job.id)
         elif not job.has_ended:
-            # It may have begun to end already.
-            with suppress(ConflictError):
-                await services.store.steering.finish(job.id)
+            await services.store.steering.finish(job.id)
         job = await self.links.fill(
             await services.hub.wait(job, lambda seen: seen.has_ended, self.wait_seconds)
         )
         if not job.has_ended:
-            return said("The guest is still saving its files. Call end_guest again for their link.")
+            return self.say("The guest is still saving its files. Call end_guest again for their link.")
         files = f"Its files, as a zip: {job.files_url}" if job.files_url else "It has no saved files."
         lines = [f"The guest {job.id} has ended. {job.report}", job.files_note, files]
-        return said("\n".join(filter(None, lines)), is_error=job.state is State.FAILED)
+        return self.say("\n".join(filter(None, lines)), is_error=job.state is State.FAILED)
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         request = CallRequest.model_validate({"name": name, "arguments": arguments, "for_model": True})
@@ -129,20 +130,20 @@ class GuestCall:
     ) -> types.CallToolResult:
         again = f"Do not repeat it. Call wait with call_id {call_id}."
         try:
-            result = await waiting
-        except (StoreUnavailableError, HTTPException):
-            return said(f"The service is restarting, and the call may still be running. {again}")
+            return await self._worded(job, await waiting, again, path)
+        except (StoreUnavailableError, BlobStoreError, HTTPException):
+            return self.say(f"The service is not available, and the call may have run or be running. {again}")
+
+    async def _worded(self, job: Job, result: CallResult, again: str, path: object) -> types.CallToolResult:
         if result.status == "running":
             job = await self.guests.services.store.jobs.get(job.id)
             where = "" if job.state is State.RUNNING else f" The guest is not ready: {job.status}."
-            return said(f"STILL RUNNING.{where} {again}")
+            return self.say(f"STILL RUNNING.{where} {again}")
         if result.status == "ok" and result.content:
-            return await self._file(job, result, str(path or call_id))
+            return await self._file(job, result, str(path or result.call_id))
         # A command that exits with an error has still been run as asked.
         is_error = result.status != "ok" and not (result.status == "failed" and result.exit_code)
-        return said(
-            "\n".join([*self.notes, result.output]), *await self._picture(job, result), is_error=is_error
-        )
+        return self.say(result.output, *await self._picture(job, result), is_error=is_error)
 
     async def _picture(self, job: Job, result: CallResult) -> list[types.ImageContent]:
         blobs = self.guests.services.blobs
@@ -160,5 +161,5 @@ class GuestCall:
             mime_type=mimetypes.guess_type(f"/{path}")[0] or "application/octet-stream",
             blob=encoded,
         )
-        text = "\n".join([*self.notes, f"The file is attached: {result.content.size} bytes."])
-        return said(text, types.EmbeddedResource(resource=file))
+        text = f"The file is attached: {result.content.size} bytes."
+        return self.say(text, types.EmbeddedResource(resource=file))

@@ -11,7 +11,7 @@ from guestyard.links import Links
 from guestyard.store.rules import Rules
 from guestyard.types.errors import GuestyardError, InvalidRequestError, StoreUnavailableError
 from guestyard.types.requests import explain
-from guestyard_api.guest_mcp.call import GuestCall, said
+from guestyard_api.guest_mcp.call import GuestCall
 from guestyard_api.guest_mcp.guests import Guests
 from guestyard_api.guest_mcp.tools import AGENT_TOOL_NAMES, GUEST_ID, OWN_TOOLS, offered
 from guestyard_api.web.mcp_transport import VERSION, Context, serve
@@ -59,8 +59,8 @@ class Exchange:
             raise MCPError(types.INVALID_PARAMS, "There is no such tool. List the tools again.")
         arguments = dict(params.arguments or {})
         guest_id = str(arguments.pop(GUEST_ID, None) or "").strip() or None
+        call = GuestCall(self.guests, self.links, self.wait_seconds, guest_id)
         try:
-            call = GuestCall(self.guests, self.links, self.wait_seconds, guest_id)
             return await call.result(params.name, arguments)
         except ValidationError as error:
             why = ": ".join(filter(None, explain(error.errors()[0], "argument")))
@@ -70,4 +70,4 @@ class Exchange:
             why = "The service is not available. Try again in a minute."
         except GuestyardError as error:
             why = str(error)
-        return said(f"Error: {why}", is_error=True)
+        return call.say(f"Error: {why}", is_error=True)
