@@ -54,3 +54,23 @@ async def test_its_own_failures_have_statuses_of_their_own(job, terminal):
     assert (await piped.wait(), await piped.stderr.read()) == (141, b"")
     lost = await terminal.run("exec", job, "--cwd", "nowhere", "--", "true")
     assert (lost.code, "nowhere" in lost.err) == (125, True)
+
+
+async def test_it_never_takes_a_part_of_its_input_for_the_whole(job, terminal):
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    os.write(writing, b"one\n")
+    process = await terminal.start("exec", job, "--", "cat", stdin=reading)
+    assert await process.stdout.readline() == b"one\n"
+    os.write(writing, b"two\n")
+    os.close(writing)
+    assert (await process.stdout.read(), await process.wait()) == (b"two\n", 0)
+    os.close(reading)
+
+    # Reading this file at its start fails.
+    broken = os.open("/proc/self/mem", os.O_RDONLY)
+    process = await terminal.start("exec", job, "--", "cat", stdin=broken)
+    assert (b"Cannot read the standard input" in await process.stderr.read(), await process.wait()) == (
+        True,
+        125,
+    )
+    os.close(broken)

@@ -19,6 +19,7 @@ from guestyard.types.text import printable
 from guestyard_cli.display.terminal import errors, notice, plain
 from guestyard_cli.options import Config, JobId, Key, Url, client_for
 from guestyard_cli.running.job_access import whole_id
+from guestyard_cli.running.standard_input import read_input
 from guestyard_cli.running.variables import variables_from
 
 # As `timeout` and `docker exec` have them.
@@ -53,6 +54,7 @@ class _Input:
     def __init__(self) -> None:
         self._read: asyncio.Queue[bytes] = asyncio.Queue(4)
         self._is_over = False
+        self._error: OSError | None = None
         threading.Thread(target=self._read_all, args=(asyncio.get_running_loop(),), daemon=True).start()
 
     async def whole_or_stream(self) -> bytes | AsyncIterator[bytes]:
@@ -61,7 +63,7 @@ class _Input:
 
     async def _stream(self, start: bytes) -> AsyncIterator[bytes]:
         yield start
-        while not self._is_over and (first := await self._read.get()):
+        while not self._is_over and (first := await self._next()):
             yield await self._gather(first)
 
     async def _gather(self, start: bytes) -> bytes:
@@ -70,18 +72,23 @@ class _Input:
         with suppress(TimeoutError):
             async with asyncio.timeout(GATHER_SECONDS):
                 while len(piece) < 16 * PIECE_BYTES and not self._is_over:
-                    piece += (more := await self._read.get())
+                    piece += (more := await self._next())
                     self._is_over = not more
         return bytes(piece)
+
+    async def _next(self) -> bytes:
+        if not (data := await self._read.get()) and self._error:
+            raise GuestyardError(f"Cannot read the standard input: {self._error.strerror}.")
+        return data
 
     def _read_all(self, loop: asyncio.AbstractEventLoop) -> None:
         # These two mean that the command has ended first.
         with suppress(RuntimeError, CancelledError):
             while True:
                 try:
-                    data = os.read(sys.stdin.fileno(), PIECE_BYTES)
-                except OSError:
-                    data = b""
+                    data = read_input(PIECE_BYTES)
+                except OSError as error:
+                    data, self._error = b"", error
                 asyncio.run_coroutine_threadsafe(self._read.put(data), loop).result()
                 if not data:
                     return

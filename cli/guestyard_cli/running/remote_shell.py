@@ -17,6 +17,7 @@ from guestyard.common.tasks import background
 from guestyard.types.connections import DEFAULT_TERM, TERM_PATTERN
 from guestyard.types.errors import GuestyardError, SetupError
 from guestyard_cli.display.escapes import EscapeFilter
+from guestyard_cli.running.standard_input import read_input
 from guestyard_cli.signals import on_signals
 
 # The exit status when the user leaves, or a signal ends this command, before the shell has ended.
@@ -105,7 +106,7 @@ def _type(shell: GuestConnection, loop: asyncio.AbstractEventLoop, leave: asynci
     recent, is_keyboard = b"\r", os.isatty(0)
     with suppress(GuestyardError, CancelledError, RuntimeError):
         with suppress(OSError):
-            while data := os.read(0, 65536):
+            while data := read_input(65536):
                 recent = (recent + data)[-3:]
                 if is_keyboard and recent == b"\r~.":
                     loop.call_soon_threadsafe(leave.set)
