@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import random
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,8 +16,8 @@ from guestyard.common.retries import Outage
 from guestyard.types.calls import CallResult, Stream, call_id_of
 from guestyard.types.errors import ApiError, GuestyardError
 
-# While the job has as many open calls as it takes.
-CROWDED_SECONDS = 0.2
+# While the job has as many open calls as it takes, the pause between tries keeps doubling.
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.2, 5
 # How long a call that is given up waits for its command to stop.
 CANCEL_SECONDS = 5
 
@@ -25,8 +26,11 @@ OnBytes = Callable[[str, bytes], None]
 
 
 class PendingCall:
-    def __init__(self, api: Connection, job_path: str, key: str | None = None) -> None:
-        self._api, self._key = api, quote(key or uuid.uuid4().hex)
+    def __init__(
+        self, api: Connection, job_path: str, slots: asyncio.Semaphore, key: str | None = None
+    ) -> None:
+        """It waits here for one of the `slots`, so that a crowd of calls does not flood the API."""
+        self._api, self._slots, self._key = api, slots, quote(key or uuid.uuid4().hex)
         self.id = call_id_of(self._key)
         self._calls = f"{job_path}/calls"
         # How much of each stream has been passed on.
@@ -36,16 +40,17 @@ class PendingCall:
         self, body: Mapping[str, Any], on_bytes: OnBytes | None = None, *, is_live: bool = False
     ) -> CallResult:
         """`on_bytes` gets each byte of each stream once. If this is interrupted, the call is cancelled."""
-        try:
-            result = await self._send(body, is_live)
-            while result.status == "running":
-                await self._pass_on(result, on_bytes)
-                result = await self._look(is_live) or await self._send(body, is_live)
-        except GuestyardError:
-            raise
-        except BaseException:
-            await self.cancel()
-            raise
+        async with self._slots:
+            try:
+                result = await self._send(body, is_live)
+                while result.status == "running":
+                    await self._pass_on(result, on_bytes)
+                    result = await self._look(is_live) or await self._send(body, is_live)
+            except GuestyardError:
+                raise
+            except BaseException:
+                await self.cancel()
+                raise
         await self._pass_on(result, on_bytes)
         return result
 
@@ -55,13 +60,15 @@ class PendingCall:
 
     async def _send(self, body: Mapping[str, Any], is_live: bool) -> CallResult:
         path, headers = f"{self._calls}?{self._query(is_live)}", {"Idempotency-Key": self._key}
+        pause = FIRST_PAUSE_SECONDS
         while True:
             try:
                 return CallResult.model_validate(await self._api.request("POST", path, body, headers=headers))
             except ApiError as error:
                 if error.status != 429:
                     raise
-            await asyncio.sleep(CROWDED_SECONDS)
+            await asyncio.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     async def _look(self, is_live: bool) -> CallResult | None:
         """None if the service has lost the call. Sending it again is safe, as the guest runs a key once."""

@@ -1,9 +1,11 @@
 """A job's guest in the caller's own hands: its commands, its files and the agent's tools."""
 
+import asyncio
 import base64
 import codecs
 import errno
 import io
+import math
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ import anyio
 from guestyard.client.calls import CANCEL_SECONDS, OnBytes, PendingCall
 from guestyard.client.connection import Connection
 from guestyard.common.tasks import background
-from guestyard.types.calls import CallResult
+from guestyard.types.calls import MAX_OPEN_CALLS, MAX_OPEN_INPUTS, CallResult
 from guestyard.types.errors import (
     ApiError,
     CallError,
@@ -92,6 +94,7 @@ class AsyncGuest:
         # The job as it ended, once the block that made it has been left.
         self.job: Job | None = None
         self._api, self._path = api, job_path
+        self._slots, self._input_slots = asyncio.Semaphore(MAX_OPEN_CALLS), asyncio.Semaphore(MAX_OPEN_INPUTS)
 
     async def run(
         self,
@@ -121,6 +124,8 @@ class AsyncGuest:
             if on_bytes:
                 on_bytes(name, data)
 
+        # JSON has no word for infinity.
+        timeout = None if timeout == math.inf else timeout
         words = command if isinstance(command, str) else list(command)
         options = {"cwd": cwd, "env": env and dict(env), "timeout_seconds": timeout, "max_bytes": max_bytes}
         arguments = {"command": words, "shell": shell, **options}
@@ -147,7 +152,7 @@ class AsyncGuest:
             content.write(data)
 
         body = _body("read_bytes", {"path": path, "max_bytes": max_bytes})
-        _check(await PendingCall(self._api, self._path).make(body, take), path)
+        _check(await self._new_call("read_bytes").make(body, take), path)
         return content.getvalue()
 
     async def write(self, path: str, content: bytes | str) -> None:
@@ -155,7 +160,7 @@ class AsyncGuest:
         try:
             async with self._as_input(content) as given:
                 body = _body("write_bytes", {"path": path, "input": given})
-                _check(await PendingCall(self._api, self._path).make(body), path)
+                _check(await self._new_call("write_bytes").make(body), path)
         except ApiError as error:
             if error.status != 413:
                 raise
@@ -173,7 +178,7 @@ class AsyncGuest:
     ) -> CallResult:
         """Run any of the guest's tools, as in `call("click", x=10, y=20)`. Its `status` says how it went."""
         body = {**_body(name, {**(arguments or {}), **more}), "for_model": for_model}
-        return await PendingCall(self._api, self._path, idempotency_key).make(body)
+        return await self._new_call(name, idempotency_key).make(body)
 
     async def picture(self, result: CallResult) -> bytes | None:
         """The PNG that came with a call's result, such as the screen after a click."""
@@ -193,6 +198,11 @@ class AsyncGuest:
         """Count as a use of the guest, so that `limits.idle_seconds` starts again."""
         await self._api.request("POST", f"{self._path}/keep-alive")
 
+    def _new_call(self, name: str, key: str | None = None) -> PendingCall:
+        return PendingCall(
+            self._api, self._path, self._input_slots if name == "send_input" else self._slots, key
+        )
+
     async def _exec(
         self,
         arguments: dict[str, Any],
@@ -201,7 +211,7 @@ class AsyncGuest:
         *,
         is_live: bool,
     ) -> CallResult:
-        call = PendingCall(self._api, self._path)
+        call = self._new_call("exec")
         if not isinstance(given, AsyncIterable):
             async with self._as_input(given) as sent:
                 return await call.make(_body("exec", {**arguments, "input": sent}), on_bytes, is_live=is_live)
@@ -231,7 +241,7 @@ class AsyncGuest:
                 body = _body(
                     "send_input", {"call_id": call_id, "offset": offset, "input": given, "last": last}
                 )
-                if (result := await PendingCall(self._api, self._path).make(body)).status != "ok":
+                if (result := await self._new_call("send_input").make(body)).status != "ok":
                     raise CallError(result.output, result.status)
 
         async for piece in pieces:

@@ -73,6 +73,7 @@ class CallStore:
         *,
         fingerprint: str,
         size: int,
+        is_input: bool = False,
         wanted: Offsets | None = None,
     ) -> tuple[StoredAnswer | None, bool]:
         """Its answer if it has one already, and whether it is new."""
@@ -83,6 +84,7 @@ class CallStore:
             fingerprint=fingerprint,
             request=request.model_dump_json(exclude_defaults=True),
             size=size,
+            is_input=is_input or None,
             wanted=wanted and str(wanted),
         )
         return _answer(reply), "is_new" in reply

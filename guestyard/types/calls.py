@@ -14,6 +14,8 @@ from guestyard.types.variables import Variables
 
 # The size of a request's body. Larger input goes in an upload.
 MAX_CALL_BYTES = 8 * 2**20
+# As in lua/call.lua: the calls that may be under way in one job, and how many more may bring them input.
+MAX_OPEN_CALLS, MAX_OPEN_INPUTS = 64, 16
 CALL_ID = r"^[0-9a-f]{32}$"
 
 # Tools for programs. They move exact bytes, where the agent's tools move text.

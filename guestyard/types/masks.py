@@ -2,14 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus
 
+from guestyard.types.errors import GuestyardError
+
 # A shorter line of a secret, such as a closing brace, would be masked all over the output.
 MIN_LINE_CHARACTERS = 8
 MAX_LINES = 100
+# A mark is short and its value may be long, so a request full of marks could fill a worker's memory.
+MAX_REVEALED_CHARACTERS = 2**24
 
 T = TypeVar("T")
 
@@ -69,11 +73,20 @@ class Masks:
 
     def hide(self, value: T) -> T:
         """A text, or JSON values with every text in them, with marks in place of the secrets."""
-        return _replaced(value, self._to_hide, self._marks) if self else value
+        return _replaced(value, self._to_hide, lambda text: self._marks.get(text, text)) if self else value
 
     def reveal(self, value: T) -> T:
         """The reverse of `hide`, for what goes to a guest."""
-        return _replaced(value, self._to_reveal, self.texts) if self else value
+        room = MAX_REVEALED_CHARACTERS
+
+        def text_of(mark: str) -> str:
+            nonlocal room
+            if (room := room - len(self.texts[mark])) < 0:
+                most = MAX_REVEALED_CHARACTERS
+                raise GuestyardError(f"The marks of secrets in one call stand for over {most} characters.")
+            return self.texts[mark]
+
+        return _replaced(value, self._to_reveal, text_of) if self else value
 
     @cached_property
     def _to_hide(self) -> re.Pattern[str]:
@@ -94,10 +107,10 @@ def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))))
 
 
-def _replaced(value: T, pattern: re.Pattern[str], table: dict[str, str]) -> T:
+def _replaced(value: T, pattern: re.Pattern[str], replacement: Callable[[str], str]) -> T:
     def walk(part: Any) -> Any:
         if isinstance(part, str):
-            return pattern.sub(lambda found: table.get(found[0], found[0]), part)
+            return pattern.sub(lambda found: replacement(found[0]), part)
         if isinstance(part, dict):
             return {name: walk(each) for name, each in part.items()}
         return [walk(each) for each in part] if isinstance(part, list | tuple) else part

@@ -1,5 +1,6 @@
 """Makes a call in a job's guest, and waits for it. The job must come from `job_to_enter`."""
 
+import base64
 import math
 import secrets
 import time
@@ -8,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from fastapi import HTTPException
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
 from guestyard.blobs import BlobMissingError, BlobStoreError
 from guestyard.store.calls import INLINE_BYTES, Offsets, StoredAnswer, StoredRequest, channel_of
@@ -31,6 +32,7 @@ from guestyard.types.errors import (
     QueueFullError,
 )
 from guestyard.types.jobs import Job
+from guestyard.types.masks import Masks
 from guestyard.types.requests import explain
 from guestyard.types.transcript import screenshot_blob
 from guestyard_api.web.auth import Caller
@@ -67,8 +69,7 @@ async def make_call(
     call_id, calls = call_id_of(key or secrets.token_hex(16)), services.store.calls
     given = _checked_input(services, request)
     if job.secret_names:
-        masks = await services.store.secrets.masks_of(job)
-        request = request.model_copy(update={"arguments": masks.hide(request.arguments)})
+        request = _masked(request, given, await services.store.secrets.masks_of(job))
     with services.hub.watch(channel_of(job.id, call_id), every_event=True) as watch:
         if given and given.upload is not None:
             try:
@@ -87,7 +88,13 @@ async def make_call(
             await shelf.put(request_blob(call_id, fingerprint), text)
         try:
             answer, is_new = await calls.submit(
-                job.id, call_id, stored, fingerprint=fingerprint, size=len(text), wanted=patience.output_after
+                job.id,
+                call_id,
+                stored,
+                fingerprint=fingerprint,
+                size=len(text),
+                is_input=request.name == "send_input",
+                wanted=patience.output_after,
             )
         except (ConflictError, NotFoundError, QueueFullError):
             await _remove_blob(services, job, stored)
@@ -142,8 +149,9 @@ def _checked_input(services: Services, request: CallRequest) -> Input | None:
         arguments = EXACT_TOOLS[request.name].model_validate(request.arguments)
     except ValidationError as error:
         field, message = explain(error.errors()[0], "argument")
-        # Pydantic names the member of a union after the field.
-        field = "command" if field.startswith("command.") else field
+        # Pydantic reports each member of a union by itself.
+        if field.startswith("command."):
+            field, message = "command", "must be a script, or a list of strings, and must not be empty"
         raise InvalidRequestError(f"arguments.{field}", message) from None
     most_mb = services.settings.files.upload_mb
     given: Input | None = getattr(arguments, "input", None)
@@ -151,6 +159,23 @@ def _checked_input(services: Services, request: CallRequest) -> Input | None:
         why = f"a call takes at most {most_mb} MiB of input (files.upload_mb)"
         raise InvalidRequestError("arguments.input", why)
     return given
+
+
+def _masked(request: CallRequest, given: Input | None, masks: Masks) -> CallRequest:
+    """The worker turns the marks in a text back into values, and the guest those in bytes."""
+    arguments = dict(request.arguments)
+    if given and given.upload is None:
+        text = given.inline().decode(errors="surrogateescape")
+        # The pieces of an input are placed by their offsets, so each must reach the guest with its own size.
+        if request.name != "send_input" and not arguments.get("more_input"):
+            arguments["input"] = _in_base64(masks.hide(text))
+        elif any(mark in text for mark in masks.texts):
+            arguments["input"] = _in_base64(text)
+    return request.model_copy(update={"arguments": masks.hide(arguments)})
+
+
+def _in_base64(text: str) -> JsonValue:
+    return {"base64": base64.b64encode(text.encode(errors="surrogateescape")).decode()}
 
 
 async def _wait(services: Services, job: Job, call_id: str, patience: Patience, watch: Watch) -> CallResult:

@@ -5,6 +5,7 @@
 --            fingerprint  a hash of the request
 --            request      JSON
 --            size         of the whole request, which may be in the blob store
+--            is_input?    it brings input to another call
 --            wanted?      see look_at_call.lua
 -- Writes:    calls:ID, open-calls:ID, call:ID:CALL, job:ID. It may wake the job's guest
 -- Reply:     {answer?, is_new?}
@@ -13,6 +14,8 @@
 
 -- The worker has each open call's request in its memory.
 local MAX_OPEN_CALLS, MAX_OPEN_BYTES = 64, 32 * 1024 * 1024
+-- Input has more room, because all the open calls may be waiting for it.
+local room = args.is_input and 1.25 or 1
 
 local job = load_job(args.id)
 if not job then return refuse('not_found') end
@@ -24,7 +27,7 @@ if known[1] or known[2] then return {answer = known[2] or nil} end
 local count, open = tonumber(job.calls or 0), tonumber(job.open_calls or 0)
 if count >= rules.limits.job_calls then return refuse('too_many_calls', whole(rules.limits.job_calls)) end
 local bytes = tonumber(job.open_call_bytes or 0) + args.size
-if open >= MAX_OPEN_CALLS or (open > 0 and bytes > MAX_OPEN_BYTES) then
+if open >= room * MAX_OPEN_CALLS or (open > 0 and bytes > room * MAX_OPEN_BYTES) then
   return refuse('too_many_open_calls', whole(open))
 end
 local refusal = visit(job)

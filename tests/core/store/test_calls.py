@@ -3,6 +3,7 @@
 import pytest
 
 from guestyard.store.calls import StoredRequest
+from guestyard.types.errors import QueueFullError
 from guestyard.types.spec import JobSpec, Limits
 from tests.core.store.test_needs import Worker
 
@@ -43,3 +44,20 @@ async def test_a_lost_guest_answers_each_call_and_says_whether_it_may_have_run(d
         "job_ended",
         not is_ready,
     )
+
+
+async def test_commands_that_wait_for_input_leave_room_for_it(driver):
+    await driver.configure()
+    job, request = await driver.jobs.submit("ann", MANUAL), StoredRequest(by="ann", text="{}")
+
+    async def submit(call_id, **how):
+        return await driver.store.calls.submit(job.id, call_id, request, fingerprint="f", size=2**19, **how)
+
+    for number in range(64):
+        await submit(f"command{number}")
+    with pytest.raises(QueueFullError):
+        await submit("one more")
+    for number in range(16):
+        assert await submit(f"input{number}", is_input=True) == (None, True)
+    with pytest.raises(QueueFullError):
+        await submit("more input", is_input=True)

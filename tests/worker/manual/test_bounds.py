@@ -1,9 +1,15 @@
 """What a caller or its guest can make the service hold."""
 
+import asyncio
+
 import pytest
 
-from guestyard import ApiError
+from guestyard import ApiError, CallError
+from guestyard.blobs import Blobs
 from guestyard_worker.visits.calls import records
+from guestyard_worker.visits.calls.streams import OutputShelf
+from tests.rig.basics import until
+from tests.rig.deployment import sandboxes
 
 pytestmark = pytest.mark.slow
 
@@ -16,6 +22,10 @@ async def redis_bytes(yard, job_id):
 
 def blobs(yard, shelf):
     return [file for file in yard.settings.data_dir.glob(f"blobs/**/{shelf}/*") if file.is_file()]
+
+
+async def never():
+    yield await asyncio.Future()
 
 
 async def test_large_calls_take_little_of_redis_and_less_once_the_job_has_had_many(yard, monkeypatch):
@@ -86,3 +96,59 @@ async def test_a_caller_that_stops_reading_leaves_one_piece_of_live_output_in_re
         assert (reply.status_code, reply.json()["stdout"]["size"]) == (202, 65536)
         await guest.run("until [ -e full ]; do sleep .05; done")
         assert await redis_bytes(yard, guest.job_id) < 400_000
+
+
+async def test_a_crowd_of_calls_waits_in_the_client_and_leaves_room_for_input(deploy):
+    yard = await deploy().serve(worker=False)
+    client, is_full, statuses = yard.client(), asyncio.Event(), []
+    job = await client.submit(manual=True)
+
+    async def note(response):
+        statuses.append(response.status_code)
+
+    async def late():
+        await is_full.wait()
+        yield b"x"
+
+    async def are_open(count):
+        return await yard.redis.llen(yard.key("open-calls", job.id)) == count
+
+    client._api._http.event_hooks = {"response": [note]}
+    guest = client.guest_of(job.id)
+    calls = [guest.run("cat", input=late()) for _ in range(70)]
+    running = asyncio.gather(*calls, return_exceptions=True)
+    await until(lambda: are_open(64))
+    is_full.set()
+    await until(lambda: are_open(80))
+    await client.cancel(job.id)
+    assert ({type(error) for error in await running}, 429 in statuses) == ({CallError, ApiError}, False)
+
+
+async def test_a_guest_with_too_many_processes_says_so(deploy):
+    yard = await deploy(instances={"local": sandboxes(ubuntu={"processes": 20})}).serve()
+    async with yard.client().guest(save=False) as guest:
+        calls = [asyncio.create_task(guest.run("read -t 99", input=never())) for _ in range(12)]
+        errors = await until(lambda: [call.exception() for call in calls if call.done() and call.exception()])
+        assert "as many processes and threads as it may" in str(errors[0])
+    await asyncio.gather(*calls, return_exceptions=True)
+
+
+async def test_outputs_that_are_stored_at_the_same_time_stay_within_the_limit(deploy):
+    settings = deploy(files={"call_output_mb": 1}).settings
+    store = Blobs(settings)
+    shelf, has_begun = OutputShelf(store, "a" * 32, settings.files), asyncio.Barrier(6)
+
+    async def content():
+        await has_begun.wait()
+        yield bytes(400_000)
+
+    await asyncio.gather(*(shelf.put(f"call{number}", "stdout", content(), 400_000) for number in range(6)))
+    assert list((await store.of_job("a" * 32).within("outputs").sizes()).values()) == [400_000] * 2
+
+
+async def test_marks_cannot_swell_a_call_in_the_workers_memory(yard):
+    async with yard.client().guest(secrets={"A": "long" * 8000}) as guest:
+        marks = "[secret:A]" * 1000
+        with pytest.raises(CallError, match=r"Nothing ran.*marks of secrets"):
+            await guest.run(f"# {marks}")
+        assert (await guest.run("wc -c", input=marks)).stdout == "32000000\n"

@@ -194,3 +194,11 @@ async def test_the_agents_own_tools_work_and_a_bad_call_names_its_fault(guest):
         with pytest.raises(ApiError) as refusal:
             await guest.call(name, arguments)
         assert (refusal.value.status, refusal.value.field[: len(field)]) == (422, field)
+
+
+async def test_an_endless_time_out_is_none_and_a_bad_list_is_named(yard):
+    async with yard.client().guest() as guest:
+        assert (await guest.run("true", timeout=float("inf"))).exit_code == 0
+        for command in ([], ["sleep", 1]):
+            with pytest.raises(ApiError, match="command: must be a script, or a list of strings"):
+                await guest.run(command)

@@ -1,11 +1,14 @@
 """A manual job is an ordinary job: how it starts, what it records and how it ends."""
 
 import asyncio
+import base64
+import json
 import zipfile
 
 import pytest
 
 from guestyard import ApiError, CallError, JobFailedError
+from guestyard.types.calls import call_id_of
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.deployment import sandboxes
 from tests.rig.model_server import say
@@ -191,3 +194,33 @@ async def test_a_block_that_is_cancelled_ends_its_job(yard):
     await until(lambda: entered)
     using.cancel()
     assert ((await client.wait(entered[0])).state, await saved(client, entered[0])) == ("done", ["made"])
+
+
+async def test_a_secret_in_a_calls_input_is_stored_as_its_mark(deploy):
+    yard = await deploy().serve(worker=False)
+    job = await yard.client().submit(manual=True, secrets={"TOKEN": VALUE})
+    content = b"\xff" * 5000 + VALUE.encode()
+    writing = asyncio.create_task(yard.client().guest_of(job.id).write(".env", content))
+    await until(lambda: yard.redis.exists(yard.key("open-calls", job.id)))
+
+    # If the job ended now, this would stay until the job expires.
+    (stored,) = yard.settings.data_dir.glob("blobs/**/requests/*")
+    given = base64.b64decode(json.loads(stored.read_text())["arguments"]["input"]["base64"])
+    assert given == b"\xff" * 5000 + b"[secret:TOKEN]"
+    await yard.client().cancel(job.id)
+    with pytest.raises(CallError):
+        await writing
+
+
+async def test_a_mark_in_one_piece_of_input_costs_the_next_piece_no_bytes(yard):
+    async with yard.client().guest(secrets={"TOKEN": VALUE}) as guest:
+        pieces, call_id = ["[secret:TOKEN] a ", f"{VALUE} b [secret:TOKEN]", " c " * 9], call_id_of("key")
+        first = {"command": "base64 -w0", "input": {"text": pieces[0]}, "more_input": True}
+        running = asyncio.create_task(guest.call("exec", first, idempotency_key="key"))
+        await until(lambda: yard.redis.exists(yard.key("open-calls", guest.job_id)))
+        await guest.run("until pgrep -x base64; do sleep .05; done")
+        for number in (1, 2):
+            place = {"offset": len("".join(pieces[:number])), "last": number == 2}
+            await guest.call("send_input", place, call_id=call_id, input={"text": pieces[number]})
+        arrived = base64.b64decode((await running).output).decode()
+    assert arrived == "".join(pieces).replace("[secret:TOKEN]", VALUE)

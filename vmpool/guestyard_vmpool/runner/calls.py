@@ -36,10 +36,12 @@ TRANSFERS.update(input=take_input, output=give_output, forget=forget)
 AFTER_A_STOP = ("pack", "read_piece", "read_file")
 # Results are kept on disk. The newest stay in memory too, with their data.
 IN_MEMORY = 4
+_FULL = "Nothing ran. The guest has as many processes and threads as it may. Wait for some to end."
 
 
 def _not_started(error: Exception, capture: Capture) -> dict[str, Any]:
-    capture.add(str(error).encode("utf-8", "replace"))
+    is_full = isinstance(error, BlockingIOError) or "can't start new thread" in str(error)
+    capture.add((_FULL if is_full else str(error)).encode("utf-8", "replace"))
     return dict(capture.final(), state="not_started", problem=problem_of(error), streams={})
 
 

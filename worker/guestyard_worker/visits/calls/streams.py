@@ -68,17 +68,18 @@ class OutputShelf:
         )
 
     async def put(self, call_id: str, name: str, content: bytes | AsyncIterator[bytes], size: int) -> None:
-        await self._make_room(output_blob(call_id, name), size)
-        await self._shelf.put(output_blob(call_id, name), content)
-
-    async def _make_room(self, name: str, size: int) -> None:
+        blob = output_blob(call_id, name)
         async with self._one_at_a_time:
             if self._sizes is None:
                 self._sizes = await self._shelf.sizes()
+        await self._shelf.put(blob, content)
+        # Only now, because a blob that is still being written cannot be removed, and would be forgotten.
+        async with self._one_at_a_time:
+            self._sizes.pop(blob, None)
             while self._sizes and sum(self._sizes.values()) + size > self._room:
                 await self._shelf.remove([oldest := next(iter(self._sizes))])
                 del self._sizes[oldest]
-            self._sizes[name] = size
+            self._sizes[blob] = size
 
 
 class LiveOutput:
