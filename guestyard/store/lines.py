@@ -52,23 +52,30 @@ class LineSlots:
     def __init__(self, settings: ConnectionSettings) -> None:
         self.settings = settings
         self._by_job: Counter[str] = Counter()
+        self._by_caller: Counter[str] = Counter()
 
-    def refusal(self, job_id: str) -> Closed | None:
+    def refusal(self, job_id: str, caller: str) -> Closed | None:
         if (count := self._by_job[job_id]) >= self.settings.per_job:
             return Closed.because(429, f"The job has {count} connections (connections.per_job). Close one.")
-        if self._by_job.total() >= self.settings.per_process:
+        if (free := self.settings.per_process - self._by_job.total()) <= 0:
             return Closed.because(
                 429, "The service has all the connections it takes (connections.per_process)."
             )
+        # So one caller gets half of them, the next half of the rest, and none can lock the others out.
+        if (count := self._by_caller[caller]) >= free:
+            why = f"You have {count} connections, and the rest are for others (connections.per_process)."
+            return Closed.because(429, why)
         return None
 
     @contextmanager
-    def one(self, job_id: str) -> Iterator[None]:
+    def one(self, job_id: str, caller: str) -> Iterator[None]:
         self._by_job[job_id] += 1
+        self._by_caller[caller] += 1
         try:
             yield
         finally:
             self._by_job -= Counter([job_id])
+            self._by_caller -= Counter([caller])
 
 
 class Line:

@@ -20,10 +20,10 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 1.0
 
 async def connect(services: Services, job: Job, wish: Wish, caller: CallerSide) -> Closed:
     """Until the connection is over. Gives what the caller is to be told."""
-    if refusal := services.connections.refusal(job.id):
+    if refusal := services.connections.refusal(job.id, wish.by):
         return refusal
     try:
-        with services.connections.one(job.id):
+        with services.connections.one(job.id, wish.by):
             async with open_line(services.store.backend) as line:
                 closed = GONE
                 try:

@@ -220,3 +220,21 @@ async def test_a_stopping_worker_or_api_cuts_its_connections_and_logs_no_key_and
         assert secret("alice") not in process.log.read_text()
         if process is worker:
             await yard.serve_worker()
+
+
+async def test_one_owner_cannot_take_all_of_the_connections(deploy):
+    yard = await deploy(connections={"per_process": 4}).serve()
+    alice, bob = yard.client(), yard.client("bob")
+    mine, theirs = await asyncio.gather(kept(alice), kept(bob))
+    async with alice.connect(mine.id, ECHO):
+        async with alice.connect(mine.id, ECHO):
+            with pytest.raises(ApiError, match="the rest are for others"):
+                async with alice.connect(mine.id, ECHO):
+                    pass
+            async with bob.connect(theirs.id, ECHO) as connection:
+                await connection.send(b"in")
+                assert await connection.receive() == b"in"
+        # A listener waits until the API and the worker have seen the second one close.
+        async with alice.forward(mine.id, ECHO) as listener, dialled(listener) as (reader, writer):
+            writer.write(b"again")
+            assert await reader.read(5) == b"again"

@@ -81,12 +81,12 @@ async def _join(work: Work, presence: Presence, name: str) -> None:
 
 async def _serve(work: Work, presence: Presence, line: Line, wish: Wish) -> Closed:
     slots = work.services.connections
-    if refusal := slots.refusal(work.job.id):
+    if refusal := slots.refusal(work.job.id, wish.by):
         return refusal
     stepped_in = partial(presence.stepped_in, wish.target.kind, wish.by)
     try:
         async with AsyncExitStack() as stack:
-            stack.enter_context(slots.one(work.job.id))
+            stack.enter_context(slots.one(work.job.id, wish.by))
             stack.enter_context(presence.visit())
             async with asyncio.timeout(OPEN_SECONDS):
                 side = await stack.enter_async_context(_opening(work.guest, wish.target, stepped_in))
