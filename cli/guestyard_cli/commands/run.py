@@ -142,7 +142,7 @@ def run(
         str | None, Option(metavar="NAME", help="The branch, tag or commit that --git checks out.")
     ] = None,
     follow: Annotated[
-        str | None, Option(metavar="JOB", help="Start from this finished job's files and conversation.")
+        str | None, Option(metavar="JOB", help="Start from this finished job's files, task and report.")
     ] = None,
     inputs: Annotated[
         list[Path] | None, Option("--file", help="Put this file in the project folder. May be repeated.")

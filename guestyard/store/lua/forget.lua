@@ -2,7 +2,7 @@
 --
 -- Arguments: owner
 --            step        hold: keep new jobs away for a while. drop: a follow-up. finish: remove what is left.
---                        lent: name the live jobs that count against the owner, such as runs of their saved agents
+--            step        lent: name the live jobs that count against the owner, such as runs of their saved agents
 --            follow_up?  drop: its id
 --            removal?    finish: the id for the follow-up that removes the owner's repositories from Gitea
 -- Reads:     holding:OWNER, index:STATE:SCOPE
