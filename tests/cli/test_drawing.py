@@ -38,6 +38,36 @@ def test_an_event_is_drawn_as_inert_text(capsys, kind, fields, printed):
     assert capsys.readouterr().err == printed.format(INERT) + "\n"
 
 
+@pytest.mark.parametrize(
+    ("state", "kind", "status"),
+    [
+        ("waiting", "ask", "Waiting for an answer"),
+        ("waiting", "kept", "Keeping the guest"),
+        ("waiting", "operator", "Held by an operator"),
+        ("confirming", "confirm", "Waiting for confirmation"),
+    ],
+)
+def test_a_job_that_waits_says_once_what_for(capsys, state, kind, status):
+    progress = Progress()
+    progress.draw(Event(id=1, job_id="j", type="state", at=0, state=state))
+    progress.draw(Event(id=2, job_id="j", type="question", at=0, question={"id": "q", "kind": kind}))
+    assert capsys.readouterr().err == f"· {status}\n"
+
+
+def test_a_list_of_jobs_shows_labels_if_any_job_has_them(capsys):
+    limits = Limits(seconds=1, steps=1)
+    fields = {"kind": "task", "task": "Fix.", "owner": "o", "status": "", "image": "ubuntu", "created_at": 0}
+    bare = Job(id="j", state="done", limits=limits, **fields)
+    labelled = bare.model_copy(update={"labels": {"repo": "shop", "note": HOSTILE}})
+
+    render.print_jobs(JobPage(jobs=[bare]))
+    assert "LABELS" not in capsys.readouterr().out
+
+    render.print_jobs(JobPage(jobs=[bare, labelled]))
+    last_cells = [line.strip().split("  ")[-1] for line in capsys.readouterr().out.splitlines()]
+    assert last_cells == ["LABELS", "-", f"repo=shop, note={INERT}"]
+
+
 def test_a_job_is_shown_with_its_verdict_and_links_as_inert_text(capsys):
     job = Job(
         **dict.fromkeys(("task", "owner", "status", "report", "files_note", "release_note"), HOSTILE),

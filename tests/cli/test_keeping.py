@@ -26,6 +26,11 @@ async def test_on_a_service_run_and_watch_return_with_the_report_and_leave_the_g
     watched = await terminal.run("watch", job.id, "--json")
     assert (watched.code, json.loads(watched.out.splitlines()[-1])["question"]["kind"]) == (0, "kept")
 
+    assert "Keeping the guest" in ran.err
+    assert "Waiting for an answer" not in ran.err
+    assert f"{job.id} will end as done," in (await terminal.run("finish", job.id)).out
+    assert (await yard.final(job)).state == "done"
+
 
 async def test_with_no_service_the_command_stays_and_lets_other_terminals_in(terminal, model):
     task = model.script(say("First."), say("Second."))

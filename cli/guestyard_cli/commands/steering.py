@@ -34,7 +34,12 @@ def finish(
 ) -> None:
     """Have a job wrap up now, with a best-effort report, or end a kept or a manual job."""
     job = on_service(job_id, config, url, key, AsyncClient.finish)
-    _report(job, "" if job.state.is_final else "It is wrapping up.", as_json)
+    if job.ends_as:
+        # It was kept, so its work is over. It is `running` only for its last save.
+        line = f"{job.id} will end as {job.ends_as}, once its files are saved and its guest is destroyed."
+        print_as(job, lambda _: output.print(plain(line)), as_json)
+    else:
+        _report(job, "" if job.state.is_final else "It is wrapping up.", as_json)
 
 
 def hold(

@@ -16,6 +16,8 @@ from guestyard_cli.display.render import counted
 from guestyard_cli.display.terminal import errors, plain
 
 MAX_LINE = 2000
+# By the kind of its question. With any other kind, a job waits for an answer.
+_WAITING = {"kept": "Keeping the guest", "operator": "Held by an operator"}
 
 
 def _note(kind: str, fields: dict[str, Any]) -> tuple[str, str] | None:
@@ -100,6 +102,11 @@ class Progress:
         helper = fields.get("helper") and ("[owner] " if fields["helper"] == OWNER else "[helper] ")
         self._prefix = helper or ("[setup] " if fields.get("setup") else "")
         match event.type:
+            case "state" if fields["state"] == State.WAITING:
+                # The question comes next, and says what the job waits for.
+                self._tool = ""
+            case "question" if (kind := fields["question"]["kind"]) != "confirm":
+                self.set_status(_WAITING.get(kind) or describe(State.WAITING))
             case "state" if not State(fields["state"]).is_final:
                 self._tool = ""
                 self.set_status(describe(State(fields["state"])))

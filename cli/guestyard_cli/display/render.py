@@ -39,6 +39,10 @@ def _print(table: Table) -> None:
     output.print(table, crop=False)
 
 
+def _labels(job: Job) -> str | None:
+    return ", ".join(one_line(f"{name}={value}", 401) for name, value in job.labels.items()) or None
+
+
 def _when(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
 
@@ -124,7 +128,7 @@ def print_job(job: Job) -> None:
         "image": job.image,
         "project": job.project,
         "git": job.source and job.source.git and f"{job.source.git} {job.source.ref or ''}".strip(),
-        "labels": ", ".join(one_line(f"{name}={value}", 401) for name, value in job.labels.items()) or None,
+        "labels": _labels(job),
         "priority": None if job.priority == "normal" else job.priority,
         "follows": job.follows,
         "setup": _NEXT_LINE.join(one_line(command, 200) for command in job.setup) or None,
@@ -144,13 +148,14 @@ def print_job(job: Job) -> None:
 
 
 def print_jobs(page: JobPage) -> None:
-    table = _table("ID", "STATE", "CREATED", "OWNER", "TASK")
+    # The jobs of a batch have the same task, so only their labels tell them apart.
+    has_labels = any(job.labels for job in page.jobs)
+    table = _table("ID", "STATE", "CREATED", "OWNER", "TASK", *(["LABELS"] if has_labels else []))
     for job in page.jobs:
         detail = job.obstacle or (job.is_kept and "kept") or (job.acceptance == "unaccepted" and "unaccepted")
         state = f"{job.state} ({detail})" if detail else job.state
-        _add(
-            table, job.id, state, _when(job.created_at), one_line(job.owner, 600), one_line(_request(job), 50)
-        )
+        cells = [job.id, state, _when(job.created_at), one_line(job.owner, 600), one_line(_request(job), 50)]
+        _add(table, *cells, *([_labels(job)] if has_labels else []))
     _print(table)
     if page.next:
         errors.print(f"There are more: --cursor {page.next}")
