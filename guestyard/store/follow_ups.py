@@ -1,4 +1,4 @@
-"""Follow-ups: the webhooks and releases that a change of state leaves for any worker."""
+"""Follow-ups: the webhooks, releases and removals that a change of state leaves for any worker."""
 
 import secrets
 from collections.abc import Iterable

@@ -82,7 +82,9 @@ class _Snapshot:
         yield _gauge("jobs", "Live jobs.", {(state,): count for state, count in pool.jobs.items()}, "state")
         yield _counter("jobs_finished", "Jobs that have ended.", figures, endings, "state", "reason")
         tries: list[tuple[str, ...]] = list(product(get_args(Kind), get_args(Result)))
-        yield _counter("follow_ups", "Tries at webhooks and releases.", figures, tries, "kind", "result")
+        yield _counter(
+            "follow_ups", "Tries at webhooks, releases and removals.", figures, tries, "kind", "result"
+        )
         yield _gauge("ready_jobs", "Jobs that need a worker, or have one.", figures.ready)
         yield _gauge("jobs_off_the_clock", "Running jobs that wait for their turn.", figures.off_the_clock)
         yield _gauge("kept_jobs", "Jobs that have their report, and still hold a guest.", figures.kept)
