@@ -84,7 +84,9 @@ async def serve_api(
 ) -> AsyncIterator[str]:
     """Serve for as long as the block lasts. Gives the URL."""
     if not settings.keys:
-        raise SetupError('The API has no key. Add [keys.NAME] with secret = "at least 16 characters".')
+        raise SetupError(
+            "The API has no key. Add [keys.NAME] with a random `secret` of 16 characters or more."
+        )
     hub = Hub(store.jobs)
     metrics = DeploymentMetrics(store, settings.worker.lease_seconds)
     blobs = Blobs(settings)
