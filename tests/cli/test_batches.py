@@ -70,6 +70,20 @@ async def test_a_start_that_an_embedded_job_shares_with_a_services_deletes_neith
     assert len((await api.client().jobs()).jobs) == 1
 
 
+async def test_up_names_a_key_that_can_sign_in(terminal):
+    (file := terminal.folder / "two-keys.toml").write_text(
+        f"[api]\nport = {free_port()}\n"
+        f'[keys.bot]\nsecret = "{secret("bot")}"\nscopes = ["agents:run:helper"]\n'
+        f'[keys.alice]\nsecret = "{secret("alice")}"\n'
+    )
+    up = await terminal.start("up", "--config", str(file))
+    said = await up.stdout.readuntil(b"export")
+    up.send_signal(signal.SIGINT)
+    await up.communicate()
+
+    assert b"Sign in with the key in the setting keys.alice.secret" in said
+
+
 async def test_after_init_plain_commands_use_its_file_and_say_so(terminal, model):
     port, file = free_port(), terminal.folder / "guestyard.toml"
     await terminal.run("init", "--model-url", model.url, "--model", "m")

@@ -87,7 +87,10 @@ def _for_one_process(settings: Settings, key_file: Path) -> Settings:
 
 def _print_ways_in(url: str, settings: Settings, key_file: Path | None, config: Path | None) -> None:
     """`key_file` has the key if `up` made it. Only a terminal gets a key, since other output goes to logs."""
-    name = next((name for name, key in settings.keys.items() if not key.gateway), None)
+    signs_in = {"jobs:run", "admin"}.intersection
+    name = next(
+        (name for name, key in settings.keys.items() if signs_in(key.scopes) and not key.gateway), None
+    )
     is_from_init = config is not None and settings_file.is_from_init(config)
     lines = ["Guestyard is up.", f"The console is at {url}"]
     if name and output.file.isatty() and (key_file or is_from_init):
