@@ -5,18 +5,17 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
+from guestyard.settings.fields import Section
 from guestyard.types.errors import SetupError
 from guestyard.types.requests import explain
 
 CONFIG_FILE = "guestyard-sandbox.toml"
 
 
-class GuestyardConfig(BaseModel):
+class GuestyardConfig(Section):
     """Inspect writes this into its logs, so it holds neither the API key nor the value of a secret."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     image: str | None = None
     network: str | list[str] | None = None

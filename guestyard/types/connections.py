@@ -16,22 +16,22 @@ Term = Annotated[str, Field(pattern=TERM_PATTERN)]
 
 
 class PortTarget(BaseModel):
-    kind: Literal["port"] = "port"
+    type: Literal["port"] = "port"
     port: Annotated[int, Field(ge=1, le=65535)]
 
 
 class TerminalTarget(BaseModel):
-    kind: Literal["terminal"] = "terminal"
+    type: Literal["terminal"] = "terminal"
     rows: Cells = 24
     columns: Cells = 80
     term: Term = DEFAULT_TERM
 
 
 class ScreenTarget(BaseModel):
-    kind: Literal["screen"] = "screen"
+    type: Literal["screen"] = "screen"
 
 
-Target = Annotated[PortTarget | TerminalTarget | ScreenTarget, Field(discriminator="kind")]
+Target = Annotated[PortTarget | TerminalTarget | ScreenTarget, Field(discriminator="type")]
 
 
 class Open(BaseModel):

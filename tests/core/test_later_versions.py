@@ -41,7 +41,8 @@ def records():
     found = {StoredCall}
     for module in pkgutil.walk_packages(guestyard.__path__, "guestyard."):
         kinds = filter(is_model, vars(importlib.import_module(module.name)).values())
-        found |= {kind for kind in kinds if not issubclass(kind, Body | Section | Outcome)}
+        ours = (kind for kind in kinds if kind.__module__.startswith("guestyard."))
+        found |= {kind for kind in ours if not issubclass(kind, Body | Section | Outcome)}
     for _, method in inspect.getmembers(guestyard.AsyncClient, inspect.isfunction):
         found |= {*models_in(get_type_hints(method).get("return"))}
     return sorted({inner for kind in found - {BaseModel} for inner in models_in(kind)}, key=repr)

@@ -83,7 +83,7 @@ async def _serve(work: Work, presence: Presence, line: Line, wish: Wish) -> Clos
     slots = work.services.connections
     if refusal := slots.refusal(work.job.id, wish.by):
         return refusal
-    stepped_in = partial(presence.stepped_in, wish.target.kind, wish.by)
+    stepped_in = partial(presence.stepped_in, wish.target.type, wish.by)
     try:
         async with AsyncExitStack() as stack:
             stack.enter_context(slots.one(work.job.id, wish.by))
