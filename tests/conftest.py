@@ -1,4 +1,5 @@
 import gc
+import signal
 
 import pytest
 
@@ -12,6 +13,11 @@ from tests.rig.s3_server import S3Server
 # later and find it there. With those in this group too, it would end long after the rest, on one core.
 _FIRST_WITH_VMS = ("qemu/", "test_providers.py", "test_doctor_on_proxmox.py")
 _LAST_TURN = 3
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would each process that a test sends it to."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

@@ -80,11 +80,9 @@ async def test_uploads_are_there_before_the_first_step_and_the_agent_is_told(yar
 
     task = model.script(say("Seen."))
     await yard.run(task, files=[files[2].id])
-    system, first = (message["content"] for message in model.requests_for(task)[0]["messages"])
-    assert ('files are in the project folder: "run.sh"' in first, "scratch work outside" in system) == (
-        True,
-        True,
-    )
+    system = model.requests_for(task)[0]["messages"][0]["content"]
+    assert 'files are in the project folder: "run.sh"' in system
+    assert "scratch work outside" in system
 
 
 @pytest.mark.slow
