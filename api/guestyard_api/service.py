@@ -8,6 +8,7 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 import structlog
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from guestyard.blobs import Blobs
 from guestyard.common.tasks import background
@@ -27,6 +28,7 @@ log = structlog.get_logger()
 
 GRACE_SECONDS = 10
 LAST_WORD_SECONDS = 5
+SOCKET_CLOSE_SECONDS = 1
 
 
 class _Server(uvicorn.Server):
@@ -37,7 +39,7 @@ class _Server(uvicorn.Server):
             access_log=False,
             lifespan="off",
             timeout_graceful_shutdown=GRACE_SECONDS,
-            ws="websockets-sansio",
+            ws=WebSocketsSansIOProtocol,
             ws_max_size=MAX_MESSAGE_BYTES,
             ws_per_message_deflate=False,
             # Pings keep a proxy from closing a quiet socket. Their answers wait behind a slow reader's bytes.
@@ -52,6 +54,10 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """uvicorn does not wait for the requests that it cancels, which have yet to clean up and answer."""
+        for connection in self.server_state.connections:
+            # A WebSocket whose caller has stopped reading would never finish closing.
+            if isinstance(connection, WebSocketsSansIOProtocol):
+                asyncio.get_running_loop().call_later(SOCKET_CLOSE_SECONDS, connection.transport.abort)
         await super().shutdown(sockets)
         if cut := self.server_state.tasks:
             await asyncio.wait(cut, timeout=LAST_WORD_SECONDS)

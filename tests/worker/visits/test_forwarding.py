@@ -112,22 +112,27 @@ async def test_connections_over_the_cap_are_refused_and_a_listener_lets_them_tak
         assert all(await asyncio.gather(*(echoed(listener, number) for number in range(40))))
 
 
+async def sent_until_held_back(client, job):
+    """How many MiB the guest's flood has sent, once it stands still."""
+    counts = []
+
+    async def stands_still():
+        counts.append(int(await output_of(client, job, "wc -c < /tmp/flooded")))
+        return len(counts) > 2 and counts[-1] == counts[-3] > 0
+
+    await until(stands_still)
+    return counts[-1]
+
+
 async def test_a_reader_that_stalls_holds_the_guests_program_back_and_nobody_else(yard):
     client = yard.client()
     job = await kept(client)
 
     async with client.connect(job.id, FLOOD) as stalled:
-        counts = []
-
-        async def stands_still():
-            counts.append(int(await output_of(client, job, "wc -c < /tmp/flooded")))
-            return len(counts) > 2 and counts[-1] == counts[-3] > 0
-
-        await until(stands_still)
-        # In MiB, of 256. Most of it is in the kernel's socket buffers.
-        assert counts[-1] < 128
+        # Of 256 MiB. Most of it is in the kernel's socket buffers.
+        assert (sent := await sent_until_held_back(client, job)) < 128
         received = 0
-        while received < (counts[-1] + 8) * 2**20:
+        while received < (sent + 8) * 2**20:
             received += len(await stalled.receive())
 
 
@@ -212,6 +217,7 @@ async def test_a_stopping_worker_or_api_cuts_its_connections_and_logs_no_key_and
 
     for process, cut in ((worker, "let go of it"), (api, "broke")):
         async with client.connect(job.id, FLOOD), client.connect(job.id, ECHO) as connection:
+            await sent_until_held_back(client, job)
             process.signal(signal.SIGTERM)
             with pytest.raises(GuestyardError, match=cut):
                 await connection.receive()
