@@ -84,6 +84,31 @@ async def test_a_hand_over_waits_for_a_worker_with_the_fallback_that_the_job_cha
     assert [attempt.job.attempts for attempt in await new.take()] == [2]
 
 
+def proxmox(*images):
+    login = {"url": "https://pve.test", "token_id": "guestyard@pve!worker", "token_secret": "x" * 36}
+    return {"provider": "proxmox", **login, "images": {name: {"template": 9000} for name in images}}
+
+
+def local(*images):
+    return {"provider": "sandbox", "images": {name: {} for name in images}}
+
+
+@pytest.mark.parametrize(("instance", "taker"), [(local, "without"), (proxmox, "with")])
+async def test_after_its_image_has_left_the_settings_a_job_goes_to_a_worker_that_can_reach_its_guest(
+    driver, instance, taker
+):
+    settings = {"without": {"a": instance("other")}, "with": {"a": instance("ubuntu", "other")}}
+    await driver.configure(instances=settings["with"])
+    await driver.submit()
+    await driver.begin("first")
+    await driver.store.intake("first").leave()
+    await driver.configure(instances=settings["without"])
+
+    for name, instances in settings.items():
+        worker = await Worker(driver, name, instances=instances).arrive()
+        assert len(await worker.take()) == (name == taker)
+
+
 class LaterLimits(Limits):
     disk_mb: int | None = None
 

@@ -88,11 +88,13 @@ local function upkeep_need(guest)
   return 'upkeep:' .. guest.wanted
 end
 
--- What a worker needs to run a job that has a guest. Once the guest is made, its image may leave the settings.
+-- What a worker needs to run a job that has a guest. Once a local guest is made, its image may leave the settings.
+-- A Proxmox guest is reached through its image's settings, such as its system and its network rule.
 local function attempt_needs(job)
   local guest = read_guest(job.guest)
   local need = image_need(guest.instance, guest.image)
-  if guest.made and not is_in_rules(guest.instance, guest.image) then need = reach_need(guest) end
+  local stands_alone = guest.made and LOCAL_PROVIDERS[guest.provider]
+  if stands_alone and not is_in_rules(guest.instance, guest.image) then need = reach_need(guest) end
   return own_needs(job) .. ' ' .. need
 end
 
