@@ -129,8 +129,9 @@ async def test_a_reader_that_stalls_holds_the_guests_program_back_and_nobody_els
     job = await kept(client)
 
     async with client.connect(job.id, FLOOD) as stalled:
+        sent = await sent_until_held_back(client, job)
         # Of 256 MiB. Most of it is in the kernel's socket buffers.
-        assert (sent := await sent_until_held_back(client, job)) < 128
+        assert sent < 128
         received = 0
         while received < (sent + 8) * 2**20:
             received += len(await stalled.receive())
