@@ -1,6 +1,5 @@
 """The command table, and how errors reach the terminal."""
 
-import gc
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -23,6 +22,7 @@ from guestyard_cli.commands import setup as setup_commands
 from guestyard_cli.commands import steering as steering_commands
 from guestyard_cli.commands.exec import exec_command
 from guestyard_cli.display.terminal import errors, escape_unencodable_output, plain
+from guestyard_cli.leaving import leaving_without_teardown
 
 app = typer.Typer(
     help="Hand an AI agent a disposable machine, and get one short report back.",
@@ -85,6 +85,7 @@ app.add_typer(pool_commands.app, name="pool", rich_help_panel="Talk to a running
 app.add_typer(image_commands.app, name="image", rich_help_panel="Set up")
 
 
+@leaving_without_teardown()
 def main() -> None:
     escape_unencodable_output()
     try:
@@ -92,6 +93,3 @@ def main() -> None:
     except GuestyardError as error:
         errors.print(plain("Error: ", "bold red") + plain(str(error)))
         sys.exit(2)
-    finally:
-        # Otherwise Python searches all of its objects for garbage, several times, as it exits.
-        gc.freeze()
