@@ -30,11 +30,15 @@ class Offsets(NamedTuple):
 
 
 class StoredRequest(BaseModel):
-    """It has the JSON of a CallRequest, or the name of the blob that has it."""
+    """It has the JSON of a CallRequest, or the name and the key of the blob that has it.
+
+    The blob is sealed, because streamed input can hold a secret, or a part of one, that no mark replaces.
+    """
 
     by: str
     text: str | None = None
     blob: str | None = None
+    key: str = ""
 
 
 class StoredAnswer(CallResult):

@@ -14,6 +14,7 @@ from pydantic import JsonValue, ValidationError
 from guestyard.blobs import BlobMissingError, BlobStoreError
 from guestyard.store.calls import INLINE_BYTES, Offsets, StoredAnswer, StoredRequest, channel_of
 from guestyard.store.jobs import digest
+from guestyard.store.sealing import seal
 from guestyard.types.calls import (
     EXACT_TOOLS,
     OUTPUTS_SHELF,
@@ -84,8 +85,10 @@ async def make_call(
         text = request.model_dump_json(exclude_defaults=True).encode()
         stored = StoredRequest(by=caller.owner, text=text.decode())
         if len(text) > INLINE_BYTES:
-            stored = StoredRequest(by=caller.owner, blob=request_blob(call_id, fingerprint))
-            await shelf.put(request_blob(call_id, fingerprint), text)
+            blob_key, sealed = seal(text)
+            blob = request_blob(call_id, digest(blob_key))
+            stored = StoredRequest(by=caller.owner, blob=blob, key=blob_key)
+            await shelf.put(blob, sealed)
         try:
             answer, is_new = await calls.submit(
                 job.id,

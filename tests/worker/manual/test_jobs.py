@@ -8,7 +8,8 @@ import zipfile
 import pytest
 
 from guestyard import ApiError, CallError, JobFailedError
-from guestyard.types.calls import call_id_of
+from guestyard.store.sealing import unseal
+from guestyard.types.calls import Input, call_id_of
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.deployment import sandboxes
 from tests.rig.model_server import say
@@ -196,20 +197,26 @@ async def test_a_block_that_is_cancelled_ends_its_job(yard):
     assert ((await client.wait(entered[0])).state, await saved(client, entered[0])) == ("done", ["made"])
 
 
-async def test_a_secret_in_a_calls_input_is_stored_as_its_mark(deploy):
+@pytest.mark.parametrize("is_streamed", [False, True])
+async def test_a_secret_in_a_calls_input_cannot_be_read_from_the_blob_store(deploy, is_streamed):
     yard = await deploy().serve(worker=False)
     job = await yard.client().submit(manual=True, secrets={"TOKEN": VALUE})
-    content = b"\xff" * 5000 + VALUE.encode()
-    writing = asyncio.create_task(yard.client().guest_of(job.id).write(".env", content))
+    encoded = base64.b64encode(b"x" * 5000 + VALUE.encode()).decode()
+    arguments = {"command": "cat", "input": {"base64": encoded}, "more_input": is_streamed}
+    calling = asyncio.create_task(yard.client().guest_of(job.id).call("exec", arguments))
     await until(lambda: yard.redis.exists(yard.key("open-calls", job.id)))
+    (call,) = await yard.redis.keys(yard.key("call", job.id, "*"))
+    key = json.loads(await yard.redis.hget(call, "request"))["key"]
 
-    # If the job ended now, this would stay until the job expires.
-    (stored,) = yard.settings.data_dir.glob("blobs/**/requests/*")
-    given = base64.b64decode(json.loads(stored.read_text())["arguments"]["input"]["base64"])
-    assert given == b"\xff" * 5000 + b"[secret:TOKEN]"
     await yard.client().cancel(job.id)
-    with pytest.raises(CallError):
-        await writing
+    assert (await calling).problem == "job_ended"
+
+    # The job ended before a worker had the call, so this stays until the job expires.
+    (stored,) = yard.settings.data_dir.glob("blobs/**/requests/*")
+    assert not any(part in stored.read_bytes() for part in (b"5c4b3a", b"xxxxxx", b"eHh4eHh4"))
+    assert not await yard.redis.exists(call)
+    given = Input(**json.loads(unseal(key, stored.read_bytes()))["arguments"]["input"]).inline().decode()
+    assert given.lstrip("x") == (VALUE if is_streamed else "[secret:TOKEN]")
 
 
 async def test_a_mark_in_one_piece_of_input_costs_the_next_piece_no_bytes(yard):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from guestyard.blobs import BlobStoreError
 from guestyard.store.calls import OpenCall, StoredAnswer, StoredRequest
+from guestyard.store.sealing import unseal
 from guestyard.types.calls import EXACT_TOOLS, CallRequest, CallResult
 from guestyard.types.errors import GuestyardError, LeaseLostError
 from guestyard.types.transcript import OWNER, Call, Entry, Result
@@ -112,7 +113,8 @@ class OneCall:
         shared, work = self._shared, self._work
         stored = StoredRequest.model_validate_json(self._stored)
         self._blob, resumed = stored.blob, self._id in shared.started
-        request = CallRequest.model_validate_json(stored.text or await self._blobs.read(stored.blob or ""))
+        text = stored.text or unseal(stored.key, await self._blobs.read(stored.blob or ""))
+        request = CallRequest.model_validate_json(text)
         if self._is_cancelled and not resumed:
             raise NotRunError("It was cancelled before it began. Nothing ran.", "cancelled")
         generation = shared.started.get(self._id) or (await work.guest.new_key(self._id)).generation
