@@ -12,6 +12,8 @@ from guestyard.types.tolerance import Open
 
 Kind = Literal["webhook", "release", "removal"]
 Result = Literal["done", "retried", "failed"]
+# The longest that one try may take.
+TRY_SECONDS = 900
 
 
 class FollowUp(BaseModel):

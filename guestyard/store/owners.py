@@ -5,8 +5,12 @@ from collections.abc import AsyncIterator, Awaitable
 from typing import cast
 
 from guestyard.store.backend import Backend, Reply
+from guestyard.store.follow_ups import TRY_SECONDS
 from guestyard.store.jobs import digest
 from guestyard.types.owners import OwnerUsage
+
+# A try, and then what Gitea still does for its last request.
+_RELEASE_SECONDS = TRY_SECONDS + 300
 
 
 class OwnerStore:
@@ -47,7 +51,7 @@ class OwnerStore:
     async def forget(self, owner: str) -> bool:
         """The last step. True if workers will remove the owner's repositories from Gitea."""
         reply = await self._backend.run(
-            "forget", owner=owner, step="finish", removal=f"{digest(owner)}-removal"
+            "forget", owner=owner, step="finish", removal=f"{digest(owner)}-removal", seconds=_RELEASE_SECONDS
         )
         return "gitea" in reply
 

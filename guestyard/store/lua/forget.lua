@@ -5,6 +5,7 @@
 --            step        lent: name the live jobs that count against the owner, such as runs of their saved agents
 --            follow_up?  drop: its id
 --            removal?    finish: the id for the follow-up that removes the owner's repositories from Gitea
+--            seconds?    finish: the longest that a try at a release, and Gitea's work on it, can go on
 -- Reads:     holding:OWNER, index:STATE:SCOPE
 -- Writes:    meta, follow-up:ID, usage:OWNER, owners, uploads:OWNER
 -- Reply:     for lent {ids}. For finish {gitea} if there is such a follow-up. Otherwise empty
@@ -29,7 +30,11 @@ elseif args.step == 'finish' then
   call('ZREM', key('owners'), args.owner)
   call('HINCRBY', key('meta'), 'secrets_deleted', 1)
   if not rules.release_wait_seconds then return end
-  call('DEL', key('follow-up', args.removal))
-  add_follow_up(args.removal, 'removal', 'release:gitea', {id = ''}, {owner = args.owner})
+  -- Twice, because a release that has begun may yet make its repository after the first removal has looked.
+  for id, seconds in pairs({[args.removal] = 0, [args.removal .. '-again'] = args.seconds}) do
+    call('DEL', key('follow-up', id))
+    add_follow_up(id, 'removal', 'release:gitea', {id = ''}, {owner = args.owner})
+    call('ZADD', key('follow-ups', 'release:gitea'), after(seconds), id)
+  end
   return {gitea = true}
 end

@@ -2,6 +2,7 @@
 
 import base64
 import signal
+import time
 from contextlib import aclosing, suppress
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import pytest
 
 from guestyard.settings import Settings
 from guestyard.settings.gitea import GiteaSettings
+from guestyard.store.follow_ups import TRY_SECONDS
 from guestyard.types.errors import LeaseLostError
 from guestyard_worker.follow_ups.publishing.releases import Release, make_release
 from guestyard_worker.gitea.api import open_api
 from guestyard_worker.gitea.diagnosis import diagnose_gitea
-from guestyard_worker.gitea.remote import Remote
+from guestyard_worker.gitea.remote import Remote, repository_name
 from tests.rig.basics import processes_with, unique_sleep, until
 from tests.rig.chat import Chat
 from tests.rig.deployment import secret
@@ -359,6 +361,10 @@ async def test_doctor_names_what_is_wrong_with_gitea(gitea):
     assert "write:repository" in await problems(token=gitea.new_token("bot", ["write:user"]))
 
 
+async def removals_left(yard, count):
+    return await yard.redis.zcard(yard.key("follow-ups", "release:gitea")) == count
+
+
 async def test_forgetting_an_owner_deletes_their_repositories_and_no_others(deploy, gitea):
     yard = await deploy(gitea=gitea.settings()).serve()
     jobs = [await yard.run(script="touch a", project=name) for name in ("site", "old-site")]
@@ -368,8 +374,32 @@ async def test_forgetting_an_owner_deletes_their_repositories_and_no_others(depl
 
     assert (await yard.client("admin").forget("alice")).gitea
 
-    async def is_done():
-        return not await yard.redis.keys(yard.key("follow-up*"))
-
-    await until(is_done)
+    await until(lambda: removals_left(yard, 1))
     assert [Published(gitea, job).call("GET").status_code for job in (*jobs, bobs)] == [404, 404, 200]
+
+
+async def test_a_repository_that_a_release_makes_after_its_owner_is_forgotten_is_deleted(
+    deploy, gitea, proxy
+):
+    snag = proxy.snag("POST", "/user/repos")
+    yard = await deploy(gitea=gitea.settings(url=proxy.url, wait_seconds=1)).serve()
+    await yard.run(script="touch a", project="late")
+    await snag.reached.wait()
+    lane, name = (
+        yard.key("follow-ups", "release:gitea"),
+        repository_name(yard.settings.namespace, "alice", "late"),
+    )
+
+    async def exists():
+        return gitea.call("root", "GET", f"/repos/bot/{name}").is_success
+
+    await yard.client("admin").forget("alice")
+    await until(lambda: removals_left(yard, 1))
+    snag.released.set()
+    await until(exists)
+    ((again, due),) = await yard.redis.zrange(lane, 0, -1, withscores=True)
+    assert due / 1000 > time.time() + TRY_SECONDS
+    await yard.redis.zadd(lane, {again: 0})
+
+    await until(lambda: removals_left(yard, 0))
+    assert not await exists()

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 import structlog
 
-from guestyard.store.follow_ups import FollowUp, FollowUpStore, Kind
+from guestyard.store.follow_ups import TRY_SECONDS, FollowUp, FollowUpStore, Kind
 from guestyard.types.errors import GuestyardError, LeaseLostError
 
 log = structlog.get_logger()
 
-TRY_SECONDS = 900
 LONGEST_PAUSE_SECONDS = 600
 
 
