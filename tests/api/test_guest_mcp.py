@@ -131,7 +131,12 @@ async def test_a_guest_and_its_command_outlive_the_api_process(connect, deploy, 
 
         async def call():
             async with connect(doomed.url, query="?name=a") as user:
-                return await user.use("shell", command=command)
+                # As real clients do. Otherwise it asks for the list after the result, when the API has gone.
+                await user.client.list_tools()
+                sent = len(user.ports)
+                said = await user.use("shell", command=command)
+                assert len(user.ports) == sent + 1
+                return said
 
         calling = asyncio.create_task(call())
         await until(lambda: exists("runs"))
