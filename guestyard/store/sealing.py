@@ -1,4 +1,4 @@
-"""Encrypts what the blob store may keep too long. The key stays in Redis, for only as long as it is needed."""
+"""Encrypts what the blob store may keep too long. The key is in Redis only while it is needed."""
 
 import hashlib
 

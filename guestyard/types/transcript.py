@@ -22,6 +22,7 @@ Topic = Literal[
     "plan_approval",
     "revise",
     "no_answer",
+    "call_now",
     "time",
     "stock",
     "repeat",

@@ -5,6 +5,7 @@ import codecs
 import json
 import os
 import random
+import re
 import resource
 import signal
 from contextlib import suppress
@@ -231,10 +232,46 @@ def test_an_ambiguous_edit_shows_each_place_even_where_they_overlap():
     FILE.write_text("top\nrow\r\nrow\nrow\nend\n")
     assert refusal("edit", old="row\nrow\n", new="x").split("\n") == [
         "Nothing was changed: the old text occurs 2 times in a. "
-        "Call again with several whole lines as old, and the same lines, changed, as new.",
-        *("At line 2:", "top", "row", "row"),
-        *("At line 3:", "row", "row", "row"),
+        "Choose one place, and call again with more of the text around it, in both old and new.",
+        r'For line 2, use: "old": "top\nrow\nrow\n", "new": "top\nx"',
+        r'For line 3, use: "old": "row\nrow\nrow\n", "new": "row\nx"',
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "results"),
+    [
+        ("a = 1\r\nb = 1\r\n", "1", ["a = X\r\nb = 1\r\n", "a = 1\r\nb = X\r\n"]),
+        ('["é", "é", 2]', '"é"', ['[X, "é", 2]', '["é", X, 2]']),
+        ("port\nsupport\n", "port", ["X\nsupport\n"]),
+        ("row\nrow\nrow\nend", "row\nrow", ["X\nrow\nend", "row\nX\nend"]),
+    ],
+)
+def test_each_edit_that_an_ambiguous_one_suggests_changes_just_its_place(text, old, results):
+    FILE.write_bytes(text.encode())
+    suggested = re.findall(r"use: (.*)", refusal("edit", old=old, new="X"))
+
+    edited = []
+    for arguments in suggested:
+        FILE.write_bytes(text.encode())
+        use("edit", **json.loads(f"{{{arguments}}}"))
+        edited.append(FILE.read_bytes().decode())
+    assert edited == results
+
+
+def test_an_ambiguous_edit_that_no_near_words_settle_shows_the_lines():
+    FILE.write_text("row\n" * 500)
+    assert refusal("edit", old="row", new="x").split("\n")[1:7] == [
+        *("At line 1:", "row", "row"),
+        *("At line 2:", "row", "row"),
+    ]
+
+
+def test_an_edit_with_nothing_near_shows_only_a_short_file():
+    FILE.write_text("row\n" * 11)
+    assert refusal("edit", old="nothing like it", new="").endswith(
+        "Read the file, and copy the text exactly."
+    )
 
 
 @pytest.mark.parametrize(
@@ -243,7 +280,7 @@ def test_an_ambiguous_edit_shows_each_place_even_where_they_overlap():
         ("def area(r):\n    return 3.14 * r * r", "line 4:\ndef area(r):\n\treturn 3.14 * r * r"),
         ("return 3.1415 * r * r", "line 5:\n\treturn 3.14 * r * r"),
         ("SIDE", "line 1:\ndef side(r):"),
-        ("nothing like it", "Read the file, and copy the text exactly."),
+        ("nothing like it", "holds:\ndef side(r):\n\treturn 2 * r\n\ndef area(r):\n\treturn 3.14 * r * r"),
     ],
 )
 def test_an_edit_that_finds_nothing_shows_the_nearest_text(old, ending):

@@ -22,7 +22,7 @@ async def test_the_agent_is_told_its_surroundings_once_and_only_in_its_tasks_mes
     told, folder = surroundings_in(first), said(second, "tool")[0]
     assert re.match(r"The system is \S.*, \w+\. You (are root|can use sudo|have only an ordinary)", told)
     assert re.search(r"Today is (\S+)", told)[1] in {*days, f"{datetime.now(UTC):%Y-%m-%d}"}
-    assert "at most 7 replies and 5 minutes" in told
+    assert "at most 7 steps and 5 minutes" in told
     assert (
         f'is {folder}. Its top level holds: "a.txt", "AGENTS.md", "Big.log" (48 kB), "src/", ".hidden"'
         in told
@@ -74,7 +74,7 @@ async def test_a_helper_is_told_its_commands_its_own_budget_and_the_folder_as_it
 
     (request,) = model.requests_for(errand)
     assert re.search("may only read.* grep, .*git log", said(request, "system")[0])
-    assert re.search(r'at most 4 replies.*\n.*holds: "new"$', surroundings_in(request))
+    assert re.search(r'at most 4 steps.*\n.*holds: "new"$', surroundings_in(request))
     assert task_of(request) == errand
 
 

@@ -185,6 +185,8 @@ def test_a_call_that_stops_anywhere_is_no_report_and_never_runs_with_part_of_a_v
         '{"name": "shell", "arguments": {"command": "ls"}}}',
         '{"name": "shell", "arguments": {"command": "ls"}}\nThis lists the files.',
         '`[TOOL_CALLS]shell[ARGS]{"command": "ls"}`',
+        "{'name': 'shell', 'arguments': {'command': 'ls'}}\n\nThe folder is empty.",
+        "<tools>{'type': 'function', 'function': {'name': 'shell', 'arguments': {'command': 'ls'}}}</tools>",
     ],
 )
 def test_an_unclosed_or_oddly_wrapped_call_runs_if_it_is_whole(text):

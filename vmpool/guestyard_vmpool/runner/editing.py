@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from itertools import islice
 from typing import Iterable, Iterator
 
@@ -27,7 +29,7 @@ def edited(text: str, old: str, new: str, name: str, secrets: Iterable[str]) -> 
     if len(starts) != 1:
         quotes = _Quotes(text, secrets)
         if starts:
-            raise ValueError(_ambiguous(quotes, [searched.count("\n", 0, start) for start in starts], name))
+            raise ValueError(_ambiguous(quotes, searched, starts, old, new, name))
         raise ValueError(_missing(quotes, old, name))
     start, end = starts[0], starts[0] + len(old)
     # Whole lines are replaced, so that each can be given its own end again.
@@ -58,6 +60,14 @@ class _Quotes:
         """With no line numbers, since a model copies them."""
         return "\n".join(map(self._shortened, self.lines[max(start, 0) : end]))
 
+    def has_secret_near(self, text: str, start: int, end: int) -> bool:
+        """Half of a secret would not be masked."""
+        return any(
+            secret
+            in text[max(start - LINE_CHARACTERS - len(secret), 0) : end + LINE_CHARACTERS + len(secret)]
+            for secret in self._secrets
+        )
+
     def _shortened(self, line: str) -> str:
         if len(line) <= LINE_CHARACTERS:
             return line
@@ -68,18 +78,43 @@ class _Quotes:
         return line[:LINE_CHARACTERS] + "[...]"
 
 
-def _ambiguous(quotes: _Quotes, rows: list[int], name: str) -> str:
-    count = f"over {MAX_COUNTED}" if len(rows) > MAX_COUNTED else len(rows)
-    shown = list(dict.fromkeys(rows))[:PLACES_SHOWN]
-    places = "".join(f"\nAt line {row + 1}:\n{quotes.of(row - 1, row + 2)}" for row in shown)
-    advice = "Call again with several whole lines as old, and the same lines, changed, as new."
-    return f"Nothing was changed: the old text occurs {count} times in {name}. {advice}{places}"
+def _ambiguous(quotes: _Quotes, text: str, starts: list[int], old: str, new: str, name: str) -> str:
+    count = f"over {MAX_COUNTED}" if len(starts) > MAX_COUNTED else len(starts)
+    places = []
+    for start in starts[:PLACES_SHOWN]:
+        row, end = text.count("\n", 0, start), start + len(old)
+        is_short = len(old) + len(new) <= 2 * LINE_CHARACTERS and not quotes.has_secret_near(text, start, end)
+        # A match that begins inside a word is seldom the one that was meant.
+        splits_a_word = start > 0 and re.fullmatch(r"\w\w", text[start - 1 : start + 1])
+        if is_short and not splits_a_word and (around := _telling_apart(text, start, end)):
+            edit = {"old": old.join(around), "new": new.join(around)}
+            places.append(f"For line {row + 1}, use: {json.dumps(edit, ensure_ascii=False)[1:-1]}")
+        else:
+            places.append(f"At line {row + 1}:\n{quotes.of(row - 1, row + 2)}")
+    advice = "Choose one place, and call again with more of the text around it, in both old and new."
+    said = f"Nothing was changed: the old text occurs {count} times in {name}. {advice}"
+    return "\n".join([said, *dict.fromkeys(places)])
+
+
+def _telling_apart(text: str, start: int, end: int) -> tuple[str, str] | None:
+    """The fewest words before a match, or else after it, with which it occurs only once."""
+    before, after = text[max(start - LINE_CHARACTERS, 0) : start], text[end : end + LINE_CHARACTERS]
+    tries = [(before[word.start() :], "") for word in reversed(list(re.finditer(r"\w+", before)))]
+    tries += [("", after[: word.end()]) for word in re.finditer(r"\w+", after)]
+    for around in tries:
+        wider = text[start:end].join(around)
+        if text.find(wider) == text.rfind(wider):
+            return around
+    return None
 
 
 def _missing(quotes: _Quotes, old: str, name: str) -> str:
     wanted = old.strip("\n").split("\n")
     start = _nearest(quotes.lines, wanted)
     if start is None:
+        if 0 < len(quotes.lines) <= LINES_SHOWN:
+            whole = quotes.of(0, LINES_SHOWN)
+            return f"The old text is not in {name}. Copy it exactly. The file holds:\n{whole}"
         return f"The old text is not in {name}. Read the file, and copy the text exactly."
     pairs = enumerate(zip(quotes.lines[start:], wanted))
     differs = next((number for number, (has, wants) in pairs if has != wants), 0)

@@ -15,7 +15,7 @@ MAX_IN_A_ROW = 3
 MAX_RETRIES = 2
 _ENDING_CHARACTERS = 600
 
-_GO_ON = "Go on with what is left. If nothing is, write your report."
+GO_ON = "Go on with what is left. If nothing is, write your report."
 _MAKE_THE_CALL = (
     "Your reply had no tool call, so nothing ran. Make the next call now, as a real tool call with no text "
     "around it. If all is done, report."
@@ -36,7 +36,9 @@ _DEFEAT = re.compile(
     r"|unable to|please (?:provide|try))\b",
     re.IGNORECASE,
 )
-_WRITTEN_CALL = re.compile(r'^\{\s*"name":\s*"(\w+)",\s*"arguments":', re.MULTILINE)
+_WRITTEN_CALL = re.compile(r"""\{\s*["']name["']:\s*["'](\w+)["'],\s*["'](?:arguments|parameters)["']:""")
+_CODE_BLOCK = re.compile(r"^ *```(?:bash|sh|shell|powershell|python)$", re.MULTILINE)
+_INLINE_CODE = re.compile(r"(?<!`)`[^`\n]+`")
 _OFFER = re.compile(r"\b(?:if|once|when|unless|should) you\b|\blet me know\b|\bplease\b", re.IGNORECASE)
 
 
@@ -51,17 +53,27 @@ def why_go_on(toolbox: Toolbox) -> str | None:
     journal, budget = toolbox.journal, toolbox.budget
     replies = journal.transcript.replies()
     if _took_stock(journal):
-        return _GO_ON
+        return GO_ON
     # A plan is all announcements, and with no budget left the work could not go on.
     if is_planning(journal) or budget.running_out() or budget.spent():
         return None
     text = replies[-1].text
-    # A call amid prose is never run, since it may be a quotation. Only the model can say.
-    shows_a_call = any(name in toolbox.tools for name in _WRITTEN_CALL.findall(text))
-    if (shows_a_call or announces_a_step(text)) and _without_calls(replies) < MAX_IN_A_ROW:
+    only_advises = len(replies) == 1 and _CODE_BLOCK.search(text)
+    has_stopped = only_advises or _shows_a_call(text, toolbox) or announces_a_step(text)
+    if has_stopped and without_calls(replies) < MAX_IN_A_ROW:
         return _MAKE_THE_CALL
     retries = sum(prompt.text == _TRY_AGAIN for prompt in journal.said("no_answer"))
     return _TRY_AGAIN if retries < MAX_RETRIES and _gives_up(journal.transcript) else None
+
+
+def shows_a_step(text: str, toolbox: Toolbox) -> bool:
+    """Whether the text has a call or a program in it."""
+    return _shows_a_call(text, toolbox) or bool(_CODE_BLOCK.search(text))
+
+
+def _shows_a_call(text: str, toolbox: Toolbox) -> bool:
+    """A call amid prose is never run, since it may be a quotation. Only the model can say."""
+    return any(name in toolbox.tools for name in _WRITTEN_CALL.findall(_INLINE_CODE.sub("", text)))
 
 
 def _took_stock(journal: Journal) -> bool:
@@ -69,15 +81,20 @@ def _took_stock(journal: Journal) -> bool:
     return bool(asked) and asked[-1].mark == str(len(journal.transcript.replies()) - 1)
 
 
-def _without_calls(replies: Sequence[Reply]) -> int:
+def without_calls(replies: Sequence[Reply]) -> int:
     return sum(1 for _ in takewhile(lambda reply: not reply.calls, reversed(replies)))
 
 
 def _gives_up(transcript: Transcript) -> bool:
     """Whether the last reply comes right after a failed call, or says in English that the work failed."""
-    replies, result = transcript.replies(), transcript.last(Result)
-    has_failed = result and result.status in ("failed", "invalid_arguments")
-    return _without_calls(replies) == 1 and bool(has_failed or _DEFEAT.search(_prose(replies[-1].text)))
+    replies = transcript.replies()
+    has_failed = last_call_failed(transcript) or bool(_DEFEAT.search(_prose(replies[-1].text)))
+    return without_calls(replies) == 1 and has_failed
+
+
+def last_call_failed(transcript: Transcript) -> bool:
+    result = transcript.last(Result)
+    return result is not None and result.status in ("failed", "invalid_arguments")
 
 
 def _prose(text: str) -> str:

@@ -3,11 +3,14 @@
 from guestyard.types.jobs import Outcome, Question, Reason, State
 from guestyard.types.text import clip
 from guestyard.types.transcript import Prompt, Reply, Resumed
+from guestyard_worker.agent.blind_writes import without_blind_writes
 from guestyard_worker.agent.context import Context
 from guestyard_worker.agent.early_stops import why_go_on
 from guestyard_worker.agent.inbox import Inbox
+from guestyard_worker.agent.insisting import tools_to_call
 from guestyard_worker.agent.model_calls import WAITING, ModelCalls
 from guestyard_worker.agent.reminders import reminders
+from guestyard_worker.model.body import ToolChoice
 from guestyard_worker.model.client import ModelError
 from guestyard_worker.model.meter import BudgetSpentError, Meter
 from guestyard_worker.model.text_calls.finding import recover_calls
@@ -74,15 +77,15 @@ class Loop:
         if due := reminders(toolbox, self._stock_steps, wrap_up):
             await toolbox.journal.add(*due)
         if wrap_up:
-            reply = await self._models.converse(
-                self._context, toolbox.budget.seconds_left, meter, may_call=False
-            )
+            reply = await self._models.converse(self._context, toolbox.budget.seconds_left, meter, "none")
             # Offered no tools, a small model writes its next call as text.
             text, written = recover_calls(reply.text, self._definitions)
             # What leads up to a call is no report.
             cut = reply.cut or bool(reply.calls or written)
             return reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": [], "cut": cut})
-        return await self._models.converse(self._context, toolbox.budget.working_seconds, meter)
+        choice: ToolChoice = tools_to_call(toolbox) or "auto"
+        reply = await self._models.converse(self._context, toolbox.budget.working_seconds, meter, choice)
+        return without_blind_writes(reply)
 
 
 def _reported(reply: Reply, reason: Reason) -> Outcome:

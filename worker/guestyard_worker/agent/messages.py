@@ -3,13 +3,13 @@
 import json
 from dataclasses import dataclass, replace
 
-from guestyard.types.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall
+from guestyard.types.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall, Topic
 from guestyard_worker.agent.results import fitted_result
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.extras import reasoning_in
 from guestyard_worker.model.tokens import TOKENS_PER_IMAGE, count_tokens
 from guestyard_worker.model.turns import FRAME_TOKENS, NOTE, Message
-from guestyard_worker.model.wire import assistant_message, one_message_each, wire_id
+from guestyard_worker.model.wire import NO_TEXT, assistant_message, one_message_each, wire_id
 
 # The mark of the prompts that tell what differs from job to job. They are sent at the end of the system
 # prompt, so that the first user message is the task alone.
@@ -54,6 +54,9 @@ class Messages:
         # Servers take nothing between a step's results, so its pictures and any prompts follow them all.
         self._pictures: dict[str, Part] = {}
         self._prompts: list[Part] = []
+        # A reply that ran on to its limit, or came before any call, is hidden if this note sends it back.
+        self._hidden_by: Topic | None = None
+        self._has_called = False
         self._seen = 0
         self._digest_due = bool(view.digest)
 
@@ -74,6 +77,8 @@ class Messages:
             limit = max(self.view.result_tokens, _SURROUNDINGS_TOKENS)
             self._add_to_system_prompt(clip_tokens(entry.text, limit))
         elif isinstance(entry, Prompt) and self._keeps(entry):
+            if entry.topic == self._hidden_by:
+                self._hide_last_reply()
             is_note = entry.role == "user" and entry.topic not in _OWNERS_WORDS and not entry.images
             message = {"role": NOTE if is_note else entry.role, "content": entry.text}
             self._prompts.append(self._part(message, *entry.images))
@@ -81,6 +86,8 @@ class Messages:
             self._parts += self._held()
             self._pictures, self._prompts = {}, []
             self._calls = {call.id: call for call in entry.calls}
+            self._has_called = self._has_called or bool(entry.calls)
+            self._hidden_by = "no_answer" if entry.cut else None if self._has_called else "call_now"
             if is_kept:
                 self._add_reply(entry)
         elif isinstance(entry, Result) and entry.call_id in self._calls:
@@ -96,6 +103,11 @@ class Messages:
         self._prompts[0] = replace(
             system, message=message, tokens=system.tokens + count_tokens(json.dumps(text, ensure_ascii=False))
         )
+
+    def _hide_last_reply(self) -> None:
+        """A small model would copy its talk, and believe the results that it has made up there."""
+        if self._parts and (last := self._parts[-1]).message["role"] == "assistant":
+            self._parts[-1] = replace(last, message=last.message | {"content": NO_TEXT})
 
     def _add_reply(self, reply: Reply) -> None:
         is_own = reply.model == self.view.model

@@ -16,6 +16,7 @@ from guestyard.types.jobs import Usage
 from guestyard.types.text import one_line
 from guestyard.types.transcript import Fallback, Reply, Verdict
 from guestyard_worker.agent.context import Context
+from guestyard_worker.model.body import ToolChoice
 from guestyard_worker.model.client import ContextOverflowError, ModelClients, ModelError
 from guestyard_worker.model.errors import CrowdedError
 from guestyard_worker.model.meter import Meter
@@ -88,13 +89,13 @@ class ModelCalls:
         return Meter(attempt.job.limits, attempt.usage)
 
     async def converse(
-        self, context: Context, seconds: Callable[[], float], meter: Meter, *, may_call: bool = True
+        self, context: Context, seconds: Callable[[], float], meter: Meter, choice: ToolChoice
     ) -> Reply:
         """The next reply in a conversation. Raises TimeoutError once `seconds` have passed."""
         while True:
             name = self.current()
             try:
-                return await self._converse_with(name, context, seconds, meter, may_call)
+                return await self._converse_with(name, context, seconds, meter, choice)
             except ModelError as error:
                 fallback = self.settings(name).fallback
                 if fallback is None or fallback in self._tried():
@@ -112,11 +113,9 @@ class ModelCalls:
         seconds: Callable[[], float],
         status: str,
         meter: Meter,
-        *,
-        may_call: bool = True,
+        choice: ToolChoice = "auto",
     ) -> Reply:
         client = self._clients.get(name)
-        complete = client.complete if may_call else client.complete_in_words
 
         async def on_crowding(_state: object) -> None:
             self._clients.note_crowding(name)
@@ -129,7 +128,7 @@ class ModelCalls:
                         await journal.set_status(status)
                     started = time.monotonic()
                     async with asyncio.timeout(seconds()):
-                        reply = await complete(messages, tools, journal.set_status, meter)
+                        reply = await client.complete(messages, tools, journal.set_status, meter, choice)
         discarded = Usage(**{kind: amount - getattr(reply.usage, kind) for kind, amount in meter.usage})
         took = round(time.monotonic() - started, 3)
         return reply.model_copy(
@@ -137,7 +136,7 @@ class ModelCalls:
         )
 
     async def _converse_with(
-        self, name: str, context: Context, seconds: Callable[[], float], meter: Meter, may_call: bool
+        self, name: str, context: Context, seconds: Callable[[], float], meter: Meter, choice: ToolChoice
     ) -> Reply:
         _refuse_if_mute(name, context.journal)
         while True:
@@ -145,7 +144,7 @@ class ModelCalls:
             messages, estimate = await context.request(name, model)
             try:
                 reply = await self.call(
-                    name, context.journal, messages, context.tools, seconds, WAITING, meter, may_call=may_call
+                    name, context.journal, messages, context.tools, seconds, WAITING, meter, choice
                 )
             except ContextOverflowError as error:
                 await context.shrink(name, model, error)

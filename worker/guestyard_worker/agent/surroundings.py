@@ -84,7 +84,7 @@ def _machine(guest: Guest, overview: Overview | None) -> Iterator[str]:
 def _budget(budget: Budget) -> str:
     limits, seconds = budget.journal.attempt.job.limits, budget.seconds
     parts = [
-        f"{budget.steps} replies",
+        f"{budget.steps} steps",
         f"{seconds // 60:.0f} minutes" if seconds >= 120 else f"{seconds:.0f} seconds",
     ]
     if limits.tokens and not budget.journal.helper:

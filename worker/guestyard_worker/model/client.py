@@ -17,7 +17,7 @@ from guestyard.settings import ModelSettings
 from guestyard.types.jobs import Usage
 from guestyard.types.text import one_line
 from guestyard.types.transcript import Reply
-from guestyard_worker.model.body import BodyWriter
+from guestyard_worker.model.body import BodyWriter, ToolChoice
 from guestyard_worker.model.chunks import Chunk
 from guestyard_worker.model.endpoint import Endpoint
 from guestyard_worker.model.errors import (
@@ -74,7 +74,7 @@ class _Request:
     on_status: OnStatus
     meter: Meter
     max_tokens: int | None
-    may_call: bool = True
+    choice: ToolChoice = "auto"
 
 
 class ModelClient:
@@ -87,23 +87,25 @@ class ModelClient:
         self._truncation = TruncationCheck(settings, self.served)
 
     async def complete(
-        self, messages: Messages, tools: Tools, on_status: OnStatus, meter: Meter | None = None
+        self,
+        messages: Messages,
+        tools: Tools,
+        on_status: OnStatus,
+        meter: Meter | None = None,
+        choice: ToolChoice = "auto",
     ) -> Reply:
-        """The reply's `usage` is that of its own request. The meter also gets that of those which failed."""
-        return await self._retried(
-            _Request(messages, tools, on_status, meter or Meter(), self.settings.max_tokens)
-        )
+        """The reply's `usage` is that of its own request. The meter also gets that of those which failed.
 
-    async def complete_in_words(
-        self, messages: Messages, tools: Tools, on_status: OnStatus, meter: Meter
-    ) -> Reply:
-        """Asks for no call. The tools stay, which keeps the server's cache, and some servers demand them."""
-        request = _Request(messages, tools, on_status, meter, self.settings.max_tokens, may_call=False)
-        # Ollama ignores `tool_choice`, and a few servers refuse it.
-        with suppress(RefusalError):
-            if (reply := await self._retried(request)).is_answer:
-                return reply
-        return await self._retried(replace(request, tools=[]))
+        With the choice `none` the tools stay, which keeps the server's cache, and some servers demand them.
+        """
+        request = _Request(messages, tools, on_status, meter or Meter(), self.settings.max_tokens)
+        if choice != "auto":
+            # Some servers ignore the fields for this, and some refuse them.
+            with suppress(RefusalError):
+                reply = await self._retried(replace(request, choice=choice))
+                if choice != "none" or reply.is_answer:
+                    return reply
+        return await self._retried(replace(request, tools=[]) if choice == "none" else request)
 
     async def _retried(self, request: _Request) -> Reply:
         messages = request.messages
@@ -113,6 +115,9 @@ class ModelClient:
             if isinstance(error, UnreadableCallError):
                 # Unchanged, the request would get the same reply.
                 request = replace(request, messages=in_turns([*messages, _HINT]))
+            if isinstance(request.choice, list):
+                # The server may have failed on the schema.
+                request = replace(request, choice="auto")
             log.warning("model_retry", error=str(error))
             await request.on_status(one_line(f"Trying the model again. {error}", 200))
 
@@ -144,7 +149,7 @@ class ModelClient:
         return builder.build(request.tools).model_copy(update=facts)
 
     def _body(self, request: _Request) -> bytes:
-        return self._writer.write(request.messages, request.tools, request.max_tokens, request.may_call)
+        return self._writer.write(request.messages, request.tools, request.max_tokens, request.choice)
 
     async def _send_as_taken(self, request: _Request) -> tuple[ReplyBuilder, Usage, bytes]:
         """Sends it again at once if the server refuses a field that it can do without."""

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import Any
 
-from guestyard.types.transcript import Reply
+from guestyard.types.transcript import Reply, ToolCall
 from guestyard_worker.model.chunks import CallDelta, Chunk, Delta, Function, TokenCounts
 from guestyard_worker.model.drafts import Draft, storable_arguments, whole_text
 from guestyard_worker.model.extras import joined, merge, reasoning_in
@@ -12,6 +12,7 @@ from guestyard_worker.model.reasoning import split_reasoning
 from guestyard_worker.model.text_calls.finding import MAX_CALLS, Tools, recover_calls
 from guestyard_worker.model.tokens import CHARACTERS_PER_TOKEN
 from guestyard_worker.model.turns import ASSISTANT_FILLER
+from guestyard_worker.model.wire import NO_TEXT
 
 # The text, the reasoning and the calls together. A worker handles each reply on its one event loop.
 MAX_REPLY_CHARACTERS = 2 * 2**20
@@ -94,12 +95,13 @@ class ReplyBuilder:
             return Reply(cut=True)
         cut = self.finish_reason in _CUT
         calls = [draft.finish(cut=cut and draft is drafts[-1]) for draft in drafts]
+        calls = _before_a_repeat(calls) if cut else calls
         ids = Counter(call.model_call_id for call in calls)
         for call in calls:
             if ids[call.model_call_id] > 1:
                 call.model_call_id = None
         # A small model may copy what we wrote in its name, which is no report.
-        text = "" if text == ASSISTANT_FILLER else text
+        text = "" if text in (ASSISTANT_FILLER, NO_TEXT) else text
         return Reply(
             text=text, calls=calls, extra=storable_arguments(joined(self._extra)), cut=cut and not calls
         )
@@ -131,3 +133,13 @@ class ReplyBuilder:
             if call_id in (None, draft.id) and index in (None, draft.index):
                 return draft
         return None
+
+
+def _before_a_repeat(calls: list[ToolCall]) -> list[ToolCall]:
+    """A small model can repeat a call until its token limit, and does so again if it is shown that reply."""
+    seen = set()
+    for number, call in enumerate(calls):
+        if (written := (call.name, repr(call.arguments))) in seen:
+            return calls[:number]
+        seen.add(written)
+    return calls

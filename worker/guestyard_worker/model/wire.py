@@ -8,6 +8,8 @@ from guestyard_worker.model.extras import blank_reasoning
 
 # Mistral's models take only ids of exactly this many letters or digits.
 ID_LENGTH = 9
+# Some servers refuse a message that holds nothing.
+NO_TEXT = "…"
 
 
 def wire_id(call: ToolCall) -> str:
@@ -27,8 +29,7 @@ def one_message_each(reply: Reply) -> list[Reply]:
 
 def assistant_message(reply: Reply, *, extras: bool = True) -> dict[str, Any]:
     """`extras` are its reasoning and signatures, which only the model that wrote them takes back."""
-    # Some servers refuse a message that holds nothing.
-    message: dict[str, Any] = {"role": "assistant", "content": reply.text or ("" if reply.calls else "…")}
+    message: dict[str, Any] = {"role": "assistant", "content": reply.text or ("" if reply.calls else NO_TEXT)}
     if reply.calls:
         message["tool_calls"] = [_call(call, call.extra if extras else {}) for call in reply.calls]
     return (reply.extra if extras else {}) | message

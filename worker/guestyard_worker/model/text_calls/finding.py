@@ -71,7 +71,7 @@ def _starts(tools: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(
         rf"(?P<quoted>{_QUOTED})|(?P<sign>{SIGN.pattern})"
         rf"|(?P<marked>\bcall:(?:{names})\{{|\bfunctions\.(?:{names}):\d|\b(?:{names})\[ARGS\]|>>>(?:{names})\n\{{)"
-        rf'|(?P<element>{NAME_IN_TAG})|\{{\s{{0,99}}"(?:{keys})"'
+        rf"""|(?P<element>{NAME_IN_TAG})|\{{\s{{0,99}}["'](?:{keys})["']"""
         rf'|(?m:^)\[?(?:{names})(?:\s?\{{\s{{0,99}}["}}]|\s?<arg_key>|(?P<python>{KEYWORDS}))'
     )
 

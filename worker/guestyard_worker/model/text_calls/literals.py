@@ -1,4 +1,4 @@
-"""Reads arguments written as one literal: JSON, Gemma's variant of it, or a Python call's keywords."""
+"""Reads arguments written as one literal: JSON, Gemma's variant of it, or Python's dict or keywords."""
 
 import ast
 import json
@@ -32,7 +32,19 @@ def read_json(text: str, position: int) -> Read | None:
 
 
 def read_object(text: str, position: int) -> Read | None:
-    return read_json(text, position) or _read_gemma(text, position)
+    return read_json(text, position) or _read_gemma(text, position) or _read_dict(text, position)
+
+
+def _read_dict(text: str, position: int) -> Read | None:
+    """Some templates list the tools as Python's dicts, and a small model then writes its calls so too."""
+    if not (pieces := _bracketed(_PYTHON_PIECE, text, position, "{}")):
+        return None
+    end = pieces[-1].end()
+    try:
+        value = ast.literal_eval(text[position:end])
+        return (json.loads(json.dumps(value)), end) if isinstance(value, dict) else None
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return None
 
 
 def _read_gemma(text: str, position: int) -> Read | None:

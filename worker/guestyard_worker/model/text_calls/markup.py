@@ -30,7 +30,7 @@ CALL_END = re.compile(rf"</{NAMESPACE}(?:function|invoke|tool_call)>|<\|close\|>
 # What may stand around calls, and between a call's name and its arguments.
 FILLER = re.compile(
     rf"{SIGN.pattern}|{CALL_END.pattern}|{MINIMAX}|<\|(?:open|close)\|>(?:tools|response|json[^<]{{0,20}})<\|sep\|>"
-    rf"|(?!<\|open\|>)</?(?={_IN_TAG}{{0,30}}[|｜]){_IN_TAG}{{1,60}}>|<tool_sep>|</s>"
+    rf"|(?!<\|open\|>)</?(?={_IN_TAG}{{0,30}}[|｜]){_IN_TAG}{{1,60}}>|<tool_sep>|</s>|</?tools>"
     r"|\[CALL_ID\]\w{0,64}|\[ARGS\]|\[END_TOOL_REQUEST\]|```(?:json|xml|tool_call|tool_code)?"
     r"|(?:(?<=>)(?:assistant|commentary|analysis|function)|(?<=[> ])(?:json|code))(?=[\s<{])|\s{1,99}"
 )

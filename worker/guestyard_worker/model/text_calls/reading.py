@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from guestyard_worker.model.text_calls.elements import read_elements, starts_element
-from guestyard_worker.model.text_calls.literals import Read, read_json, read_keywords, read_object
+from guestyard_worker.model.text_calls.literals import Read, read_keywords, read_object
 from guestyard_worker.model.text_calls.markup import CALL_END, FILLER, NAME, NAMESPACE
 
 MAX_FILLERS = 12
@@ -76,7 +76,7 @@ def _arguments(text: str, position: int, properties: Mapping[str, Any]) -> tuple
 
 
 def _in_json(text: str, position: int, known: Known, is_announced: bool) -> Calls | None:
-    if read := read_json(text, position):
+    if read := read_object(text, position):
         value, end = read
         listed = value["tool_calls"] if isinstance(value.get("tool_calls"), list) else [value]
         calls = [call for each in listed if (call := _from_object(each, known, is_announced))]
