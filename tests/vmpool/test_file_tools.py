@@ -325,3 +325,12 @@ def test_no_page_or_quote_holds_part_of_a_secret():
     texts += [use("read", masks=masks, column=column).text() for column in range(180, 220)]
     texts.append(refusal("edit", old="end", new="", masks=masks))
     assert not any(value[:4] in text or value[-4:] in text for text in texts)
+
+
+def test_no_suggested_edit_holds_a_secret_that_is_being_written():
+    value = 'hunter2"pass\\word'
+    masks = Masks([("PW", value)]).texts
+    FILE.write_text("a = TODO\nb = TODO\n")
+
+    said = [refusal("edit", old="TODO", new=spelling, masks=masks) for spelling in masks.values()]
+    assert all("At line 2:" in text and "hunter2" not in text for text in said)

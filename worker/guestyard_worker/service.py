@@ -19,7 +19,7 @@ from guestyard.saves.workspace import in_thread, remove_abandoned
 from guestyard.settings import Settings
 from guestyard.store import Store
 from guestyard.store.attempt import Attempt
-from guestyard.store.follow_ups import Kind
+from guestyard.store.follow_ups import TRY_SECONDS, Kind
 from guestyard.types.errors import StoreUnavailableError
 from guestyard_vmpool.pool.pool import Pool
 from guestyard_vmpool.pool.survey import Survey
@@ -29,7 +29,7 @@ from guestyard_worker.engine.attempt import AttemptRunner
 from guestyard_worker.engine.health import serve_health
 from guestyard_worker.follow_ups.publishing.publisher import Publisher
 from guestyard_worker.follow_ups.publishing.removal import remove_repositories
-from guestyard_worker.follow_ups.tries import TRY_SECONDS, Handler, Tries
+from guestyard_worker.follow_ups.tries import Handler, Tries
 from guestyard_worker.follow_ups.webhooks import Webhooks
 from guestyard_worker.model.client import ModelClients
 from guestyard_worker.saves.last_save import LastSaves

@@ -33,7 +33,7 @@ elseif args.step == 'finish' then
   -- Twice, because a release that has begun may yet make its repository after the first removal has looked.
   for id, seconds in pairs({[args.removal] = 0, [args.removal .. '-again'] = args.seconds}) do
     call('DEL', key('follow-up', id))
-    add_follow_up(id, 'removal', 'release:gitea', {id = ''}, {owner = args.owner})
+    add_follow_up(id, 'removal', 'release:gitea', {id = ''}, {owner = args.owner, only_empty = seconds > 0})
     call('ZADD', key('follow-ups', 'release:gitea'), after(seconds), id)
   end
   return {gitea = true}

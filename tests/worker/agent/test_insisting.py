@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.rig.model_server import Raw, call, calls, delta, say, shell, sse
-from tests.worker.agent.rig import extends, said
+from tests.worker.agent.rig import extends, models, said
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,7 @@ async def run(deploy, model):
     return run
 
 
-@pytest.mark.parametrize("talk", [say(ADVICE), say(MADE_UP), say("Let me look."), cut("Well, " * 50)])
+@pytest.mark.parametrize("talk", [say(MADE_UP), say("Let me look."), cut("I will look. " * 50)])
 async def test_talk_before_any_call_is_hidden_and_a_call_is_demanded(run, model, talk):
     job, held = await run(talk, in_json("shell", command="touch a"), say("Made it."), checks=["test -e a"])
 
@@ -50,6 +50,38 @@ async def test_talk_before_any_call_is_hidden_and_a_call_is_demanded(run, model,
         [[], GUEST_TOOLS, []],
     )
     assert said(model.requests[2], "assistant") == ["…", ""]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [[say(ADVICE)], [say("I cannot do that.")], [shell("false"), say(ADVICE)], [shell("true"), say(MADE_UP)]],
+    ids=["advises", "declines", "advises after a failure", "quotes"],
+)
+async def test_a_reply_that_may_be_the_report_is_kept_and_only_asked_about(run, model, steps):
+    job, held = await run(*steps, say("That is all."))
+
+    assert (job.report, job.steps, any(held)) == ("That is all.", len(steps) + 1, False)
+    assert "…" not in said(model.requests[-1], "assistant")
+
+
+async def test_a_report_that_sounds_like_an_announcement_still_ends_the_work(run):
+    report = "We need to rotate the key next."
+
+    def obeys(request):
+        return (
+            in_json("shell", command=f"echo {len(request['messages'])}") if held_to(request) else say(report)
+        )
+
+    job, held = await run(shell("true"), obeys)
+
+    assert (job.reason, job.report, sum(map(bool, held))) == ("completed", report, 2)
+
+
+async def test_a_hidden_reply_takes_no_room(deploy, model):
+    yard = await deploy(agent={"review": "off"}, models=models(model, context_tokens=8000)).serve()
+    job = await yard.run(model.script(shell("echo kept"), cut("word " * 7000), say("Done.")))
+
+    assert (job.report, said(model.requests[-1], "tool")) == ("Done.", ["kept"])
 
 
 async def test_a_model_that_has_worked_is_first_asked_in_words(run, model):
@@ -70,9 +102,9 @@ async def test_a_failed_check_demands_a_call_only_if_nothing_was_changed(run, co
 @pytest.mark.parametrize(
     ("step", "wanted"),
     [
-        (shell("false"), ["read_file", "write_file", "edit_file", "ask_user"]),
+        (call("edit_file", path="a", old="b", new="c"), ["shell", "read_file", "write_file", "ask_user"]),
         (call("read_file", path="/proc/version"), ["shell", "write_file", "edit_file", "ask_user"]),
-        (shell("sleep 0"), []),
+        (shell("false"), []),
     ],
 )
 async def test_a_model_in_a_rut_must_use_another_tool_but_one_that_waits_need_not(run, step, wanted):
@@ -86,7 +118,7 @@ async def test_a_server_that_fails_on_the_schema_is_asked_without_it(run, status
     def picky(request):
         return Raw(b"No grammar with tools.", status) if held_to(request) else shell("touch a")
 
-    job, held = await run(say(ADVICE), picky, say("Made it."), checks=["test -e a"])
+    job, held = await run(say(MADE_UP), picky, say("Made it."), checks=["test -e a"])
 
     assert (job.acceptance, held) == ("accepted", [[], GUEST_TOOLS, [], []])
 

@@ -397,9 +397,13 @@ async def test_a_repository_that_a_release_makes_after_its_owner_is_forgotten_is
     await until(lambda: removals_left(yard, 1))
     snag.released.set()
     await until(exists)
+    anew = await published(yard, await yard.run(script="touch b", project="anew"))
+    await yard.client().delete_project("anew")
+    await until(lambda: removals_left(yard, 1))
     ((again, due),) = await yard.redis.zrange(lane, 0, -1, withscores=True)
     assert due / 1000 > time.time() + TRY_SECONDS
     await yard.redis.zadd(lane, {again: 0})
 
     await until(lambda: removals_left(yard, 0))
     assert not await exists()
+    assert Published(gitea, anew).files() == {"b": ""}

@@ -291,3 +291,17 @@ async def test_a_job_runs_a_written_call_and_asks_again_for_a_broken_one(yard, m
     job = await yard.run(model.script(*steps))
 
     assert (job.state, job.steps, job.report) == ("done", 5, "Saw: made")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """{"name": "shell", "arguments": {"command": "cut -d" " -f2 a"}}""",
+        """{'name': 'shell', 'arguments': {'command': 'cut -d' ' -f2 a'}}""",
+        r"""{"name": "shell", "arguments": {"command": "sed s/\(a\)/\1b/ f"}}""",
+        r"""{'name': 'shell', 'arguments': {'command': 'sed s/a/\1b/ f'}}""",
+        "The last line was {'name': 'shell', 'arguments': {'command': 'rm -rf build'}}",
+    ],
+)
+def test_a_dict_that_is_quoted_or_that_python_would_alter_does_not_run(text):
+    assert [call for call in recovered(text)[1] if call[1] is not None] == []

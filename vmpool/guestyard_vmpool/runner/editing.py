@@ -60,13 +60,12 @@ class _Quotes:
         """With no line numbers, since a model copies them."""
         return "\n".join(map(self._shortened, self.lines[max(start, 0) : end]))
 
-    def has_secret_near(self, text: str, start: int, end: int) -> bool:
-        """Half of a secret would not be masked."""
-        return any(
-            secret
-            in text[max(start - LINE_CHARACTERS - len(secret), 0) : end + LINE_CHARACTERS + len(secret)]
-            for secret in self._secrets
-        )
+    def has_secret(self, text: str, start: int, end: int, new: str) -> bool:
+        """Near a match, before or after the edit. Cut in two or escaped, it would not be masked."""
+        reach = LINE_CHARACTERS + max(map(len, self._secrets), default=0)
+        around = text[max(start - reach, 0) : start], text[end : end + reach]
+        versions = text[start:end].join(around), new.join(around)
+        return any(secret in version for secret in self._secrets for version in versions)
 
     def _shortened(self, line: str) -> str:
         if len(line) <= LINE_CHARACTERS:
@@ -83,10 +82,10 @@ def _ambiguous(quotes: _Quotes, text: str, starts: list[int], old: str, new: str
     places = []
     for start in starts[:PLACES_SHOWN]:
         row, end = text.count("\n", 0, start), start + len(old)
-        is_short = len(old) + len(new) <= 2 * LINE_CHARACTERS and not quotes.has_secret_near(text, start, end)
+        may_show = len(old) + len(new) <= 2 * LINE_CHARACTERS and not quotes.has_secret(text, start, end, new)
         # A match that begins inside a word is seldom the one that was meant.
         splits_a_word = start > 0 and re.fullmatch(r"\w\w", text[start - 1 : start + 1])
-        if is_short and not splits_a_word and (around := _telling_apart(text, start, end)):
+        if may_show and not splits_a_word and (around := _telling_apart(text, start, end)):
             edit = {"old": old.join(around), "new": new.join(around)}
             places.append(f"For line {row + 1}, use: {json.dumps(edit, ensure_ascii=False)[1:-1]}")
         else:

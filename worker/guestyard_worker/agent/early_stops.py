@@ -38,7 +38,7 @@ _DEFEAT = re.compile(
 )
 _WRITTEN_CALL = re.compile(r"""\{\s*["']name["']:\s*["'](\w+)["'],\s*["'](?:arguments|parameters)["']:""")
 _CODE_BLOCK = re.compile(r"^ *```(?:bash|sh|shell|powershell|python)$", re.MULTILINE)
-_INLINE_CODE = re.compile(r"(?<!`)`[^`\n]+`")
+_PLAINLY_QUOTED = re.compile(r"(?<!`)`[^`\n]+`|```text\n(?s:.*?)(?:```|\Z)")
 _OFFER = re.compile(r"\b(?:if|once|when|unless|should) you\b|\blet me know\b|\bplease\b", re.IGNORECASE)
 
 
@@ -59,21 +59,16 @@ def why_go_on(toolbox: Toolbox) -> str | None:
         return None
     text = replies[-1].text
     only_advises = len(replies) == 1 and _CODE_BLOCK.search(text)
-    has_stopped = only_advises or _shows_a_call(text, toolbox) or announces_a_step(text)
-    if has_stopped and without_calls(replies) < MAX_IN_A_ROW:
+    if (only_advises or means_to_call(text, toolbox)) and without_calls(replies) < MAX_IN_A_ROW:
         return _MAKE_THE_CALL
     retries = sum(prompt.text == _TRY_AGAIN for prompt in journal.said("no_answer"))
     return _TRY_AGAIN if retries < MAX_RETRIES and _gives_up(journal.transcript) else None
 
 
-def shows_a_step(text: str, toolbox: Toolbox) -> bool:
-    """Whether the text has a call or a program in it."""
-    return _shows_a_call(text, toolbox) or bool(_CODE_BLOCK.search(text))
-
-
-def _shows_a_call(text: str, toolbox: Toolbox) -> bool:
+def means_to_call(text: str, toolbox: Toolbox) -> bool:
     """A call amid prose is never run, since it may be a quotation. Only the model can say."""
-    return any(name in toolbox.tools for name in _WRITTEN_CALL.findall(_INLINE_CODE.sub("", text)))
+    written = _WRITTEN_CALL.findall(_PLAINLY_QUOTED.sub("", text))
+    return any(name in toolbox.tools for name in written) or announces_a_step(text)
 
 
 def _took_stock(journal: Journal) -> bool:

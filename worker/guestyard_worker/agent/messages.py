@@ -107,7 +107,9 @@ class Messages:
     def _hide_last_reply(self) -> None:
         """A small model would copy its talk, and believe the results that it has made up there."""
         if self._parts and (last := self._parts[-1]).message["role"] == "assistant":
-            self._parts[-1] = replace(last, message=last.message | {"content": NO_TEXT})
+            saved = count_tokens(json.dumps(last.message["content"], ensure_ascii=False)) - 1
+            hidden = last.message | {"content": NO_TEXT}
+            self._parts[-1] = replace(last, message=hidden, tokens=last.tokens - saved)
 
     def _add_reply(self, reply: Reply) -> None:
         is_own = reply.model == self.view.model

@@ -17,13 +17,17 @@ async def remove_repositories(settings: Settings, projects: Projects, follow_up:
     """Also those of projects that were deleted earlier, which only Gitea still knows."""
     if settings.gitea is None:
         raise GiteaError("The worker's settings have no [gitea].")
-    owner = json.loads(follow_up.data)["owner"]
+    data = json.loads(follow_up.data)
+    owner = data["owner"]
     async with open_api(settings.gitea) as api:
         account = await account_of(api)
         for repository in await _repositories(api, account):
             name = repository["name"]
             project = name.rpartition("-")[0]
             if name != repository_name(settings.namespace, owner, project):
+                continue
+            # What a release makes too late stays empty, since the job's files are gone.
+            if data["only_empty"] and not repository["empty"]:
                 continue
             # The owner may have come back since, and begun a project of the same name.
             is_newer = (

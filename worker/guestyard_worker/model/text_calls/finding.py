@@ -99,6 +99,8 @@ def _calls_from(text: str, start: re.Match[str], known: Known) -> tuple[Found | 
         return Found(calls, begins, end) if is_try and not is_mention else None, start.end()
     # Untagged, it is a quotation in a report, unless it ends the text or fills its first lines.
     stands_alone = end == len(text) or (begins == 0 and text[end - 1] == "\n")
+    # Logs print dicts at the ends of their lines.
+    stands_alone = stands_alone and (begins_line or not start[0].endswith("'"))
     return Found(calls, begins, end) if is_offered and stands_alone else None, max(end, start.end())
 
 

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 # No real call has more strings and brackets, and each of them costs a step in Python.
@@ -19,6 +19,8 @@ _GEMMA_PIECE = re.compile(
 _PYTHON_PIECE = re.compile(
     r"""(?P<quote>'''|\"\"\"|'|")(?:\\.|(?!(?P=quote))[^\\])*+(?P=quote)|\w++|\s++|.""", re.DOTALL
 )
+_DICT_START = re.compile(r"\{\s{0,99}'")
+_PLAIN_ESCAPES = re.compile(r"""(?:[^\\]++|\\[\\'"nrtu])*+""")
 
 # A value, and the position after it.
 Read = tuple[Any, int]
@@ -37,7 +39,8 @@ def read_object(text: str, position: int) -> Read | None:
 
 def _read_dict(text: str, position: int) -> Read | None:
     """Some templates list the tools as Python's dicts, and a small model then writes its calls so too."""
-    if not (pieces := _bracketed(_PYTHON_PIECE, text, position, "{}")):
+    pieces = _bracketed(_PYTHON_PIECE, text, position, "{}") if _DICT_START.match(text, position) else []
+    if not pieces or _is_unclear(pieces):
         return None
     end = pieces[-1].end()
     try:
@@ -45,6 +48,13 @@ def _read_dict(text: str, position: int) -> Read | None:
         return (json.loads(json.dumps(value)), end) if isinstance(value, dict) else None
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return None
+
+
+def _is_unclear(pieces: list[re.Match[str]]) -> bool:
+    """Python joins strings that meet, as after an unescaped quote, and reads sed's \\1 as a byte."""
+    solid = [piece for piece in pieces if not piece[0].isspace()]
+    strings_meet = any(one["quote"] and other["quote"] for one, other in pairwise(solid))
+    return strings_meet or not all(_PLAIN_ESCAPES.fullmatch(piece[0]) for piece in solid)
 
 
 def _read_gemma(text: str, position: int) -> Read | None:
