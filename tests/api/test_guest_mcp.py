@@ -13,6 +13,7 @@ from PIL import Image
 
 from guestyard.store.jobs import JobStore
 from guestyard.types.errors import StoreUnavailableError
+from guestyard_worker.steps.presence import Presence
 from guestyard_worker.tools.registry import guest_tools
 from ops import tool_definitions
 from tests.rig.basics import free_port, until
@@ -76,7 +77,7 @@ async def test_a_model_works_in_a_guest_of_its_own_across_two_replicas(connect, 
 
 @pytest.mark.slow
 async def test_a_named_address_has_exactly_the_agents_tools_and_one_guest(connect, deploy):
-    yard = await deploy(limits={"idle_seconds": 2}).serve()
+    yard = await deploy(limits={"idle_seconds": 5}).serve()
     async with connect(yard.url, query="?name=a") as user, connect(yard.url, query="?name=b") as other:
         listed = {tool.name: tool for tool in (await user.client.list_tools()).tools}
         for tool in guest_tools("linux", screen=False):
@@ -106,12 +107,23 @@ async def test_each_chat_of_each_user_has_its_own_guest(connect, yard):
 
 
 @pytest.mark.slow
-async def test_a_client_that_vanishes_costs_only_the_idle_time_and_its_work_is_saved(connect, deploy):
+async def test_a_client_that_vanishes_costs_only_the_idle_time_and_its_work_is_saved(
+    connect, deploy, monkeypatch
+):
+    has_vanished, until_unused = asyncio.Event(), Presence.until_unused
+
+    async def once_it_has_vanished(self, seconds):
+        await has_vanished.wait()
+        await until_unused(self, seconds)
+
+    # The time between the two clients must not count.
+    monkeypatch.setattr(Presence, "until_unused", once_it_has_vanished)
     yard = await deploy(limits={"idle_seconds": 2}).serve()
     async with connect(yard.url, query="?name=a") as user:
         await user.use("write_file", path="work", content="half")
     async with connect(yard.url, query="?name=a&wait=0.2") as user:
         assert (await user.use("shell", command="sleep 600")).startswith("STILL RUNNING")
+    has_vanished.set()
 
     job = await yard.final((await jobs(yard))[0])
     assert (job.reason, job.saved.files) == ("idle", 1)
@@ -262,7 +274,10 @@ async def test_bad_calls_say_why_and_nobody_enters_anothers_guest(connect, deplo
 
 @pytest.mark.slow
 @pytest.mark.timeout(BUILD_SECONDS)
-async def test_a_model_sees_a_real_desktop_and_clicks_on_it(connect, deploy):
+async def test_a_model_sees_a_real_desktop_and_clicks_on_it(connect, deploy, monkeypatch):
+    # An emulated desktop may be slow to draw. The wait still ends once the screen has changed and is at rest.
+    for name in ("REACT_SECONDS", "SETTLE_SECONDS"):
+        monkeypatch.setattr(f"guestyard_vmpool.screen.session.{name}", 20)
     yard = await deploy(instances={"local": vms()}).serve()
     async with connect(yard.url, query="?name=a&wait=80") as user:
         assert {"screenshot", "click"} <= {tool.name for tool in (await user.client.list_tools()).tools}

@@ -60,7 +60,9 @@ async def test_a_command_runs_beside_a_live_script_and_the_box_goes_when_the_job
     job = await console.client.submit(script="until [ -e go ]; do sleep 0.1; done")
     page = await console.open(job)
 
-    await page.get_by_text("Run a command in the guest").press("Enter")
+    opener = page.get_by_text("Run a command in the guest")
+    await opener.wait_for()
+    await opener.press("Enter")
     await page.keyboard.press("Tab")
     await page.keyboard.type("touch go\n")
 

@@ -79,11 +79,11 @@ async def test_an_interruption_ends_running_and_queued_guests(deploy, point_at, 
 
 
 async def test_a_guest_that_is_left_running_goes_idle_once_its_sample_is_over(deploy, point_at, kind, capsys):
-    yard = point_at(await deploy(limits={"idle_seconds": 3}).serve())
+    yard = point_at(await deploy(limits={"idle_seconds": 6}).serve())
 
     async def sample():
         sandbox = (await kind.sample_init("test", None, {}))["default"]
-        await asyncio.sleep(4)
+        await asyncio.sleep(8)
         assert (await sandbox.exec(["true"])).success
 
     await asyncio.create_task(sample())

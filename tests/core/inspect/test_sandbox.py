@@ -58,7 +58,7 @@ async def test_commands_and_their_faults_look_as_inspect_expects(yard, sandbox_i
         await sandbox.write_file("lines", "a\r\nb\r")
         assert await sandbox.read_file("lines") == "a\r\nb\r"
         with pytest.raises(TimeoutError) as late:
-            await sandbox.exec(["sh", "-c", "echo so far; sleep 600"], timeout=1)
+            await sandbox.exec(["sh", "-c", "echo so far; sleep 600"], timeout=4)
         assert "so far" in late.value.truncated_output
         with pytest.raises(OutputLimitExceededError):
             await sandbox.exec(["head", "-c", "11M", "/dev/zero"])

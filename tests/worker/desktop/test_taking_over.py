@@ -1,10 +1,11 @@
 """A person at the scripted screen of a sandbox, beside the agent."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
-from guestyard import ApiError
+from guestyard import ApiError, CallError
 from guestyard.types.transcript import Call
 from guestyard_worker.tools import screen
 from tests.rig.basics import until
@@ -42,7 +43,9 @@ async def test_the_agent_waits_for_a_person_and_looks_again_before_it_acts(seein
 
     peer.pointer.clear()
     replayed = await client.replay(job.id)
-    await client.guest_of(replayed.id).run("touch go")
+    # The command lets the job end, which may come before its own answer.
+    with suppress(CallError):
+        await client.guest_of(replayed.id).run("touch go")
     assert ((await yard.final(replayed)).state, peer.presses()) == ("done", [(1, 2, 2)])
     assert peer.open_wires == 0
 

@@ -51,7 +51,7 @@ async def test_a_failed_script_is_readable_at_once_and_its_guest_runs_on_until_f
     job = await kept(client, script=script, keep="on_failure", unattended=True)
     assert (job.state, job.ends_as, job.reason, job.exit_code) == ("waiting", "failed", "script_failed", 3)
     assert [file.path for file in (await client.files(job.id)).files] == ["app.log"]
-    assert processes_with(marker)
+    await until(lambda: processes_with(marker))
     assert "guestyard_kept_jobs 1.0" in (await yard.http("admin").get("/metrics")).text
     with pytest.raises(ApiError, match="kept; finish it first"):
         await client.submit(script="true", follows=job.id)
@@ -69,7 +69,7 @@ async def test_a_failed_script_is_readable_at_once_and_its_guest_runs_on_until_f
 
 @pytest.mark.slow
 async def test_a_job_that_nobody_uses_ends_and_what_changed_meanwhile_is_in_its_project(deploy, tmp_path):
-    yard = await deploy(limits={"keep_seconds": 3}).serve()
+    yard = await deploy(limits={"keep_seconds": 6}).serve()
     client = yard.client()
     script = "echo a > first; (sleep 1; echo b > later) >/dev/null 2>&1 &"
     job = await kept(client, script=script, project="site", keep="always")

@@ -41,7 +41,11 @@ async def test_a_parked_guest_wakes_for_a_visit_is_paused_again_and_the_agent_is
     guest = client.guest_of(asking.id)
     await lets_go(yard)
 
-    assert (await guest.run("echo done > login; sleep 0.1; : > /tmp/times; sleep 0.1")).exit_code == 0
+    # Two, because the first may have read the clock before the pause.
+    ticks = "n=$(wc -l < /tmp/times); until [ $(wc -l < /tmp/times) -ge $((n + 2)) ]; do sleep 0.02; done"
+    assert (
+        await guest.run(f"echo done > login; touch /tmp/times; {ticks}; : > /tmp/times; {ticks}")
+    ).exit_code == 0
     await lets_go(yard)
     parked = await client.get(asking.id)
     assert (parked.guest.state, parked.question, parked.seconds) == (
@@ -53,7 +57,7 @@ async def test_a_parked_guest_wakes_for_a_visit_is_paused_again_and_the_agent_is
 
     # Its own processes show that it stood still between the two visits.
     await asyncio.sleep(1)
-    times = [float(line) for line in (await guest.run("sleep 0.2; cat /tmp/times")).stdout.split()]
+    times = [float(line) for line in (await guest.run(f"{ticks}; cat /tmp/times")).stdout.split()]
     assert max(later - earlier for earlier, later in pairwise(times)) >= 1
 
     await client.answer(asking.id, asking.question.id, "I have.")

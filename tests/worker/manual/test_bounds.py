@@ -30,6 +30,11 @@ async def never():
 
 async def test_large_calls_take_little_of_redis_and_less_once_the_job_has_had_many(yard, monkeypatch):
     monkeypatch.setattr(records, "FULL_RECORD_BYTES", 60_000)
+
+    async def unrecorded(_self, _result):
+        """Only a command that happens to be slow has live output, which retention.output_bytes bounds."""
+
+    monkeypatch.setattr("guestyard_worker.visits.calls.performer.OutputEvents.__call__", unrecorded)
     # Control characters are the dearest in JSON.
     command = "head -c 50000 /dev/zero | tee /dev/stderr # " + "\x01" * 100_000
     async with yard.client().guest() as guest:

@@ -118,7 +118,7 @@ async def test_a_time_out_or_a_cancelled_task_stops_the_command_and_keeps_the_gu
     assert not processes_with(marker)
     await guest.run(f"{forever} &")
     assert (await guest.run("echo on")).stdout == "on\n"
-    assert processes_with(marker)
+    await until(lambda: processes_with(marker))
 
 
 async def test_output_comes_while_the_command_runs_and_each_byte_comes_once(guest):

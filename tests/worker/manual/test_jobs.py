@@ -142,7 +142,7 @@ async def test_ending_the_job_stops_and_answers_its_calls_and_saves_their_work(y
 
 
 async def test_a_caller_that_vanishes_under_a_command_costs_the_idle_time_and_its_work_is_saved(deploy):
-    yard = await deploy(limits={"idle_seconds": 2}).serve()
+    yard = await deploy(limits={"idle_seconds": 6}).serve()
     client, (forever, marker) = yard.client(), unique_sleep()
 
     async def vanishing():
@@ -156,11 +156,11 @@ async def test_a_caller_that_vanishes_under_a_command_costs_the_idle_time_and_it
 
     async def waiting_for_a_long_command():
         async with client.guest(keep_alive=False) as guest:
-            return (await guest.run("sleep 4; echo over")).stdout
+            return (await guest.run("sleep 8; echo over")).stdout
 
     async def thinking():
         async with client.guest() as guest:
-            await asyncio.sleep(4)
+            await asyncio.sleep(8)
             return (await guest.run("echo back")).stdout
 
     end, *others = await asyncio.gather(vanishing(), waiting_for_a_long_command(), thinking())

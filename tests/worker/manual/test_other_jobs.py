@@ -122,10 +122,10 @@ async def test_only_the_owner_and_an_admin_get_in(deploy, model):
 
 async def test_a_command_keeps_a_kept_guest_only_while_its_caller_waits(deploy, monkeypatch):
     monkeypatch.setattr(phases, "QUIET_SECONDS", 0.3)
-    yard = await deploy(limits={"keep_seconds": 3}).serve()
+    yard = await deploy(limits={"keep_seconds": 6}).serve()
     client, (forever, marker) = yard.client(), unique_sleep()
     job = await client.wait((await client.submit(script="true", keep="always")).id)
-    assert (await client.guest_of(job.id).run("sleep 4; echo over")).stdout == "over\n"
+    assert (await client.guest_of(job.id).run("sleep 8; echo over")).stdout == "over\n"
     # The attempt stays for a call, although its caller looks less often than QUIET_SECONDS.
     assert (await client.get(job.id)).attempts <= job.attempts + 1
 

@@ -42,6 +42,7 @@ if socket.has_dualstack_ipv6():
     listeners.append(socket.create_server(("::1", 7005), family=socket.AF_INET6))
 for each in zip(listeners, (echo, digest, flood, greet, echo)):
     threading.Thread(target=serve, args=each).start()
+open("/tmp/flooded", "w").close()
 open("/tmp/listening", "w").close()
 """
 START_SERVERS = f"""cat > /tmp/servers.py <<'END'{SERVERS}END

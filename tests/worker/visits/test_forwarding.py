@@ -41,7 +41,11 @@ async def test_an_agents_web_server_is_fetched_and_all_goes_on_in_its_guest_afte
         client.forward(job.id, 8000, on_error=errors.append) as listener,
         httpx.AsyncClient(base_url=f"http://{listener.host}:{listener.port}", timeout=60) as browser,
     ):
-        page = (await browser.get("/")).text
+        # To its end, or killing the worker would cut this connection too.
+        async with dialled(listener) as (reader, writer):
+            writer.write(b"GET / HTTP/1.0\r\n\r\n")
+            writer.write_eof()
+            page = (await reader.read()).decode().partition("\r\n\r\n")[2]
         assert page.startswith("<h1>")
         assert page.strip() in model.requests_for(task)[1]["messages"][-1]["content"]
 
@@ -183,12 +187,12 @@ async def test_a_connection_ends_with_its_job_or_its_hold_and_no_new_one_opens(y
 
 
 async def test_a_connection_keeps_its_job_until_it_has_been_idle_for_too_long(deploy):
-    yard = await deploy(connections={"idle_seconds": 2}, limits={"keep_seconds": 3}).serve()
+    yard = await deploy(connections={"idle_seconds": 4}, limits={"keep_seconds": 6}).serve()
     client = yard.client()
     job = await kept(client)
 
     async with client.connect(job.id, ECHO) as connection:
-        for _ in range(20):
+        for _ in range(40):
             await connection.send(b"x")
             assert await connection.receive() == b"x"
             await asyncio.sleep(0.2)

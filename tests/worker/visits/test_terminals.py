@@ -13,7 +13,11 @@ pytestmark = pytest.mark.slow
 
 FULL_SCREEN = """import curses
 def show(window):
+    # A resize that comes just before a read is seen only when that read ends.
+    window.timeout(100)
     while (key := window.getch()) != ord("q"):
+        if key == -1:
+            continue
         window.erase()
         window.addstr(2, 2, "%s:%dx%d" % ("up" if key == curses.KEY_UP else "other", *window.getmaxyx()))
         window.redrawwin()

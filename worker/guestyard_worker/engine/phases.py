@@ -103,7 +103,8 @@ async def _host(work: Work, visitors: Visitors) -> LastWord | None:
             await asyncio.sleep(LOOK_SECONDS)
         await work.folder.save(VISITED)
     # If somebody came during the save, another one is needed.
-    is_over = (await presence.look()).count == visits.count and still_waits()
+    after = await presence.look()
+    is_over = after.count == visits.count and not _has_visitors(work, after) and still_waits()
     return partial(attempt.end_visits, visits.count) if is_over else None
 
 

@@ -13,11 +13,13 @@ export function askFirst({ heading, text, button, back = "Keep going" }, send) {
 }
 
 /** A button that deletes what the page shows, and then goes to the page at `next`. */
-export function deleteButton({ api, signal }, { noun, text, path, query, next }) {
+export function deleteButton({ api }, { noun, text, path, query, next }) {
   const question = { heading: `Delete this ${noun}?`, text, button: ["button.danger", `Delete ${noun}`], back: "Keep it" };
   async function send() {
+    const address = location.hash;
     await api.delete(path, query);
-    if (!signal.aborted) location.replace(next);
+    // Not the page's signal, which also aborts when the page finds the thing gone.
+    if (location.hash === address) location.replace(next);
   }
   return h("button.danger", { onclick: () => askFirst(question, send) }, "Delete");
 }
