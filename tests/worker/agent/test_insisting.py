@@ -1,4 +1,4 @@
-"""A model that only talks, or is stuck, is held to a call."""
+"""A model that only talks is held to a call."""
 
 import json
 
@@ -40,8 +40,16 @@ async def run(deploy, model):
     return run
 
 
-@pytest.mark.parametrize("talk", [say(MADE_UP), say("Let me look."), cut("I will look. " * 50)])
-async def test_talk_before_any_call_is_hidden_and_a_call_is_demanded(run, model, talk):
+@pytest.mark.parametrize(
+    ("talk", "shown"),
+    [
+        (say(MADE_UP), "First:"),
+        (say(f"<step>\n{MADE_UP}"), "…"),
+        (say("Let me look."), "Let me look."),
+        (cut("I will look.\n" * 50), "I will look."),
+    ],
+)
+async def test_talk_before_any_call_is_shortened_and_a_call_is_demanded(run, model, talk, shown):
     job, held = await run(talk, in_json("shell", command="touch a"), say("Made it."), checks=["test -e a"])
 
     assert (job.report.split("\n")[0], job.acceptance, held) == (
@@ -49,7 +57,7 @@ async def test_talk_before_any_call_is_hidden_and_a_call_is_demanded(run, model,
         "accepted",
         [[], GUEST_TOOLS, []],
     )
-    assert said(model.requests[2], "assistant") == ["…", ""]
+    assert said(model.requests[2], "assistant") == [shown, ""]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +69,7 @@ async def test_a_reply_that_may_be_the_report_is_kept_and_only_asked_about(run, 
     job, held = await run(*steps, say("That is all."))
 
     assert (job.report, job.steps, any(held)) == ("That is all.", len(steps) + 1, False)
-    assert "…" not in said(model.requests[-1], "assistant")
+    assert said(model.requests[-1], "assistant")[-1] in (ADVICE, MADE_UP, "I cannot do that.")
 
 
 async def test_a_report_that_sounds_like_an_announcement_still_ends_the_work(run):
@@ -77,7 +85,7 @@ async def test_a_report_that_sounds_like_an_announcement_still_ends_the_work(run
     assert (job.reason, job.report, sum(map(bool, held))) == ("completed", report, 2)
 
 
-async def test_a_hidden_reply_takes_no_room(deploy, model):
+async def test_a_shortened_reply_takes_little_room(deploy, model):
     yard = await deploy(agent={"review": "off"}, models=models(model, context_tokens=8000)).serve()
     job = await yard.run(model.script(shell("echo kept"), cut("word " * 7000), say("Done.")))
 
@@ -99,18 +107,18 @@ async def test_a_failed_check_demands_a_call_only_if_nothing_was_changed(run, co
     assert (job.acceptance, [bool(each) for each in held]) == ("accepted", [False, False, is_held, False])
 
 
-@pytest.mark.parametrize(
-    ("step", "wanted"),
-    [
-        (call("edit_file", path="a", old="b", new="c"), ["shell", "read_file", "write_file", "ask_user"]),
-        (call("read_file", path="/proc/version"), ["shell", "write_file", "edit_file", "ask_user"]),
-        (shell("false"), []),
-    ],
-)
-async def test_a_model_in_a_rut_must_use_another_tool_but_one_that_waits_need_not(run, step, wanted):
-    _, held = await run(step, step, step, shell("true"), say("Done."), unattended=False)
+async def test_a_model_that_answers_a_failed_check_with_words_is_held_to_a_call(run):
+    steps = shell("touch b"), say("Fixed."), say("I have fixed it."), shell("touch a"), say("Now.")
+    job, held = await run(*steps, checks=["test -e a"], unattended=False)
 
-    assert held == [[], [], [], wanted, []]
+    assert (job.acceptance, held) == ("accepted", [[], [], [], [*GUEST_TOOLS, "ask_user"], []])
+
+
+async def test_a_model_that_repeats_a_read_is_not_driven_to_write(run):
+    step = call("read_file", path="/proc/version")
+    job, held = await run(step, step, step, step, say("Done."))
+
+    assert (job.report, any(held)) == ("Done.", False)
 
 
 @pytest.mark.parametrize("status", [400, 500])

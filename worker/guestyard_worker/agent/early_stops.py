@@ -82,14 +82,9 @@ def without_calls(replies: Sequence[Reply]) -> int:
 
 def _gives_up(transcript: Transcript) -> bool:
     """Whether the last reply comes right after a failed call, or says in English that the work failed."""
-    replies = transcript.replies()
-    has_failed = last_call_failed(transcript) or bool(_DEFEAT.search(_prose(replies[-1].text)))
-    return without_calls(replies) == 1 and has_failed
-
-
-def last_call_failed(transcript: Transcript) -> bool:
-    result = transcript.last(Result)
-    return result is not None and result.status in ("failed", "invalid_arguments")
+    replies, result = transcript.replies(), transcript.last(Result)
+    has_failed = result and result.status in ("failed", "invalid_arguments")
+    return without_calls(replies) == 1 and bool(has_failed or _DEFEAT.search(_prose(replies[-1].text)))
 
 
 def _prose(text: str) -> str:

@@ -1,6 +1,7 @@
 """A transcript as the messages of a chat request, under one compaction. Earlier messages never change."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 
 from guestyard.types.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall, Topic
@@ -16,6 +17,8 @@ from guestyard_worker.model.wire import NO_TEXT, assistant_message, one_message_
 SURROUNDINGS = "surroundings"
 # They are cut like a result, for a model that turns out to be small, but never below this.
 _SURROUNDINGS_TOKENS = 600
+# What stays of a reply that is shortened.
+_OPENING_CHARACTERS, _BEFORE_CODE = 200, re.compile(r"[\n{<]|```")
 _NEVER_DROPPED = ("task", "message", "plan_change", "plan_approval")
 # These never go inside a tool result, where the guest could forge them and a model may rightly ignore them.
 _OWNERS_WORDS = (*_NEVER_DROPPED, "history")
@@ -54,8 +57,8 @@ class Messages:
         # Servers take nothing between a step's results, so its pictures and any prompts follow them all.
         self._pictures: dict[str, Part] = {}
         self._prompts: list[Part] = []
-        # A reply that ran on to its limit, or came before any call, is hidden if this note sends it back.
-        self._hidden_by: Topic | None = None
+        # A reply that ran on to its limit, or came before any call, is shortened if this note follows.
+        self._shortened_by: Topic | None = None
         self._has_called = False
         self._seen = 0
         self._digest_due = bool(view.digest)
@@ -77,8 +80,8 @@ class Messages:
             limit = max(self.view.result_tokens, _SURROUNDINGS_TOKENS)
             self._add_to_system_prompt(clip_tokens(entry.text, limit))
         elif isinstance(entry, Prompt) and self._keeps(entry):
-            if entry.topic == self._hidden_by:
-                self._hide_last_reply()
+            if entry.topic == self._shortened_by:
+                self._shorten_last_reply()
             is_note = entry.role == "user" and entry.topic not in _OWNERS_WORDS and not entry.images
             message = {"role": NOTE if is_note else entry.role, "content": entry.text}
             self._prompts.append(self._part(message, *entry.images))
@@ -87,7 +90,7 @@ class Messages:
             self._pictures, self._prompts = {}, []
             self._calls = {call.id: call for call in entry.calls}
             self._has_called = self._has_called or bool(entry.calls)
-            self._hidden_by = "no_answer" if entry.cut else None if self._has_called else "call_now"
+            self._shortened_by = "no_answer" if entry.cut else None if self._has_called else "call_now"
             if is_kept:
                 self._add_reply(entry)
         elif isinstance(entry, Result) and entry.call_id in self._calls:
@@ -104,12 +107,14 @@ class Messages:
             system, message=message, tokens=system.tokens + count_tokens(json.dumps(text, ensure_ascii=False))
         )
 
-    def _hide_last_reply(self) -> None:
+    def _shorten_last_reply(self) -> None:
         """A small model would copy its talk, and believe the results that it has made up there."""
         if self._parts and (last := self._parts[-1]).message["role"] == "assistant":
-            saved = count_tokens(json.dumps(last.message["content"], ensure_ascii=False)) - 1
-            hidden = last.message | {"content": NO_TEXT}
-            self._parts[-1] = replace(last, message=hidden, tokens=last.tokens - saved)
+            text = last.message["content"]
+            start = _BEFORE_CODE.split(text[:_OPENING_CHARACTERS])[0].strip() or NO_TEXT
+            whole, kept = (count_tokens(json.dumps(each, ensure_ascii=False)) for each in (text, start))
+            shortened = last.message | {"content": start}
+            self._parts[-1] = replace(last, message=shortened, tokens=last.tokens - whole + kept)
 
     def _add_reply(self, reply: Reply) -> None:
         is_own = reply.model == self.view.model

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from guestyard.types.jobs import Reason
 from guestyard.types.transcript import Prompt, Reply, Result, Resumed, Topic, Transcript, Visit
 from guestyard_worker.agent.early_stops import why_go_on
-from guestyard_worker.agent.insisting import CALL_NOW, owes_a_call
+from guestyard_worker.agent.insisting import demand
 from guestyard_worker.agent.plan import is_planning
 from guestyard_worker.agent.result import AS_JSON
 from guestyard_worker.steps.budget import Budget
@@ -105,6 +105,6 @@ def reminders(toolbox: Toolbox, stock_steps: int, wrap_up: Reason | None) -> lis
     transcript = toolbox.journal.transcript
     said = {(prompt.topic, prompt.mark) for prompt in transcript.every(Prompt)}
     due = list(_due(toolbox, stock_steps, wrap_up))
-    if not wrap_up and owes_a_call(toolbox, [*transcript.since_reply(Prompt), *due]):
-        due.append(_say("call_now", len(transcript.replies()), CALL_NOW))
+    if not wrap_up and (text := demand(toolbox, [*transcript.since_reply(Prompt), *due])):
+        due.append(_say("call_now", len(transcript.replies()), text))
     return [prompt for prompt in due if (prompt.topic, prompt.mark) not in said]

@@ -42,7 +42,10 @@ class _Command(GuestTool):
 
 
 class Shell(_Command):
-    description = "Run a bash command in the project folder. Returns its output and exit code."
+    description = (
+        "Run a bash command in the project folder, to search, count, calculate, move files or run programs. "
+        "Returns its output and exit code."
+    )
 
     @classmethod
     def within(cls, risks: frozenset[Risk]) -> type[Tool] | None:
