@@ -7,7 +7,7 @@
 --            removal?    finish: the id for the follow-up that removes the owner's repositories from Gitea
 --            seconds?    finish: the longest that a try at a release, and Gitea's work on it, can go on
 -- Reads:     holding:OWNER, index:STATE:SCOPE
--- Writes:    meta, follow-up:ID, usage:OWNER, owners, uploads:OWNER
+-- Writes:    meta, follow-up:ID, follow-ups:LANE, usage:OWNER, owners, uploads:OWNER
 -- Reply:     for lent {ids}. For finish {gitea} if there is such a follow-up. Otherwise empty
 -- Includes:  base, follow_ups, states
 
