@@ -40,6 +40,9 @@ class ModelSettings(Section):
     Default: the server's size, or 32768 if it does not tell."""
     vision: bool = False
     """Whether the model can see images, such as screenshots."""
+    guided: bool | None = None
+    """Whether the agent gets the extra help that a small model needs. Default: true if the server says that
+    the model has under 5 billion parameters."""
     temperature: Annotated[float, Field(ge=0)] | None = None
     """The sampling temperature. Ollama uses 1 if this is not set, whatever the model's own file says.
     Default: the server's."""

@@ -25,6 +25,7 @@ Topic = Literal[
     "call_now",
     "time",
     "stock",
+    "progress",
     "repeat",
     "wrap_up",
     "visit",
@@ -35,6 +36,8 @@ Way = Literal["command", "terminal", "port", "screen"]
 
 # In place of a helper's name, on the calls that the job's owner made.
 OWNER = "owner"
+# The mark of the system prompt of an agent that is guided, as a small model needs.
+GUIDED = "guided"
 
 
 def new_call_id() -> str:
@@ -92,6 +95,8 @@ class Reply(_Entry):
     context_tokens: int | None = None
     # Set on the last reply of a loop that was cut short, which could make no call and is not a step.
     wraps_up: Reason | None = None
+    # The service took this step for a guided agent, and no model was asked.
+    by_service: bool = False
 
     @property
     def is_answer(self) -> bool:
@@ -161,8 +166,24 @@ class KeptOutput(BaseModel):
     is_cut: bool
 
 
+class FileChanges(BaseModel):
+    """What became of the project's files while a command ran. A folder's path ends in a slash."""
+
+    created: list[str] = []
+    changed: list[str] = []
+    deleted: list[str] = []
+    # The number of changes that are not listed.
+    more: int = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.created or self.changed or self.deleted or self.more)
+
+
 class Result(CallEnding):
     type: Literal["result"] = "result"
+    # None if the files were not watched.
+    changes: FileChanges | None = None
     page: Page | None = None
     kept: KeptOutput | None = None
     # The digest of a PNG in the blob store: an image file that was read. It is not the screen.
@@ -312,6 +333,10 @@ class Transcript(BaseModel):
 
     entries: list[Entry] = []
     _by_type: dict[type, list[Any]] = PrivateAttr(default_factory=dict)
+
+    @property
+    def is_guided(self) -> bool:
+        return any(prompt.mark == GUIDED for prompt in self.every(Prompt)[:1])
 
     def every(self, kind: type[E]) -> Sequence[E]:
         """Indexed, so that a step costs no more as the job grows."""

@@ -60,6 +60,7 @@ class Guest:
         self.secrets: Mapping[str, str] = {}
         # Output has marks in place of these values, and a mark in a command or a file becomes its value.
         self.masks = Masks()
+        self._is_guided = False
         # It connects on first use, and whoever uses it closes it.
         self.screen = Screen(lambda: provider.screen(record), image.os, self.run)
 
@@ -76,6 +77,12 @@ class Guest:
         """The same guest, for commands that have these too."""
         other = copy.copy(self)
         other.add_variables(variables)
+        return other
+
+    def for_guided_agent(self) -> Self:
+        """The same guest. Its results have `changes`, and it refuses a write that would ruin a file."""
+        other = copy.copy(self)
+        other._is_guided = True
         return other
 
     async def new_key(self, call_id: str | None = None) -> CallKey:
@@ -166,9 +173,9 @@ class Guest:
     ) -> RunResult:
         return await self._call("edit_file", key, path=path, old=old, new=new, encoding=encoding)
 
-    async def overview(self, *, key: CallKey | None = None) -> Overview | None:
+    async def overview(self, *, closely: bool = False, key: CallKey | None = None) -> Overview | None:
         """The system, the rights of its commands, and the project folder. It starts no shell."""
-        return overview_in(await self._call("overview", key))
+        return overview_in(await self._call("overview", key, closely=closely))
 
     async def cancel(self, key: CallKey) -> RunResult:
         """Stop a call, or see that it never starts. Returns its own result if it had already ended."""
@@ -228,6 +235,7 @@ class Guest:
 
     def _request(self, operation: str, fields: dict[str, object]) -> dict[str, object]:
         fields |= {"variables": dict(self.variables) or None, "secrets": dict(self.secrets) or None}
+        fields |= {"is_guided": self._is_guided or None}
         fields = self.masks.reveal(fields) | {"masks": self.masks.texts or None}
         given = {name: value for name, value in fields.items() if value is not None}
         return {"operation": operation, **given}

@@ -11,6 +11,7 @@ from guestyard.types.text import gap, storable
 
 Count = Annotated[int, Field(ge=0, lt=2**50)]
 GuestPath = Annotated[str, Field(max_length=4096), AfterValidator(storable)]
+_Paths = Annotated[list[Annotated[GuestPath, Field(max_length=1000)]], Field(max_length=20)]
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,13 @@ class KeptFile(BaseModel):
     is_whole: bool
 
 
+class ChangedFiles(BaseModel):
+    created: _Paths
+    changed: _Paths
+    deleted: _Paths
+    more: Count
+
+
 class PagePlace(BaseModel):
     """Where a page starts, counted from 1, and how many lines its file has."""
 
@@ -93,12 +101,14 @@ class Spooled(BaseModel):
 class RunResult(Output):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    state: Literal["running", "exited", "timeout", "cancelled", "not_started", "interrupted"]
+    state: Literal["running", "exited", "timeout", "cancelled", "not_started", "interrupted", "refused"]
     exit_code: Annotated[int, Field(ge=-(2**31), lt=2**32)] | None = None
     seconds: Annotated[float, Field(ge=0, le=10**9)] = 0
     # Of a command, if asked for: its output as a terminal shows it, and the file that has all of that.
     shown: Output | None = None
     kept: KeptFile | None = None
+    # Of a guided agent's command or write, if the project is small enough to watch.
+    changes: ChangedFiles | None = None
     # Of `read_file`: where the page is, or else the path of a file that is an image.
     page: PagePlace | None = None
     image: GuestPath | None = None

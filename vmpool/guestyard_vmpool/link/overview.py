@@ -11,13 +11,16 @@ class FolderEntry(BaseModel):
     name: str
     # None for a folder.
     size: Annotated[int, Field(ge=0, lt=2**63)] | None
+    # Known only after a close look.
+    is_short_text: bool = False
 
 
 class Overview(BaseModel):
     system: str
     rights: Literal["root", "sudo", "administrator", "user"]
     folder: str
-    # The top level of the project folder, by name, with hidden entries last.
+    # The top level of the project folder, by name, with hidden entries last. After a close look at a small
+    # project, the paths in its folders follow.
     entries: list[FolderEntry]
     has_more: bool
     # The text of the project's AGENTS.md.

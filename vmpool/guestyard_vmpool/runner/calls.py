@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Callable
 
 from .capture import Capture
+from .changes import with_changes
 from .commands import cancel, prepare_next_command, run_command, variables_for
 from .connections import Call
 from .exact import FILE_OPERATIONS, ExactCapture, problem_of
@@ -21,6 +22,7 @@ from .overview import overview
 from .packing import pack
 from .pieces import read_piece, write_piece
 from .relays import PortRelay, Refusal, Relay
+from .safeguards import RuinousError
 from .spools import forget, give_output, take_input
 from .state import State
 from .stopping import stop
@@ -42,7 +44,8 @@ _FULL = "Nothing ran. The guest has as many processes and threads as it may. Wai
 def _not_started(error: Exception, capture: Capture) -> dict[str, Any]:
     is_full = isinstance(error, BlockingIOError) or "can't start new thread" in str(error)
     capture.add((_FULL if is_full else str(error)).encode("utf-8", "replace"))
-    return dict(capture.final(), state="not_started", problem=problem_of(error), streams={})
+    state = "refused" if isinstance(error, RuinousError) else "not_started"
+    return dict(capture.final(), state=state, problem=problem_of(error), streams={})
 
 
 class Calls:
@@ -110,16 +113,17 @@ class Calls:
                 self._state.check_not_stopped()
             self._enter_project()
             if operation == "shell":
-                result = run_command(request, self._state, capture, partial(self._publish, request["id"]))
+                publish = partial(self._publish, request["id"])
+                result = with_changes(request, partial(run_command, request, self._state, capture, publish))
             elif operation == "overview":
-                capture.add(overview().encode("utf-8", "replace"))
+                capture.add(overview(request.get("closely", False)).encode("utf-8", "replace"))
             elif operation in TRANSFERS:
                 answer, result["data"] = TRANSFERS[operation](request, data, self._state.folder)
                 capture.add(json.dumps(answer).encode())
             elif operation in FILE_OPERATIONS:
                 result.update(FILE_OPERATIONS[operation](request))
             else:
-                result.update(use_file(request, capture))
+                result.update(with_changes(request, partial(use_file, request, capture)))
             result = {**capture.final(), **result}
         except Exception as error:
             result = _not_started(error, capture)

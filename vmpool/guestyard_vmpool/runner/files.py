@@ -17,6 +17,7 @@ from .kept_output import output_folder
 from .masking import Masker
 from .overwriting import append, overwrite
 from .paths import is_in_project, listing, not_found, real_path
+from .safeguards import check_not_a_fragment, check_syntax
 from .text_files import (
     STRAY_BYTE,
     TextFile,
@@ -175,13 +176,16 @@ def _write(target: _Target, request: dict[str, Any]) -> str:
     old, content = _form_to_keep(target, request), request["content"]
     if "encoding" not in request:
         target.check_encoding(old, content)
-    text = with_line_ends(content, old.text)
+    text, broken = with_line_ends(content, old.text), ""
+    if request.get("is_guided"):
+        check_not_a_fragment(target.name, old.text, text)
+        broken = check_syntax(target.name, old.text, text)
     data = old.mark + old.encode(text.lstrip("\ufeff") if old.mark else text)
     data = target.marked(data) if _is_ascii_only(old) else data
     overwrite(target.path, data)
     # A model that meant to change them must learn that it has not.
     ends = " It keeps its line ends." if text != content or old.has_cr_ends else ""
-    return target.done(f"Wrote {len(data)} bytes to {target.name}.{ends}")
+    return target.done(f"Wrote {len(data)} bytes to {target.name}.{ends}{broken}")
 
 
 def _append(target: _Target, request: dict[str, Any]) -> str:
@@ -205,13 +209,13 @@ def _edit(target: _Target, request: dict[str, Any]) -> str:
         raise ValueError(f"Writing {target.name} as {file.encoding} would change other text. Use the shell.")
     if file.has_cr_ends:
         old, new = (part.replace("\r\n", "\n").replace("\r", "\n") for part in (old, new))
-    data = file.mark + file.encode(
-        edited(file.text, old, new, target.name, request.get("masks", {}).values())
-    )
+    text = edited(file.text, old, new, target.name, request.get("masks", {}).values())
+    data = file.mark + file.encode(text)
     if data == before:
         return f"Nothing changed in {target.name}: old and new are the same."
+    broken = check_syntax(target.name, file.text, text) if request.get("is_guided") else ""
     overwrite(target.path, target.marked(data) if _is_ascii_only(file) else data)
-    return f"Edited {target.name}."
+    return f"Edited {target.name}.{broken}"
 
 
 _CHANGES = {"write_file": _write, "append_file": _append, "edit_file": _edit}

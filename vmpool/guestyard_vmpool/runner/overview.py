@@ -13,7 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-MAX_ENTRIES = 10_000
+from .contents import is_folder, open_file
+
+MAX_ENTRIES, SMALL_PROJECT = 10_000, 30
+SHORT_TEXT_BYTES = 2000
 # So that the line of JSON stays within the start of an output, which is never cut.
 LISTING_BYTES = 6000
 MAX_NOTES_BYTES = 2**20
@@ -60,13 +63,40 @@ def _size(name: str) -> int | None:
         return 0
 
 
-def _listing() -> dict[str, Any]:
-    with os.scandir() as entries:
-        names = [entry.name for entry in islice(entries, MAX_ENTRIES)]
+def _is_short_text(name: str) -> bool:
+    with suppress(OSError, UnicodeError), open_file(name) as file:
+        data = file.read(SHORT_TEXT_BYTES + 1)
+        return 0 < len(data) <= SHORT_TEXT_BYTES and "\0" not in data.decode("utf-8")
+    return False
+
+
+def _names(folder: str, most: int) -> list[str]:
+    with os.scandir(folder) as entries:
+        names = [entry.name for entry in islice(entries, most)]
+    return sorted(names, key=lambda name: (name.startswith("."), name.casefold(), name))
+
+
+def _with_inner(top: list[str]) -> list[str]:
+    """In a small project, what lies in the folders follows the top level."""
+    paths = list(top)
+    for path in paths:
+        if len(paths) > SMALL_PROJECT:
+            return top
+        with suppress(OSError):
+            if is_folder(os.lstat(path)) and not os.path.basename(path).startswith((".", "__pycache__")):
+                paths += [f"{path}/{name}" for name in _names(path, SMALL_PROJECT)]
+    return paths
+
+
+def _listing(closely: bool) -> dict[str, Any]:
+    top = _names(".", MAX_ENTRIES)
+    names = _with_inner(top) if closely else top
     shown, room = [], LISTING_BYTES
-    for name in sorted(names, key=lambda name: (name.startswith("."), name.casefold(), name)):
+    for name in names:
         # A name is never shortened, because half of a secret would not be masked.
         entry = {"name": os.fsencode(name).decode("utf-8", "replace"), "size": _size(name)}
+        if closely and _is_short_text(name):
+            entry["is_short_text"] = True
         room -= len(json.dumps(entry))
         if room < 0:
             break
@@ -86,7 +116,7 @@ def _notes() -> str:
     return ""
 
 
-def overview() -> str:
+def overview(closely: bool) -> str:
     """One line of JSON, and then the text of the project's AGENTS.md."""
-    facts = {"system": _system(), "rights": _rights(), "folder": os.getcwd(), **_listing()}
+    facts = {"system": _system(), "rights": _rights(), "folder": os.getcwd(), **_listing(closely)}
     return f"{json.dumps(facts)}\n{_notes()}"

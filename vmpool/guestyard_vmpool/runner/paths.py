@@ -44,6 +44,9 @@ def not_found(given: str, path: Path, *, folders: bool = False) -> str:
     """Suggests the nearest names, or else lists the nearest folder. Small models guess names."""
     parent = next((each for each in path.parents if os.path.isdir(each)), _project())
     start = f"There is no {'folder' if folders else 'file'} {given}."
+    if os.path.isabs(given) and os.path.exists(meant := _project() / given.lstrip("/\\")):
+        # In full, since a small model overlooks a difference of one slash.
+        return f"{start} Did you mean {meant}?"
     if near := _nearest(path, parent, folders):
         return f"{start} Did you mean {' or '.join(map(_shown, near))}?"
     # An invented path, such as /home/user/notes.txt, was most likely meant to be in the project.

@@ -71,3 +71,7 @@ def unseal(content: bytes) -> dict[str, Any] | None:
     if not isinstance(fields, dict):
         return None
     return dict(fields, data=data) if data else fields
+
+
+# In the result of a guided agent's write, before the name of the language.
+BROKEN_SYNTAX = "Warning: the file is now invalid"

@@ -6,14 +6,15 @@ from guestyard.settings import AgentSettings, ModelSettings
 from guestyard.settings.fields import OperatingSystem
 from guestyard.settings.instances import ImageSettings
 from guestyard.types.jobs import Job
-from guestyard.types.transcript import Prompt
+from guestyard.types.transcript import GUIDED, Entry, Prompt
 from guestyard_vmpool.guest import Guest
 from guestyard_worker.agent.asking import AskUser
 from guestyard_worker.agent.commit import Commit, about_files
+from guestyard_worker.agent.guidance.first_look import first_look
 from guestyard_worker.agent.helpers import Delegate
 from guestyard_worker.agent.prompts import prompt_text
 from guestyard_worker.agent.result import about_result
-from guestyard_worker.agent.surroundings import about_checks, surroundings
+from guestyard_worker.agent.surroundings import about_checks, look_around, surroundings
 from guestyard_worker.model.tokens import count_tokens
 from guestyard_worker.steps.budget import Budget
 from guestyard_worker.tools.registry import SHELLS, guest_tools
@@ -21,7 +22,7 @@ from guestyard_worker.tools.tool import Tool
 
 # Each system's name, and how a command starts a windowed program and a server there without waiting.
 _SYSTEMS: dict[OperatingSystem, dict[str, str]] = {
-    "linux": {"system": "Linux", "launch": "a trailing &", "background": "COMMAND >/tmp/server.log 2>&1 &"},
+    "linux": {"system": "Linux", "launch": "a trailing &", "background": "./server >/tmp/server.log 2>&1 &"},
     "windows": {
         "system": "Windows",
         "launch": "Start-Process",
@@ -35,6 +36,7 @@ class Briefing:
     job: Job
     image: ImageSettings
     model: ModelSettings
+    is_guided: bool = False
 
     @property
     def is_blind(self) -> bool:
@@ -46,18 +48,19 @@ class Briefing:
         tools.append(Commit)
         if not self.job.unattended:
             tools.append(AskUser)
-        if settings.helpers_per_job:
+        if settings.helpers_per_job and not self.is_guided:
             tools.append(Delegate)
         return tools
 
-    async def opening(self, guest: Guest, budget: Budget, images: list[str]) -> list[Prompt]:
-        size = self.model.context_tokens
+    async def opening(self, guest: Guest, budget: Budget, images: list[str]) -> list[Entry]:
+        size, overview = self.model.context_tokens, await look_around(guest, budget, closely=self.is_guided)
         more = [about_files(self.job), about_checks(self.job.checks, guest.masks, size)]
         return [
-            Prompt(role="system", text=self._system_prompt()),
+            Prompt(role="system", text=self._system_prompt(), mark=GUIDED if self.is_guided else None),
             *self._history(),
-            *await surroundings(guest, budget, size, more),
+            *surroundings(guest, overview, budget, size, more),
             Prompt(role="user", text=self.job.task or "", images=images),
+            *(first_look(self.job, overview.entries) if overview and self.is_guided else []),
         ]
 
     def _system_prompt(self) -> str:

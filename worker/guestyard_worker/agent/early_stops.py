@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from guestyard.types.transcript import Reply, Result, Transcript
+from guestyard_worker.agent.guidance.progress import change_is_missing
 from guestyard_worker.agent.plan import is_planning
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.toolbox import Toolbox
@@ -20,6 +21,10 @@ _MAKE_THE_CALL = (
     "Your reply had no tool call, so nothing ran. Make the next call now, as a real tool call with no text "
     "around it. If all is done, report."
 )
+NOTHING_CHANGED = (
+    "No file in the project has changed, so the task is not done. Make the change now, with a "
+    "tool call that saves it. Only if none is needed or possible, write your report again."
+)
 _TRY_AGAIN = (
     "Do not give up yet, and leave no step to the user: call a tool now to try another way. "
     "Only if the task is done, or no way is left, write your report again."
@@ -28,13 +33,22 @@ _TRY_AGAIN = (
 _QUOTED = re.compile(r"""```(?s:.*?)(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|^>.*""", re.MULTILINE)
 _INTENT = re.compile(
     r"\b(?:(?:I|we)(?:['\u2019]ll| will| need to|(?:['\u2019]m| am| are) going to)"
-    r"|let['\u2019]s|let (?:me|us)) (?!know\b|not\b|leave\b|stop\b|be\b|wait\b)",
+    r"|let['\u2019]s|let (?:me|us)) (?!know\b|not\b|never\b|leave\b|stop\b|be\b|wait\b)",
     re.IGNORECASE,
 )
 _DEFEAT = re.compile(
     r"\b(?:(?:could ?n[o'\u2019]t|cannot|can['\u2019]t) be|I (?:cannot|can['\u2019]t|could ?n[o'\u2019]t)"
     r"|unable to|please (?:provide|try))\b",
     re.IGNORECASE,
+)
+_NO_NEED = re.compile(
+    r"\b(?:already|no such|not found|nothing to|there (?:is|are|was|were) no|refuse"
+    r"|I (?:will not|will never|won['\u2019]t|should not|must not))\b|n[o'\u2019]t exist",
+    re.IGNORECASE,
+)
+_CLAIM = re.compile(
+    r"\b(?:ha(?:s|ve)(?: been)?|was|were|I(?:['\u2019]ve)?)(?: now| successfully)? "
+    r"(?:added|changed|converted|created|edited|fixed|removed|renamed|replaced|saved|set|updated|written)\b"
 )
 _WRITTEN_CALL = re.compile(r"""\{\s*["']name["']:\s*["'](\w+)["'],\s*["'](?:arguments|parameters)["']:""")
 _CODE_BLOCK = re.compile(r"^ *```(?:bash|sh|shell|powershell|python)$", re.MULTILINE)
@@ -58,11 +72,33 @@ def why_go_on(toolbox: Toolbox) -> str | None:
     if is_planning(journal) or budget.running_out() or budget.spent():
         return None
     text = replies[-1].text
-    only_advises = len(replies) == 1 and _CODE_BLOCK.search(text)
+    if _told(journal, NOTHING_CHANGED) < MAX_RETRIES and change_is_missing(toolbox) and not _declines(text):
+        return NOTHING_CHANGED
+    only_advises = is_first(replies) and _CODE_BLOCK.search(text)
     if (only_advises or means_to_call(text, toolbox)) and without_calls(replies) < MAX_IN_A_ROW:
         return _MAKE_THE_CALL
-    retries = sum(prompt.text == _TRY_AGAIN for prompt in journal.said("no_answer"))
-    return _TRY_AGAIN if retries < MAX_RETRIES and _gives_up(journal.transcript) else None
+    return _TRY_AGAIN if _told(journal, _TRY_AGAIN) < MAX_RETRIES and _gives_up(journal.transcript) else None
+
+
+def _told(journal: Journal, text: str) -> int:
+    return sum(prompt.text == journal.attempt.masks.hide(text) for prompt in journal.said("no_answer"))
+
+
+def is_first(replies: Sequence[Reply]) -> bool:
+    """Whether the last reply is the first that the model wrote."""
+    return len(replies) == 1 + replies[0].by_service
+
+
+def only_pretends(text: str) -> bool:
+    """Of a reply after which nothing has changed: whether it says otherwise, or shows or plans the change."""
+    prose = _QUOTED.sub("", text)
+    is_pretence = "```" in text or _CLAIM.search(prose) or _INTENT.search(prose)
+    return bool(is_pretence) and not (_declines(text) or _DEFEAT.search(prose))
+
+
+def _declines(text: str) -> bool:
+    """Whether it says, in English, that there was nothing to change, or that it will not change it."""
+    return bool(_NO_NEED.search(_QUOTED.sub("", text)))
 
 
 def means_to_call(text: str, toolbox: Toolbox) -> bool:
@@ -83,7 +119,8 @@ def without_calls(replies: Sequence[Reply]) -> int:
 def _gives_up(transcript: Transcript) -> bool:
     """Whether the last reply comes right after a failed call, or says in English that the work failed."""
     replies, result = transcript.replies(), transcript.last(Result)
-    has_failed = result and result.status in ("failed", "invalid_arguments")
+    # A check that the service ran in the first step is no failure of the model's.
+    has_failed = result and result.status in ("failed", "invalid_arguments") and not is_first(replies)
     return without_calls(replies) == 1 and bool(has_failed or _DEFEAT.search(_prose(replies[-1].text)))
 
 

@@ -14,7 +14,7 @@ from guestyard.types.transcript import Call, CallStatus, Prompt, Result
 from guestyard_worker.agent.loop import Loop
 from guestyard_worker.agent.model_calls import ModelCalls, off_the_clock
 from guestyard_worker.agent.prompts import prompt_text
-from guestyard_worker.agent.surroundings import surroundings
+from guestyard_worker.agent.surroundings import look_around, surroundings
 from guestyard_worker.steps.handlers import Ending, Handler
 from guestyard_worker.steps.journal import Journal
 from guestyard_worker.steps.reports import stopped_early
@@ -86,9 +86,10 @@ class DelegateHandler(Handler[Delegate]):
     async def _opening(self, tool: Delegate, helper: Toolbox) -> list[Prompt]:
         guidance = SHELLS[helper.guest.image.os].readers.guidance()
         size = (await self._models.sized(self._models.current())).context_tokens
+        overview = await look_around(helper.guest, helper.budget)
         return [
             Prompt(role="system", text=prompt_text("helper").format(guidance=guidance)),
-            *await surroundings(helper.guest, helper.budget, size, []),
+            *surroundings(helper.guest, overview, helper.budget, size, []),
             Prompt(role="user", text=f"{tool.task}\n\n{tool.context}".strip()),
         ]
 

@@ -7,7 +7,8 @@ is demanded only if the model has said that it wants one, or the owner's checks 
 from collections.abc import Sequence
 
 from guestyard.types.transcript import Prompt, Reply, Verdict
-from guestyard_worker.agent.early_stops import GO_ON, means_to_call, without_calls
+from guestyard_worker.agent.early_stops import GO_ON, means_to_call, only_pretends, without_calls
+from guestyard_worker.agent.guidance.progress import change_is_missing
 from guestyard_worker.agent.plan import is_planning
 from guestyard_worker.steps.toolbox import Toolbox
 from guestyard_worker.tools.guest_tool import GuestTool
@@ -32,6 +33,13 @@ def demand(toolbox: Toolbox, told: Sequence[Prompt]) -> str | None:
         is_idle = without_calls(replies) > 1 or not _has_worked(toolbox)
         return f"{_SAVE_IT} {_CALL_NOW}" if is_idle else None
     is_sent_back = any(prompt.topic == "no_answer" and prompt.text != GO_ON for prompt in told)
+    if (
+        is_sent_back
+        and change_is_missing(toolbox)
+        and not _has_worked(toolbox)
+        and only_pretends(replies[-1].text)
+    ):
+        return _CALL_NOW
     return _CALL_NOW if is_sent_back and _only_talks(toolbox, replies) else None
 
 
@@ -47,13 +55,16 @@ def _choices(toolbox: Toolbox) -> list[str]:
 
 
 def _only_talks(toolbox: Toolbox, replies: Sequence[Reply]) -> bool:
-    """A model that has made calls is first asked in words, since it may have quoted one in its report."""
+    """Unless guided, a model that has made calls is first asked in words: its report may quote one."""
     is_past_words = without_calls(replies) > 1 or len(replies) == 1 or replies[-1].cut
-    return is_past_words and means_to_call(replies[-1].text, toolbox)
+    return (is_past_words or toolbox.journal.transcript.is_guided) and means_to_call(
+        replies[-1].text, toolbox
+    )
 
 
 def _has_worked(toolbox: Toolbox) -> bool:
-    calls = (call for reply in toolbox.journal.transcript.replies() for call in reply.calls)
+    replies = toolbox.journal.transcript.replies()
+    calls = (call for reply in replies if not reply.by_service for call in reply.calls)
     return any(
         call.name in toolbox.tools and toolbox.tools[call.name].may_change(call.arguments) for call in calls
     )

@@ -1,11 +1,14 @@
 """The loop of an agent or a helper: ask the model, and run its calls. Its whole state is the transcript."""
 
+from collections.abc import Callable
+
 from guestyard.types.jobs import Outcome, Question, Reason, State
 from guestyard.types.text import clip
 from guestyard.types.transcript import Prompt, Reply, Resumed
 from guestyard_worker.agent.blind_writes import without_blind_writes
 from guestyard_worker.agent.context import Context
 from guestyard_worker.agent.early_stops import why_go_on
+from guestyard_worker.agent.guidance.tidying import tidied
 from guestyard_worker.agent.inbox import Inbox
 from guestyard_worker.agent.insisting import tools_to_call
 from guestyard_worker.agent.model_calls import WAITING, ModelCalls
@@ -28,7 +31,8 @@ class Loop:
         self._models = models
         self._stock_steps = stock_steps
         self._inbox = inbox
-        self._definitions = [tool.definition() for tool in toolbox.tools.values()]
+        self._is_guided = toolbox.journal.transcript.is_guided
+        self._definitions = [tool.definition(is_guided=self._is_guided) for tool in toolbox.tools.values()]
         self._context = Context(toolbox.journal, toolbox.screenshots.pictures, self._definitions)
 
     async def run(self) -> Outcome | Question:
@@ -77,15 +81,18 @@ class Loop:
         if due := reminders(toolbox, self._stock_steps, wrap_up):
             await toolbox.journal.add(*due)
         if wrap_up:
-            reply = await self._models.converse(self._context, toolbox.budget.seconds_left, meter, "none")
+            reply = await self._converse(toolbox.budget.seconds_left, meter, "none")
             # Offered no tools, a small model writes its next call as text.
             text, written = recover_calls(reply.text, self._definitions)
             # What leads up to a call is no report.
             cut = reply.cut or bool(reply.calls or written)
             return reply.model_copy(update={"wraps_up": wrap_up, "text": text, "calls": [], "cut": cut})
         choice: ToolChoice = tools_to_call(toolbox) or "auto"
-        reply = await self._models.converse(self._context, toolbox.budget.working_seconds, meter, choice)
-        return without_blind_writes(reply)
+        return without_blind_writes(await self._converse(toolbox.budget.working_seconds, meter, choice))
+
+    async def _converse(self, seconds: Callable[[], float], meter: Meter, choice: ToolChoice) -> Reply:
+        reply = await self._models.converse(self._context, seconds, meter, choice)
+        return tidied(reply) if self._is_guided else reply
 
 
 def _reported(reply: Reply, reason: Reason) -> Outcome:

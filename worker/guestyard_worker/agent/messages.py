@@ -4,7 +4,18 @@ import json
 import re
 from dataclasses import dataclass, replace
 
-from guestyard.types.transcript import Compaction, Entry, Prompt, Reply, Result, Screenshot, ToolCall, Topic
+from guestyard.types.transcript import (
+    GUIDED,
+    Compaction,
+    Entry,
+    Prompt,
+    Reply,
+    Result,
+    Screenshot,
+    ToolCall,
+    Topic,
+)
+from guestyard_worker.agent.guidance.labels import labelled
 from guestyard_worker.agent.results import fitted_result
 from guestyard_worker.agent.tokens import clip_tokens
 from guestyard_worker.model.extras import reasoning_in
@@ -60,6 +71,7 @@ class Messages:
         # A reply that ran on to its limit, or came before any call, is shortened if this note follows.
         self._shortened_by: Topic | None = None
         self._has_called = False
+        self._is_guided = False
         self._seen = 0
         self._digest_due = bool(view.digest)
 
@@ -76,6 +88,7 @@ class Messages:
 
     def _add(self, entry: Entry) -> None:
         is_kept = self._seen >= self.view.steps_from
+        self._is_guided = self._is_guided or (isinstance(entry, Prompt) and entry.mark == GUIDED)
         if isinstance(entry, Prompt) and entry.mark == SURROUNDINGS:
             limit = max(self.view.result_tokens, _SURROUNDINGS_TOKENS)
             self._add_to_system_prompt(clip_tokens(entry.text, limit))
@@ -89,7 +102,7 @@ class Messages:
             self._parts += self._held()
             self._pictures, self._prompts = {}, []
             self._calls = {call.id: call for call in entry.calls}
-            self._has_called = self._has_called or bool(entry.calls)
+            self._has_called = self._has_called or bool(entry.calls and not entry.by_service)
             self._shortened_by = "no_answer" if entry.cut else None if self._has_called else "call_now"
             if is_kept:
                 self._add_reply(entry)
@@ -147,6 +160,8 @@ class Messages:
                 if is_owners
                 else fitted_result(result, self.view.result_tokens, vision=self._vision)
             )
+            if self._is_guided and not is_owners:
+                text = labelled(call.name, result, text)
             self._parts.append(self._part({"role": "tool", "tool_call_id": wire_id(call), "content": text}))
             if result.image and self._vision:
                 caption = {"role": "user", "content": f"The image {call.arguments['path']}:"}

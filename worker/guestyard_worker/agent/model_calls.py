@@ -24,6 +24,7 @@ from guestyard_worker.steps.journal import Journal
 
 Parts = Sequence[Mapping[str, Any]]
 
+SMALL_MODEL_PARAMETERS = 5 * 10**9
 MAX_NON_ANSWERS = 3
 # Another worker, or another program, may crowd a request that has waited for its turn.
 MAX_CROWDINGS = 5
@@ -76,6 +77,12 @@ class ModelCalls:
         last = next((each for each in reversed(self._journal.whole.replies()) if each.model == name), None)
         served = (last.context_tokens if last else None) or await client.served.before_request()
         return client.settings.model_copy(update={"context_tokens": client.settings.usable_context(served)})
+
+    def needs_guidance(self, name: str) -> bool:
+        """Call `sized` first, which asks the server."""
+        client = self._clients.get(name)
+        is_small = 0 < client.served.parameters < SMALL_MODEL_PARAMETERS
+        return is_small if client.settings.guided is None else client.settings.guided
 
     def unpriced(self) -> list[str]:
         """The models that have replied in this job, and whose settings do not even say that they are free."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from guestyard.types.jobs import Reason
 from guestyard.types.transcript import Prompt, Reply, Result, Resumed, Topic, Transcript, Visit
 from guestyard_worker.agent.early_stops import why_go_on
+from guestyard_worker.agent.guidance.progress import where_it_stands
 from guestyard_worker.agent.insisting import demand
 from guestyard_worker.agent.plan import is_planning
 from guestyard_worker.agent.result import AS_JSON
@@ -107,4 +108,8 @@ def reminders(toolbox: Toolbox, stock_steps: int, wrap_up: Reason | None) -> lis
     due = list(_due(toolbox, stock_steps, wrap_up))
     if not wrap_up and (text := demand(toolbox, [*transcript.since_reply(Prompt), *due])):
         due.append(_say("call_now", len(transcript.replies()), text))
-    return [prompt for prompt in due if (prompt.topic, prompt.mark) not in said]
+    new = [prompt for prompt in due if (prompt.topic, prompt.mark) not in said]
+    # A small model heeds only one note.
+    if not (new or transcript.since_reply(Prompt)) and (text := where_it_stands(toolbox)):
+        return [_say("progress", len(transcript.replies()), text)]
+    return new

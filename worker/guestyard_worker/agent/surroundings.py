@@ -32,11 +32,11 @@ _RIGHTS = {
 }
 
 
-async def surroundings(
-    guest: Guest, budget: Budget, context_tokens: int, more: Sequence[str]
+def surroundings(
+    guest: Guest, overview: Overview | None, budget: Budget, context_tokens: int, more: Sequence[str]
 ) -> list[Prompt]:
     """`more` is said too. What differs least between jobs comes first, to stay in a server's cache."""
-    overview, masks = await _look(guest, budget), guest.masks
+    masks = guest.masks
     lines = [*_machine(guest, overview), f"Today is {datetime.now(UTC):%Y-%m-%d} (UTC).", _budget(budget)]
     if setup := budget.journal.attempt.job.setup:
         lines.append(f"This setup has already run: {_line('; '.join(setup), masks, _SETUP_CHARACTERS)}")
@@ -56,12 +56,12 @@ def about_checks(checks: Sequence[str], masks: Masks, context_tokens: int) -> st
     return f"After your report these checks are run, and must pass:\n{shown}"
 
 
-async def _look(guest: Guest, budget: Budget) -> Overview | None:
+async def look_around(guest: Guest, budget: Budget, *, closely: bool = False) -> Overview | None:
     """None if the guest does not tell soon. The agent can then look for itself."""
     key = await guest.new_key()
     with suppress(TimeoutError):
         async with asyncio.timeout(min(guest.limits.patience_seconds, budget.working_seconds() / 4)):
-            return await guest.overview(key=key)
+            return await guest.overview(closely=closely, key=key)
     return None
 
 
@@ -101,7 +101,8 @@ def _folder(overview: Overview, masks: Masks, room: int) -> str:
         shown.append(text)
     if overview.has_more or len(shown) < len(overview.entries):
         shown.append("and more")
-    holds = f"Its top level holds: {', '.join(shown)}" if shown else "It is empty."
+    what = "It" if any("/" in entry.name for entry in overview.entries) else "Its top level"
+    holds = f"{what} holds: {', '.join(shown)}" if shown else "It is empty."
     return f"The project folder is {_line(overview.folder, masks)}. {holds}"
 
 

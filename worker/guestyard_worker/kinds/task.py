@@ -24,13 +24,13 @@ async def run_task(work: Work) -> Outcome | Question:
     job, journal, settings = work.job, work.journal, work.services.settings
     models = ModelCalls(work.services.models, work.services.store.coordination, journal)
 
-    def brief(model: str) -> Briefing:
-        return Briefing(job, work.guest.image, models.settings(model))
-
-    briefing = replace(brief(job.model or ""), model=await models.sized(job.model or ""))
+    chosen, has_begun = job.model or "", bool(journal.said("task"))
+    sized = await models.sized(chosen)
+    is_guided = journal.transcript.is_guided if has_begun else models.needs_guidance(chosen)
+    briefing = Briefing(job, work.guest.image, sized, is_guided)
     toolbox = _toolbox(work, briefing, models)
     inbox = Inbox(journal, work.guest, models, work.services.blobs)
-    if not journal.said("task"):
+    if not has_begun:
         images = await inbox.images_among(job.files)
         await journal.add(*await briefing.opening(work.guest, toolbox.budget, images))
     reviewer = Reviewer(toolbox.budget, toolbox.tools, models, settings)
@@ -39,7 +39,7 @@ async def run_task(work: Work) -> Outcome | Question:
     if isinstance(ending, Question):
         return ending
     # A fallback may have taken over from a model that could see.
-    if briefing.is_blind or brief(models.current()).is_blind:
+    if briefing.is_blind or replace(briefing, model=models.settings(models.current())).is_blind:
         ending = ending.noting(_BLIND)
     for name in models.unpriced() if job.limits.cost else ():
         ending = ending.noting(_UNPRICED.format(name))

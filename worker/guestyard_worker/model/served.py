@@ -1,9 +1,9 @@
-"""Asks a server how much context it really gives a model."""
+"""Asks a server how much context it really gives a model, and how large the model is."""
 
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +18,8 @@ PAGE_SECONDS = 5
 REMEMBER_SECONDS = 300
 # In a list of models: vLLM's name for the size, OpenRouter's and Together's, Groq's, and Mistral's.
 _SIZE_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
+_FACTORS = {"M": 10**6, "B": 10**9, "T": 10**12}
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,25 @@ class Served:
     slots: int = 1
 
 
+def _ollama_models(body: Any, name: str) -> Iterator[Any]:
+    names = name.lower(), f"{name.lower()}:latest"
+    return (each for each in body["models"] if str(each["name"]).lower() in names)
+
+
 def _ollama(body: Any, name: str) -> Iterator[Served]:
-    for each in body["models"]:
-        if str(each["name"]).lower() in (name.lower(), f"{name.lower()}:latest"):
-            yield Served(int(each["context_length"]), is_ollama=True)
+    return (Served(int(each["context_length"]), is_ollama=True) for each in _ollama_models(body, name))
+
+
+def _ollama_parameters(body: Any, name: str) -> Iterator[int]:
+    for each in _ollama_models(body, name):
+        size = each["details"]["parameter_size"]
+        yield int(float(size[:-1]) * _FACTORS[size[-1]])
+
+
+def _llama_cpp_parameters(body: Any, name: str) -> Iterator[int]:
+    """With only one model, it answers to any name."""
+    models = body["data"]
+    return (int(each["meta"]["n_params"]) for each in models if each["id"] == name or len(models) == 1)
 
 
 def _llama_cpp(body: Any, _name: str) -> Iterator[Served]:
@@ -54,7 +71,8 @@ def _model_list(body: Any, name: str) -> Iterator[Served]:
 class _Page:
     url: Callable[[Endpoint, str], str]
     path: str
-    read: Callable[[Any, str], Iterator[Served]]
+    context: Callable[[Any, str], Iterable[Served]] = lambda body, name: ()
+    parameters: Callable[[Any, str], Iterable[int]] = lambda body, name: ()
 
 
 # The first that tells a size is believed.
@@ -62,7 +80,8 @@ _PAGES = (
     _Page(Endpoint.native_url, "/api/ps", _ollama),
     _Page(Endpoint.native_url, "/props", _llama_cpp),
     _Page(Endpoint.native_url, "/api/v0/models", _lm_studio),
-    _Page(Endpoint.url, "/models", _model_list),
+    _Page(Endpoint.url, "/models", _model_list, _llama_cpp_parameters),
+    _Page(Endpoint.native_url, "/api/tags", parameters=_ollama_parameters),
 )
 
 
@@ -72,6 +91,8 @@ class ServedContext:
     def __init__(self, settings: ModelSettings, http: httpx.AsyncClient) -> None:
         # What the server last told.
         self.told: Served | None = None
+        # The model's number of parameters, or 0 if the server does not tell.
+        self.parameters = 0
         self._name = settings.name
         self._endpoint = Endpoint(settings)
         self._http = http
@@ -99,17 +120,21 @@ class ServedContext:
         return self.told
 
     async def _ask(self, pages: Sequence[_Page]) -> None:
-        answers = await asyncio.gather(*map(self._read, pages))
-        self.told = next(filter(None, answers), self.told)
+        bodies = await asyncio.gather(*map(self._read, pages))
+        for page, body in reversed(list(zip(pages, bodies, strict=True))):
+            with suppress(*_UNREADABLE):
+                # llama.cpp's router says 0.
+                self.told = next(
+                    (each for each in page.context(body, self._name) if each.tokens > 0), self.told
+                )
+            with suppress(*_UNREADABLE):
+                self.parameters = next(iter(page.parameters(body, self._name)), self.parameters)
         self._asked_at = time.monotonic()
 
-    async def _read(self, page: _Page) -> Served | None:
-        unreadable = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-        with suppress(httpx.HTTPError, TimeoutError, *unreadable):
+    async def _read(self, page: _Page) -> Any:
+        with suppress(httpx.HTTPError, TimeoutError, *_UNREADABLE):
             async with asyncio.timeout(PAGE_SECONDS):
                 url = page.url(self._endpoint, page.path)
                 response = await self._http.get(url, headers=self._endpoint.headers)
-            # llama.cpp's router says 0.
-            sizes = page.read(response.raise_for_status().json(), self._name)
-            return next((each for each in sizes if each.tokens > 0), None)
+            return response.raise_for_status().json()
         return None

@@ -16,6 +16,7 @@ Message = dict[str, Any]
 
 # The role of what the service itself tells the model. No server is sent this role.
 NOTE = "note"
+NOTE_START = "[Note from the system:"
 # What stands in for a missing turn of the assistant, and of the user.
 ASSISTANT_FILLER = "(working)"
 USER_FILLER = "Go on."
@@ -42,7 +43,7 @@ def in_turns(messages: Iterable[Mapping[str, Any]]) -> list[Message]:
 def _add_said(turns: list[Message], message: Mapping[str, Any], last_reply: Mapping[str, Any]) -> None:
     before, content = turns[-1]["role"] if turns else None, message["content"]
     if before == "tool" and message["role"] == NOTE:
-        turns[-1]["content"] += f"\n\n[Note from the system: {content}]"
+        turns[-1]["content"] += f"\n\n{NOTE_START} {content}]"
     elif before == "user" and _follows_a_reply(turns):
         turns[-1]["content"] = _joined(turns[-1]["content"], content)
     else:

@@ -45,6 +45,7 @@ def recorded(call_id: str, result: ToolResult, image: str | None = None) -> Resu
         seconds=result.seconds,
         page=result.page,
         kept=result.kept,
+        changes=result.changes,
         image=image,
     )
 
@@ -87,7 +88,9 @@ class GuestHandler(Handler[GuestTool]):
             is_outdated=lambda: is_outdated(journal.transcript.last_seen(), journal.whole),
         )
         before = NetworkUse() if resumed else await network_use(self._guest)
-        result = await (tool.resume if resumed else tool.perform)(self._guest, given)
+        is_watched = journal.transcript.is_guided and tool.may_change(call.arguments)
+        guest = self._guest.for_guided_agent() if is_watched else self._guest
+        result = await (tool.resume if resumed else tool.perform)(guest, given)
         # A model is always told, since a pipe may hide the failure. A script that succeeds keeps its output.
         if result.status != "ok" or given.is_for_model:
             result = await with_refusals(result, self._guest, before)

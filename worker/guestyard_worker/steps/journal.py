@@ -28,13 +28,16 @@ from guestyard.types.transcript import (
 # Events are for watching. The transcript has the whole text.
 EVENT_CHARACTERS = 2000
 _FREE_TEXT = ("text", "output", "arguments", "problem", "extra", "command", "digest", "review", "why")
+_PATHS = ("created", "changed", "deleted")
 
 
 def _mask(record: BaseModel, masks: Masks) -> None:
     """In place, because the model's requests and the job's report are made from the same objects."""
     for name, value in record:
-        if name in _FREE_TEXT:
+        if name in _FREE_TEXT or name in _PATHS:
             setattr(record, name, masks.hide(value))
+        elif isinstance(value, BaseModel):
+            _mask(value, masks)
         elif isinstance(value, list):
             for part in (each for each in value if isinstance(each, BaseModel)):
                 _mask(part, masks)
@@ -59,7 +62,7 @@ def _event(entry: Entry, job_id: str) -> NewEvent | None:
         }
         return "tool_call", {"call_id": entry.call_id, "name": entry.name, "arguments": shown}
     if isinstance(entry, Result | Checked):
-        fields = entry.model_dump(exclude={"type", "helper", "page", "kept", "image"}) | {
+        fields = entry.model_dump(exclude={"type", "helper", "page", "kept", "image", "changes"}) | {
             "output": clip(entry.output, EVENT_CHARACTERS)
         }
         return "tool_result" if isinstance(entry, Result) else "check", fields

@@ -124,7 +124,8 @@ class Toolbox:
         except ValidationError as error:
             problems += [": ".join(explain(detail, "argument")) for detail in error.errors()[:PROBLEMS_SHOWN]]
         if problems:
-            names = ", ".join(offered.definition()["function"]["parameters"]["properties"]) or "no arguments"
+            told = offered.definition(is_guided=self.journal.transcript.is_guided)
+            names = ", ".join(told["function"]["parameters"]["properties"]) or "no arguments"
             raise NotRunError(
                 f"Nothing ran. {'; '.join(problems)}. {call.name} takes {names}.", "invalid_arguments"
             )

@@ -15,6 +15,7 @@ from guestyard_worker.tools.tool import Filled, NotRunError, Risk, Tool
 class _Command(GuestTool):
     name = "shell"
     readers: ClassVar[Readers] = LINUX_READERS
+    advanced = ("cwd", "timeout_seconds")
 
     command: Filled
     cwd: str | None = None

@@ -32,6 +32,7 @@ class ReadFile(GuestTool):
     name = "read_file"
     description = "Read a text file or an image. A long file comes in pages; offset is the first line."
     risk = "read"
+    advanced = ("column",)
 
     path: Filled
     offset: Count = 1

@@ -7,7 +7,7 @@ from typing import Self
 
 from PIL import Image
 
-from guestyard.types.transcript import CallStatus, KeptOutput, Page, Screenshot
+from guestyard.types.transcript import CallStatus, FileChanges, KeptOutput, Page, Screenshot
 from guestyard_vmpool.guest import CallKey, Guest, OnOutput
 from guestyard_vmpool.link.output import RunResult
 from guestyard_worker.tools.tool import Tool
@@ -17,6 +17,7 @@ _STATUS: dict[str, CallStatus] = {
     "cancelled": "cancelled",
     "interrupted": "interrupted",
     "not_started": "failed",
+    "refused": "refused",
 }
 
 
@@ -48,13 +49,15 @@ class ToolResult:
     image: Image.Image | None = None
     page: Page | None = None
     kept: KeptOutput | None = None
+    changes: FileChanges | None = None
 
     @classmethod
     def of(cls, run: RunResult) -> Self:
         status = _STATUS.get(run.state, "failed" if run.exit_code else "ok")
         output = run.shown or run
         kept = KeptOutput(**run.kept.model_dump(), is_cut=output.is_cut) if run.kept else None
-        return cls(status, output.text(), run.exit_code, round(run.seconds, 3), kept=kept)
+        changes = FileChanges(**run.changes.model_dump()) if run.changes else None
+        return cls(status, output.text(), run.exit_code, round(run.seconds, 3), kept=kept, changes=changes)
 
 
 class GuestTool(Tool):

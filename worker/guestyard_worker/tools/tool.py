@@ -31,6 +31,8 @@ class Tool(BaseModel):
     # Every word costs a slow model time.
     description: ClassVar[str]
     risk: ClassVar[Risk] = "run"
+    # Arguments that a guided agent is not told of. A small model fills in every one, and wrongly.
+    advanced: ClassVar[tuple[str, ...]] = ()
 
     def seconds(self) -> float | None:
         """The time limit that this call sets for itself, if any."""
@@ -57,8 +59,11 @@ class Tool(BaseModel):
 
     @classmethod
     @cache
-    def definition(cls) -> dict[str, Any]:
-        function = {"name": cls.name, "description": cls.description, "parameters": schema_of(cls)}
+    def definition(cls, *, is_guided: bool = False) -> dict[str, Any]:
+        schema = schema_of(cls)
+        for name in cls.advanced if is_guided else ():
+            del schema["properties"][name]
+        function = {"name": cls.name, "description": cls.description, "parameters": schema}
         return {"type": "function", "function": function}
 
 

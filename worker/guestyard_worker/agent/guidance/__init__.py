@@ -1,0 +1,1 @@
+"""The extra help that a small model gets. See docs/reference/small-models.md."""
