@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guestyard.types.transcript import Compaction, Prompt, Reply, Result, Screenshot, ToolCall
+from guestyard.types.transcript import GUIDED, Compaction, Prompt, Reply, Result, Screenshot, ToolCall
 from guestyard_worker.agent.messages import Messages
 from guestyard_worker.model.turns import in_turns
 from tests.rig.templates import as_a_thinking_model_reads, check_ids, check_shape, texts
@@ -42,9 +42,9 @@ def draw_entries(entries, step):
 
 @pytest.mark.slow
 @examples(100)
-@given(histories, topics, st.lists(steps, max_size=5))
-def test_roles_alternate_nothing_is_lost_and_each_request_extends_the_last(history, early, drawn):
-    entries = [Prompt(role="system", text="Work.")]
+@given(histories, topics, st.lists(steps, max_size=5), st.sampled_from([None, GUIDED]))
+def test_roles_alternate_nothing_is_lost_and_each_request_extends_the_last(history, early, drawn, mark):
+    entries = [Prompt(role="system", text="Work.", mark=mark)]
     entries += [Prompt(role=role, topic="history", text=f"Past {n}.") for n, role in enumerate(history)]
     entries += [Prompt(role="user", topic=topic, text=f"First {topic}.") for topic in ["task", *early]]
     messages = Messages(Compaction(model="m", result_tokens=100), True, {})
