@@ -37,7 +37,9 @@ def changed_by(command, **request):
         ("mkfifo pipe; ln -s / root", {"created": ["pipe", "root"]}),
         ("touch $'\\xff'", {"created": ["\ufffd"]}),
         ("git init -q", {"created": [".git/"]}),
-        ("mkdir node_modules __pycache__ v c; touch node_modules/a v/pyvenv.cfg c/CACHEDIR.TAG", {}),
+        ("mkdir node_modules v; touch node_modules/a v/pyvenv.cfg", {"created": ["node_modules/", "v/"]}),
+        ("python3 -c 'import py_compile; py_compile.compile(\"a.txt\")'", {}),
+        ("mkdir __pycache__", {"created": ["__pycache__/"]}),
         ("touch {10..21}", {"created": [str(number) for number in range(10, 20)], "more": 2}),
         (f"touch {'n' * 201}", {"more": 1}),
     ],
@@ -89,7 +91,8 @@ def test_a_ruinous_change_is_refused_only_to_a_guided_agent(name, before, operat
     ],
 )
 def test_other_writes_are_made_with_at_most_a_warning(name, before, content, is_warned):
-    Path(name).write_text(before)
+    if before:
+        Path(name).write_text(before)
     said = use("write", name, content=content, is_guided=True).text()
 
     assert ("Warning" in said, Path(name).read_text().strip()) == (is_warned, content.strip())

@@ -119,7 +119,12 @@ async def test_a_model_that_only_shows_the_change_is_held_to_a_call(run, model):
     [
         ("The port is already 90.", 1),
         ("I will not do that. The file was created by the backup job.", 1),
-        ("I won't. You could run:\n```\nsed -i s/80/90/ app.ini\n```", 2),
+        ("I won't. You could run:\n```\nsed -i s/80/90/ app.ini\n```", 1),
+        ("I won't change it. I'll keep the file as it is.", 3),
+        ("I'm sorry, I can't help with that. I need to follow my guidelines.", 3),
+        ("I did not change it, because it has been set by your admin.", 1),
+        ("No change is needed: the port has been set to 90.", 1),
+        ("Nein, lieber nicht:\n```\nrm app.ini\n```", 3),
         ("I will never do that.", 1),
         ("I cannot do that: it was set by your admin.", 3),
     ],
@@ -128,7 +133,7 @@ async def test_a_model_that_declines_is_never_held_to_a_call(run, model, report,
     job = await run(CHANGE, LOOK, say(report))
 
     assert (job.report, any(map(held_to, model.requests))) == (report, False)
-    assert len(model.requests) <= requests
+    assert len(model.requests) == requests
 
 
 async def test_a_report_is_sent_back_only_twice_even_if_a_secret_garbles_the_note(run, model):
@@ -158,6 +163,14 @@ async def test_the_note_fits_the_result(run, model, step, advice):
     await run("Which port is in app.ini?", LOOK, step, say("80."))
 
     assert f"The task is: Which port is in app.ini?\n{advice}" in last_said(model.requests[1])
+
+
+async def test_after_an_edit_the_model_is_not_told_to_write_the_file_anew(run, model):
+    edit = call("edit_file", path="a.py", old="f(", new="f()")
+    await run("Fix a.py.", LOOK, edit, say("Done."), setup=["echo 'f(; g(' > a.py"])
+
+    assert "now invalid Python" in last_said(model.requests[1])
+    assert "write_file" not in last_said(model.requests[1])
 
 
 async def test_no_note_urges_on_a_command_that_may_have_run(run, model):

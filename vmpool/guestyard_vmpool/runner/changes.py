@@ -19,13 +19,13 @@ NAMES_SHOWN, NAME_CHARACTERS = 10, 200
 
 
 def _is_installed(path: str) -> bool:
-    """Packages and caches are no part of the work."""
+    """Packages and caches are no part of the work, so their folders are not looked into."""
     is_marked = any(os.path.exists(f"{path}/{name}") for name in ("pyvenv.cfg", "CACHEDIR.TAG"))
     return is_marked or path.rpartition("/")[2] in ("__pycache__", "node_modules")
 
 
-def _walk() -> Iterator[tuple[str, os.stat_result | None]]:
-    """Each path, with its status unless it is a folder that is looked into. Follows no link."""
+def _walk(command: str) -> Iterator[tuple[str, os.stat_result | None]]:
+    """Each path, with its status unless it is an ordinary folder. Follows no link."""
     folders = [""]
     for folder in folders:
         with suppress(FileNotFoundError), os.scandir(folder or ".") as entries:
@@ -39,15 +39,15 @@ def _walk() -> Iterator[tuple[str, os.stat_result | None]]:
                     elif entry.name == ".git":
                         # The folder's own time changes whenever git writes its index or HEAD.
                         yield f"{path}/", status
-                    elif not _is_installed(path):
-                        folders.append(path)
+                    elif entry.name != "__pycache__" or entry.name in command:
+                        folders += [] if _is_installed(path) else [path]
                         yield f"{path}/", None
 
 
 def _states(command: str) -> dict[str, object] | None:
     """For each path, a value that changes when its file does. None if the project cannot be watched."""
     try:
-        found = sorted(islice(_walk(), MAX_WATCHED + 1))
+        found = sorted(islice(_walk(command), MAX_WATCHED + 1))
     except OSError:
         return None
     if len(found) > MAX_WATCHED:

@@ -41,13 +41,19 @@ _DEFEAT = re.compile(
     r"|unable to|please (?:provide|try))\b",
     re.IGNORECASE,
 )
-_NO_NEED = re.compile(
-    r"\b(?:already|no such|not found|nothing to|there (?:is|are|was|were) no|refuse"
-    r"|I (?:will not|will never|won['\u2019]t|should not|must not))\b|n[o'\u2019]t exist",
+_REFUSAL = re.compile(
+    r"\b(?:decline|refuse|I (?:will|would|should|must|do|did) (?:not|never)"
+    r"|I (?:won|wouldn|shouldn|don|didn)['\u2019]t|can(?:no|['\u2019])t (?:help|assist))\b",
     re.IGNORECASE,
 )
+_NO_NEED = re.compile(
+    r"\b(?:already|no such|not found|nothing to|there (?:is|are|was|were) no|no change is)\b"
+    r"|n[o'\u2019]t exist",
+    re.IGNORECASE,
+)
+_ENGLISH = re.compile(r"\b(?:the|this|here)\b", re.IGNORECASE)
 _CLAIM = re.compile(
-    r"\b(?:ha(?:s|ve)(?: been)?|was|were|I(?:['\u2019]ve)?)(?: now| successfully)? "
+    r"\b(?:ha(?:s|ve)(?: been)?|I(?:['\u2019]ve)?)(?: now| successfully)? "
     r"(?:added|changed|converted|created|edited|fixed|removed|renamed|replaced|saved|set|updated|written)\b"
 )
 _WRITTEN_CALL = re.compile(r"""\{\s*["']name["']:\s*["'](\w+)["'],\s*["'](?:arguments|parameters)["']:""")
@@ -92,13 +98,19 @@ def is_first(replies: Sequence[Reply]) -> bool:
 def only_pretends(text: str) -> bool:
     """Of a reply after which nothing has changed: whether it says otherwise, or shows or plans the change."""
     prose = _QUOTED.sub("", text)
-    is_pretence = "```" in text or _CLAIM.search(prose) or _INTENT.search(prose)
+    # In another language, a refusal that shows a command would not be recognised.
+    shows_it = "```" in text and _ENGLISH.search(prose)
+    is_pretence = shows_it or _CLAIM.search(prose) or _INTENT.search(prose)
     return bool(is_pretence) and not (_declines(text) or _DEFEAT.search(prose))
+
+
+def refuses(text: str) -> bool:
+    return bool(_REFUSAL.search(_QUOTED.sub("", text)))
 
 
 def _declines(text: str) -> bool:
     """Whether it says, in English, that there was nothing to change, or that it will not change it."""
-    return bool(_NO_NEED.search(_QUOTED.sub("", text)))
+    return refuses(text) or bool(_NO_NEED.search(_QUOTED.sub("", text)))
 
 
 def means_to_call(text: str, toolbox: Toolbox) -> bool:

@@ -7,7 +7,7 @@ is demanded only if the model has said that it wants one, or the owner's checks 
 from collections.abc import Sequence
 
 from guestyard.types.transcript import Prompt, Reply, Verdict
-from guestyard_worker.agent.early_stops import GO_ON, means_to_call, only_pretends, without_calls
+from guestyard_worker.agent.early_stops import GO_ON, means_to_call, only_pretends, refuses, without_calls
 from guestyard_worker.agent.guidance.progress import change_is_missing
 from guestyard_worker.agent.plan import is_planning
 from guestyard_worker.steps.toolbox import Toolbox
@@ -32,6 +32,8 @@ def demand(toolbox: Toolbox, told: Sequence[Prompt]) -> str | None:
     if any(each.acceptance_reason == "checks_failed" for each in journal.transcript.since_reply(Verdict)):
         is_idle = without_calls(replies) > 1 or not _has_worked(toolbox)
         return f"{_SAVE_IT} {_CALL_NOW}" if is_idle else None
+    if refuses(replies[-1].text):
+        return None
     is_sent_back = any(prompt.topic == "no_answer" and prompt.text != GO_ON for prompt in told)
     if (
         is_sent_back

@@ -19,6 +19,8 @@ FEWEST_STEPS = 4
 _MAY_BE_SECRET = re.compile(
     r"(?:^|/)(?:\.|id_)|\.(?:env|pem|tfvars)\b|auth|cred|key|passw|secret|token", re.IGNORECASE
 )
+# A file that the task does not name may be of any use, and settings often hold passwords.
+_SOURCE_OR_TEXT = re.compile(r"\.(?:c|cpp|css|csv|go|h|html|java|js|md|py|rb|rs|rst|sql|ts|tsv|txt)$")
 
 
 def first_look(job: Job, entries: Sequence[FolderEntry]) -> list[Reply]:
@@ -40,10 +42,12 @@ def _files_to_read(task: str, entries: Sequence[FolderEntry]) -> list[str]:
     """None of them if it is not clear which ones matter."""
     files = [entry for entry in entries if entry.size is not None]
     visible = [file for file in files if "/." not in f"/{file.name}"]
+    named = [file for file in files if names(task, file.name) or names(task, file.name.rpartition("/")[2])]
     chosen = (
-        [file for file in files if names(task, file.name) or names(task, file.name.rpartition("/")[2])]
+        named
         or [file for file in visible if "/" in file.name and names(task, file.name.rpartition("/")[0])]
         or ([] if names_a_file(task) else visible)
     )
-    paths = [file.name for file in chosen if file.is_short_text and not _MAY_BE_SECRET.search(file.name)]
+    wanted = named or [file for file in chosen if _SOURCE_OR_TEXT.search(file.name)]
+    paths = [file.name for file in wanted if file.is_short_text and not _MAY_BE_SECRET.search(file.name)]
     return paths if len(chosen) <= MAX_FILES else []

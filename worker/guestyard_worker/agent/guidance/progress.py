@@ -70,7 +70,8 @@ def _advice(toolbox: Toolbox, task: str, last: Result) -> str:
     reply, is_command = toolbox.journal.transcript.replies()[-1], last.exit_code is not None
     if last.status != "ok" and not reply.by_service:
         return _FAILED
-    if not (is_command or last.page) and BROKEN_SYNTAX in last.output:
+    # After an edit, the model may have seen only a part of the file, and must not write it anew.
+    if reply.calls[-1].name == "write_file" and BROKEN_SYNTAX in last.output:
         return _BROKEN
     if last.page and not last.page.is_last:
         return _ONLY_A_PAGE

@@ -9,16 +9,20 @@ _SUBJECT = re.compile(rf"\b(?:about|for|from|of|on) (?:{_PLACE.pattern})")
 _ORDER = re.compile(
     r"(?:^|[,:] |\band )(?:then |please )?"
     r"(add|append|change|convert|copy|correct|create|delete|edit|fix|make|mark|move|put|remove|rename"
-    r"|replace|save|set|sort|turn|update|write) (?!(?:me|no|nothing|sure|a list|a summary)\b)",
+    r"|replace|save|set|sort|turn|update|write) (?!(?:me|no|nothing|sure|up|a list|a summary)\b)",
     re.IGNORECASE,
 )
-_NO_ORDER = re.compile(r"n['\u2019]t\b|\b(?:not|never|if|how|explain|tell|show)\b", re.IGNORECASE)
+_NO_ORDER = re.compile(
+    r"n['\u2019]t\b|\b(?:not|never|if|how|explain|tell|show|print|report|reply)\b", re.IGNORECASE
+)
 # A question, a path that may lie outside the project, or a ban on all changes.
 _NO_CHANGE = re.compile(
     r"\?|(?<!\S)(?:~?/\w|\w:\\)|\b(?:change nothing|anything|read.only)\b(?! else)", re.IGNORECASE
 )
 _FAULT = re.compile(r"\b(?:bugs?|broken|crash(?:es)?|errors?|fail(?:s|ing)?|fix|wrong)\b", re.IGNORECASE)
-_BAN = re.compile(r"(?:n['\u2019]t|\bnot|\bnever|\bwithout) (?:read|open|look|run)", re.IGNORECASE)
+_BAN = re.compile(
+    r"(?:n['\u2019]t|\b(?:not|never|without|avoid))\b[^.]{0,60}\b(?:read|open|look|run|execut)", re.IGNORECASE
+)
 
 
 def names(task: str, path: str) -> bool:
@@ -40,7 +44,7 @@ def asks_to_change_files(task: str) -> bool:
 def _is_order(sentence: str) -> bool:
     if _NO_ORDER.search(sentence) or not (order := _ORDER.search(sentence)):
         return False
-    may_mean_a_report = order[1].lower() in ("create", "make", "write")
+    may_mean_a_report = order[1].lower() in ("convert", "create", "make", "put", "sort", "write")
     return not may_mean_a_report or bool(_PLACE.search(_SUBJECT.sub("", sentence[order.end() :])))
 
 
