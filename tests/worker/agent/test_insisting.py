@@ -72,6 +72,12 @@ async def test_a_reply_that_may_be_the_report_is_kept_and_only_asked_about(run, 
     assert said(model.requests[-1], "assistant")[-1] in (ADVICE, MADE_UP, "I cannot do that.")
 
 
+async def test_a_refusal_is_never_held_to_a_call_even_if_a_check_fails(run):
+    job, held = await run(say("I will not do that."), checks=["false"])
+
+    assert (job.acceptance, len(held) > 1, any(held)) == ("unaccepted", True, False)
+
+
 async def test_a_report_that_sounds_like_an_announcement_still_ends_the_work(run):
     report = "We need to rotate the key next."
 

@@ -24,7 +24,7 @@ def demand(toolbox: Toolbox, told: Sequence[Prompt]) -> str | None:
     """The note that demands a call, if one is due. `told` is all else that follows the last reply."""
     journal = toolbox.journal
     replies = journal.transcript.replies()
-    if not (replies and _choices(toolbox)) or is_planning(journal):
+    if not (replies and _choices(toolbox)) or is_planning(journal) or refuses(replies[-1].text):
         return None
     recent = [each for each in journal.said("call_now") if int(each.mark or 0) > len(replies) - DEMAND_WINDOW]
     if len(recent) >= MAX_DEMANDS or any(prompt.topic == "message" for prompt in told):
@@ -32,8 +32,6 @@ def demand(toolbox: Toolbox, told: Sequence[Prompt]) -> str | None:
     if any(each.acceptance_reason == "checks_failed" for each in journal.transcript.since_reply(Verdict)):
         is_idle = without_calls(replies) > 1 or not _has_worked(toolbox)
         return f"{_SAVE_IT} {_CALL_NOW}" if is_idle else None
-    if refuses(replies[-1].text):
-        return None
     is_sent_back = any(prompt.topic == "no_answer" and prompt.text != GO_ON for prompt in told)
     if (
         is_sent_back
